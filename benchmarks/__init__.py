@@ -1,0 +1,1 @@
+"""`make bench`: hotmem-pack beside HotMem, as whole processes."""

@@ -1,0 +1,131 @@
+"""Unpacking a zip file or tarball into a scratch folder, and nowhere else."""
+
+import os
+import re
+import stat
+import zlib
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from functools import partial
+from pathlib import Path, PurePosixPath
+from typing import IO, Literal, NamedTuple
+
+from .errors import RefusedError
+from .source import CHUNK_BYTES, Source, is_within
+
+MAX_EXPANSION = 200
+EXPANSION_ALLOWANCE = 64 << 20
+MAX_MEMBERS = 2_000_000
+_SUFFIX = re.compile(r"(\.zip|\.tgz|\.tar(\.\w+)?)$", re.IGNORECASE)
+
+
+class _Member(NamedTuple):
+    name: str
+    size: int
+    open: Callable[[], IO[bytes] | None] | None = None
+    link: str | None = None
+
+
+def archive_kind(head: bytes) -> Literal["zip", "tar"] | None:
+    if head.startswith((b"PK\x03\x04", b"PK\x05\x06")):
+        return "zip"
+    if head.startswith(b"\x1f\x8b"):
+        with suppress(zlib.error):
+            head = zlib.decompressobj(wbits=31).decompress(head, 512)
+    if head[257:263] in (b"ustar\0", b"ustar ") and b"\0" in head[:257]:
+        return "tar"
+    return "tar" if re.match(rb"BZh\d1AY|\xfd7zXZ\0", head) else None
+
+
+def unpack(source: Source, kind: Literal["zip", "tar"], scratch: Path) -> Path:
+    """Return the root: the archive's only folder, or else a folder named after the archive."""
+    import lzma
+    import tarfile
+    import zipfile
+
+    stem = _SUFFIX.sub("", source.path.name).strip(".") or "archive"
+    root = scratch / "archive" / stem
+    root.mkdir(parents=True)
+    members = _zip_members(source.path) if kind == "zip" else _tar_members(source.path)
+    damage = (tarfile.TarError, zipfile.BadZipFile, zlib.error, lzma.LZMAError, EOFError)
+    try:
+        _extract(source, members, root)
+    except (*damage, KeyError, RuntimeError, OSError) as error:
+        if isinstance(error, OSError) and error.errno:
+            raise
+        raise RefusedError(f"{source.name} cannot be unpacked: {error}") from error
+    entries = [entry for entry in root.iterdir() if entry.name != ".DS_Store"]
+    if len(entries) == 1 and entries[0].is_dir() and not entries[0].is_symlink():
+        return entries[0]
+    return root
+
+
+def _extract(source: Source, members: Iterator[_Member], root: Path) -> None:
+    room = EXPANSION_ALLOWANCE + MAX_EXPANSION * source.path.stat().st_size
+    links = []
+    for count, member in enumerate(members, 1):
+        room -= member.size
+        if room < 0 or count > MAX_MEMBERS:
+            raise RefusedError(
+                f"{source.name} unpacks to over {MAX_EXPANSION} times its size or {MAX_MEMBERS:,} "
+                "files; if you trust it, unpack it yourself and name the folder"
+            )
+        relative = PurePosixPath(member.name)
+        where = f"{source.name}:{member.name}"
+        if relative.is_absolute() or ".." in relative.parts or not is_within(root / relative, root):
+            source.reject("outside-root", "the member's path leads outside the archive", where)
+        elif "__MACOSX" in relative.parts or relative.name.startswith("._"):
+            source.report.left_out += 1
+        elif member.link is not None:
+            links.append((root / relative, member.link))
+        elif member.open is None or (stream := member.open()) is None:
+            source.reject("unreadable", "the member is not a regular file", where)
+        else:
+            (root / relative).parent.mkdir(parents=True, exist_ok=True)
+            with stream, (root / relative).open("wb") as file:
+                while chunk := stream.read(CHUNK_BYTES):
+                    file.write(chunk)
+    # Links come last, so that no file is written through one. Readers judge where they lead.
+    for path, target in links:
+        if is_within(path.parent, root):
+            path.parent.mkdir(parents=True, exist_ok=True)
+            path.symlink_to(target)
+        else:
+            source.reject("outside-root", "the link lies outside the archive", path.name)
+
+
+def _zip_members(path: Path) -> Iterator[_Member]:
+    import zipfile
+
+    with zipfile.ZipFile(path) as archive:
+        for info in archive.infolist():
+            name = info.filename
+            if not info.flag_bits & 0x800:
+                # macOS and Info-ZIP write UTF-8 names without saying so.
+                with suppress(UnicodeError):
+                    name = name.encode("cp437").decode()
+            name = name.replace("\\", "/") if info.create_system == 0 else name
+            if stat.S_ISLNK(info.external_attr >> 16) and info.file_size < 4096:
+                yield _Member(name, 0, link=os.fsdecode(archive.read(info).partition(b"\0")[0]))
+            elif not name.endswith("/"):
+                yield _Member(name, info.file_size, partial(archive.open, info))
+
+
+def _tar_members(path: Path) -> Iterator[_Member]:
+    import tarfile
+
+    with tarfile.open(path, encoding="utf-8") as archive:
+        for info in archive:
+            if info.issym():
+                yield _Member(info.name, 0, link=info.linkname)
+            elif info.islnk():
+                size = archive.getmember(info.linkname).size
+                yield _Member(info.name, size, partial(archive.extractfile, info))
+            elif not info.isdir():
+                yield _Member(info.name, info.size, partial(archive.extractfile, info))
+        # tarfile takes a cut or damaged header for the end. A whole archive ends in zeros, and
+        # reading on to the end of the stream has its checksum compared.
+        archive.fileobj.seek(archive.offset)
+        padding = archive.fileobj.read(CHUNK_BYTES)
+        if len(padding) < tarfile.BLOCKSIZE or padding.strip(b"\0"):
+            raise tarfile.ReadError("it is cut short or damaged")

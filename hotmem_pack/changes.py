@@ -1,0 +1,87 @@
+"""What differs between two states of a set of records. `diff` and deltas both start here."""
+
+import sqlite3
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager
+
+import msgspec
+from blake3 import blake3
+
+from .digest import Fingerprints
+from .intake import Batch, Intake
+from .record import Record
+from .spool import Spool
+
+_decode = msgspec.json.Decoder(Record).decode
+Watcher = Callable[[Batch], None]
+
+
+class Changes:
+    """Kept on disk, so that any number of changes fits. All come in the order of their ids."""
+
+    def __init__(self, database: sqlite3.Connection) -> None:
+        self._database = database
+
+    def upserts(self) -> Iterator[tuple[Record | None, Record]]:
+        """Each added or changed record, after the version that it replaces."""
+        for old, new in self._database.execute(
+            "SELECT old.line, new.line FROM new LEFT JOIN old USING (id) ORDER BY new.id"
+        ):
+            yield _decode(old) if old else None, _decode(new)
+
+    def removals(self) -> Iterator[Record]:
+        for (line,) in self._database.execute(
+            "SELECT line FROM old WHERE id NOT IN (SELECT id FROM new) ORDER BY id"
+        ):
+            yield _decode(line)
+
+
+@contextmanager
+def compare(
+    old: Intake, new: Intake, watch_old: Watcher | None = None, watch_new: Watcher | None = None
+) -> Iterator[Changes]:
+    """Read both sides. A record that is there but unreadable in `new` counts as unchanged."""
+    with closing(sqlite3.connect("")) as database, Spool() as earlier, Spool() as earlier_prints:
+        database.executescript(
+            "PRAGMA journal_mode=OFF; PRAGMA cache_size=-16000;"
+            "CREATE TABLE old(id TEXT PRIMARY KEY, line BLOB);"
+            "CREATE TABLE new(id TEXT PRIMARY KEY, line BLOB)"
+        )
+        # Fingerprints leave vectors out, so lines that have one are compared as well.
+        vector_lines, revectored = Fingerprints(), Fingerprints()
+        for batch in old.batches():
+            earlier.extend(batch.lines)
+            earlier_prints.extend([b"".join(batch.fingerprints).hex().encode()])
+            vector_lines.update(blake3(line).digest() for _, line, _ in _with_vectors(batch))
+            if watch_old:
+                watch_old(batch)
+        for batch in new.batches():
+            rows = zip(batch.records, batch.lines, batch.fingerprints, strict=True)
+            changed = [(r.id, line) for r, line, mark in rows if mark not in old.fingerprints]
+            for record, line, mark in _with_vectors(batch):
+                if mark in old.fingerprints and blake3(line).digest() not in vector_lines:
+                    changed.append((record.id, line))
+                    revectored.update([mark])
+            database.executemany("INSERT INTO new VALUES (?, ?)", changed)
+            if watch_new:
+                watch_new(batch)
+        unread, any_revectored = new.unread, len(revectored) > 0
+        for line, mark in zip(earlier.lines(), _unpacked(earlier_prints), strict=True):
+            if mark in new.fingerprints and not (any_revectored and mark in revectored):
+                continue
+            if (name := _decode(line).id) in unread and name not in new.ids:
+                new.fingerprints.update([mark])
+            else:
+                database.execute("INSERT INTO old VALUES (?, ?)", (name, line))
+        yield Changes(database)
+
+
+def _with_vectors(batch: Batch) -> list[tuple[Record, bytes, bytes]]:
+    rows = zip(batch.records, batch.lines, batch.fingerprints, strict=True)
+    return [row for row in rows if row[0].embedding and row[0].has_foreign_vector]
+
+
+def _unpacked(spool: Spool) -> Iterator[bytes]:
+    for line in spool.lines():
+        packed = bytes.fromhex(line.decode())
+        yield from (packed[start : start + 32] for start in range(0, len(packed), 32))

@@ -1,0 +1,131 @@
+"""The commands that describe sources and mounts."""
+
+import sys
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Annotated, Any
+
+import hotmem_pack as api
+
+from . import options as opt
+from .options import argument, flag, read_options
+from .printing import counted, finish, one_line, out, print_json, progress, say
+from .transfer import package_summary
+
+if TYPE_CHECKING:
+    from ..diffing import DiffReport
+
+
+def history(
+    mount: opt.Mount,
+    name: Annotated[
+        str | None, argument("[RECORD]", "An id, path or identifier. Default: all.")
+    ] = None,
+    purge: Annotated[bool, flag("--purge", "Erase the versions for good.")] = False,
+    as_json: opt.Json = False,
+) -> None:
+    """Print replaced and removed versions as JSONL, newest first."""
+    from ..record import canonical
+
+    if purge:
+        report = api.purge_history(mount, name)
+        if as_json:
+            print_json(report)
+        else:
+            files = counted(report.attachments, "attachment")
+            say(f"erased {counted(report.purged, 'version')} and {files}")
+    elif as_json:
+        print_json({"versions": list(api.history(mount, name))})
+    else:
+        count = 0
+        for version in api.history(mount, name):
+            sys.stdout.buffer.write(canonical(version.record) + b"\n")
+            count += 1
+        sys.stdout.flush()
+        say(f"{counted(count, 'version')} in history")
+
+
+def inspect(
+    source: opt.Source,
+    format: opt.From = None,
+    namespace: opt.Namespace = None,
+    audience: opt.Audience = None,
+    include: opt.Include = None,
+    exclude: opt.Exclude = None,
+    identity: opt.Identity = None,
+    force: opt.Force = False,
+    as_json: opt.Json = False,
+) -> None:
+    """Show a source's format, counts and digest."""
+    options = read_options(locals())
+    with progress("Reading") as options["progress"]:
+        report = api.inspect(source, force=force, **options)
+    if not as_json:
+        out(f"{report.format}: {package_summary(report)}")
+        for group, counts in report.counts.items():
+            listed = ", ".join(f"{label or '(none)'} {n:,}" for label, n in counts.items())
+            out(one_line(f"{group}: {listed}"))
+    finish(report, f"{report.invalid:,} invalid", as_json=as_json)
+
+
+def diff(
+    old: Annotated[str, argument("OLD", "Any source.")],
+    new: Annotated[str, argument("NEW", "Any source.")],
+    patch: Annotated[bool, flag("--patch", "Show how each text changed.")] = False,
+    namespace: opt.Namespace = None,
+    audience: opt.Audience = None,
+    include: opt.Include = None,
+    exclude: opt.Exclude = None,
+    identity: opt.Identity = None,
+    as_json: opt.Json = False,
+) -> None:
+    """List what changed between two sources; exit 1 if anything did."""
+    options = read_options(locals())
+    with progress("Comparing") as options["progress"]:
+        report = api.diff(old, new, patch=patch, **options)
+    if not as_json:
+        for line in _diff_lines(report):
+            out(line)
+    summary = (
+        f"{len(report.added):,} added, {len(report.changed):,} changed, "
+        f"{len(report.removed):,} removed, {len(report.renamed):,} renamed, "
+        f"{counted(len(report.broken_links), 'link')} newly broken"
+    )
+    finish(report, summary, as_json=as_json, failed=report.differs)
+
+
+def _diff_lines(report: "DiffReport") -> Iterator[str]:
+    yield from (one_line(f"added    {entry.name or entry.id}") for entry in report.added)
+    for change in report.changed:
+        yield one_line(f"changed  {change.name or change.id} ({', '.join(change.fields)})")
+        if change.patch:
+            yield change.patch
+    yield from (one_line(f"removed  {entry.name or entry.id}") for entry in report.removed)
+    yield from (one_line(f"renamed  {move.old_name} -> {move.name}") for move in report.renamed)
+    yield from (one_line(f"broken   {link.name} -> {link.target}") for link in report.broken_links)
+
+
+def formats(as_json: opt.Json = False) -> None:
+    """List the formats: what each reads, writes and carries."""
+    rows: list[dict[str, Any]] = [
+        {
+            "name": entry.name,
+            "read": entry.reader is not None,
+            "write": entry.writer is not None or entry.name in ("hmpack", "mount"),
+            "summary": entry.summary,
+            "carries": entry.carries,
+            "tested": entry.tested,
+        }
+        for entry in api.formats()
+    ]
+    if as_json:
+        print_json({"formats": rows})
+        return
+    from rich.box import SIMPLE
+    from rich.console import Console
+    from rich.table import Column, Table
+
+    name = Column("Format", no_wrap=True)
+    table = Table(name, "Read", "Write", "What it is", "Carries", "Tested against", box=SIMPLE)
+    for row in rows:
+        table.add_row(*({True: "yes", False: "no"}.get(cell, cell) for cell in row.values()))
+    Console(markup=False, width=None if sys.stdout.isatty() else 160).print(table)

@@ -1,0 +1,128 @@
+"""Data on stdout; summaries, notices and progress on stderr. Users' text is never markup."""
+
+import io
+import re
+import sys
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from typing import TYPE_CHECKING, Any
+
+import typer
+
+from ..errors import PackError
+from ..report import Notice, Report, Signature
+
+if TYPE_CHECKING:
+    from rich.progress import Progress
+
+SHOWN_NOTICES = 20
+QUIET_SECONDS = 0.5
+_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+
+
+def use_utf8() -> None:
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(encoding="utf-8", errors="backslashreplace")
+
+
+def printable(text: str) -> str:
+    """Text with its control characters spelled out, so that a terminal does not obey them."""
+    return _CONTROL.sub(lambda found: found[0].encode("unicode_escape").decode(), text)
+
+
+def one_line(text: str) -> str:
+    return printable(text).replace("\n", "\\n")
+
+
+def say(text: str) -> None:
+    print(printable(text), file=sys.stderr)
+
+
+def out(text: str) -> None:
+    print(printable(text), flush=True)
+
+
+def print_json(result: Any) -> None:
+    import msgspec
+
+    plain = msgspec.to_builtins(result)
+    try:
+        text = msgspec.json.encode(plain).decode()
+    except UnicodeEncodeError:  # A path that is not UTF-8.
+        import json
+
+        text = json.dumps(plain)
+    print(_CONTROL.sub(lambda found: f"\\u{ord(found[0]):04x}", text), flush=True)
+
+
+def say_notices(kind: str, notices: Sequence[Notice]) -> None:
+    for notice in notices[:SHOWN_NOTICES]:
+        say(one_line(f"{kind}: {notice.where}: {notice.message} [{notice.code}]"))
+    if len(notices) > SHOWN_NOTICES:
+        say(f"{kind}: and more; --json lists up to a thousand")
+
+
+def fail(error: PackError, *, as_json: bool) -> None:
+    if as_json:
+        print_json({"error": str(error), "exit": error.exit_code, "problems": error.problems})
+    say_notices("problem", error.problems)
+    say(f"hotmem-pack: {error}")
+
+
+def finish(report: Report, summary: str, *, as_json: bool, failed: bool = False) -> None:
+    """Print a report, and exit with 1 if any record was invalid."""
+    if as_json:
+        print_json(report)
+    else:
+        say_notices("warning", report.warnings)
+        say_notices("invalid", report.problems)
+        extras = {"withheld": report.withheld, "left out": report.left_out}
+        notes = ", ".join(f"{count:,} {name}" for name, count in extras.items() if count)
+        first, newline, rest = summary.partition("\n")
+        say(first + (f" ({notes})" if notes else "") + newline + rest)
+    if report.invalid or failed:
+        raise typer.Exit(1)
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def signature_line(signature: Signature | None) -> str:
+    if signature is None:
+        return ""
+    if signature.trusted_as:
+        return f"\nsigned by {signature.trusted_as} ({signature.key}), a trusted signer"
+    return f"\nsigned with {signature.key}; whose key that is was not checked"
+
+
+@contextmanager
+def progress(label: str) -> Iterator[Callable[[int, float | None], None] | None]:
+    """A callback that draws a bar, on a terminal and once the work proves long."""
+    if not sys.stderr.isatty():
+        yield None
+        return
+    started = time.monotonic()
+    bar: Progress | None = None
+    with ExitStack() as stack:
+
+        def update(records: int, share: float | None) -> None:
+            nonlocal bar
+            if bar is None and time.monotonic() - started > QUIET_SECONDS:
+                bar = stack.enter_context(_new_bar())
+                bar.add_task(label, total=None)
+            if bar is not None:
+                text = f"{label} {counted(records, 'record')}"
+                total = None if share is None else 1
+                bar.update(bar.task_ids[0], description=text, total=total, completed=share)
+
+        yield update
+
+
+def _new_bar() -> "Progress":
+    from rich.console import Console
+    from rich.progress import Progress
+
+    return Progress(console=Console(stderr=True), transient=True, redirect_stdout=False)

@@ -1,0 +1,110 @@
+"""Compact sets of fingerprints and ids: a million of each take some 80 MB together."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from hashlib import sha256
+from struct import unpack
+
+from blake3 import blake3
+
+_PLAIN_IDS = 150_000
+
+
+class Fingerprints:
+    """32-byte values, bucketed by their leading bits so that they sort a bucket at a time."""
+
+    def __init__(self, values: Iterable[bytes] = ()) -> None:
+        self._buckets: defaultdict[int, bytearray] = defaultdict(bytearray)
+        self.update(values)
+
+    def update(self, values: Iterable[bytes]) -> None:
+        buckets = self._buckets
+        for value in values:
+            buckets[value[0] << 4 | value[1] >> 4] += value
+
+    def __contains__(self, value: bytes) -> bool:
+        return value in self._buckets.get(value[0] << 4 | value[1] >> 4, b"")
+
+    def __len__(self) -> int:
+        return sum(map(len, self._buckets.values())) // 32
+
+    def sorted_runs(self) -> Iterator[list[bytes]]:
+        for _, bucket in sorted(self._buckets.items()):
+            yield sorted(unpack("32s" * (len(bucket) // 32), bucket))
+
+    def digest(self) -> str:
+        """The digest of a set of records: BLAKE3 over their sorted fingerprints."""
+        hasher = blake3()
+        for run in self.sorted_runs():
+            hasher.update(b"".join(run))
+        return hasher.hexdigest()
+
+
+class Ids:
+    """An exact set of strings. Past the first ones, each takes a third of what a `set` needs."""
+
+    def __init__(self) -> None:
+        self._first: set[str] = set()
+        # 0xFF never occurs in UTF-8, so it can stand between the members of a bucket.
+        self._buckets = [b"\xff"] * 0x10000
+
+    def add(self, name: str) -> bool:
+        """Add `name`, and say whether it is new."""
+        if name in self._first:
+            return False
+        if len(self._first) < _PLAIN_IDS:
+            self._first.add(name)
+            return True
+        slot = hash(name) & 0xFFFF
+        bucket = self._buckets[slot]
+        member = name.encode() + b"\xff"
+        if b"\xff" + member in bucket:
+            return False
+        self._buckets[slot] = bucket + member
+        return True
+
+    def __contains__(self, name: str) -> bool:
+        if name in self._first:
+            return True
+        return b"\xff" + name.encode() + b"\xff" in self._buckets[hash(name) & 0xFFFF]
+
+
+class LogicalId:
+    """HotMem's name for a set of records: SHA-256 over their sorted content hashes."""
+
+    def __init__(self) -> None:
+        self._usual = Fingerprints()
+        self._unusual: list[str] = []  # HotMem accepts any string as a hash.
+
+    def update(self, content_hashes: list[str]) -> None:
+        if packed := _as_bytes(content_hashes):
+            self._usual.update(unpack("32s" * len(content_hashes), packed))
+        elif len(content_hashes) == 1:
+            self._unusual += content_hashes
+        else:
+            for one in content_hashes:
+                self.update([one])
+
+    def hexdigest(self) -> str:
+        hasher = sha256()
+        waiting = sorted(self._unusual, reverse=True)
+        for run in self._usual.sorted_runs():
+            if waiting:
+                texts = [value.hex() for value in run]
+                while waiting and waiting[-1] <= run[-1].hex():
+                    texts.append(waiting.pop())
+                hasher.update("".join(sorted(texts)).encode())
+            else:
+                hasher.update(b"".join(run).hex().encode())
+        hasher.update("".join(reversed(waiting)).encode())
+        return hasher.hexdigest()
+
+
+def _as_bytes(content_hashes: list[str]) -> bytes | None:
+    """The hashes in binary, if each is 64 lower-case hex digits."""
+    joined = "".join(content_hashes)
+    try:
+        packed = bytes.fromhex(joined)
+    except ValueError:
+        return None
+    return packed if set(map(len, content_hashes)) == {64} and packed.hex() == joined else None

@@ -1,0 +1,180 @@
+"""`export`: the rules that hold for every writer, and what a writer is given to work with."""
+
+import os
+import shutil
+import sys
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any, Unpack
+
+import msgspec
+
+from .errors import UsageError, explained
+from .intake import Intake, Places
+from .lifecycle import audience_of, is_expired, is_hidden
+from .locate import is_url, without_secrets
+from .record import Record, canonical
+from .registry import Format, find_format
+from .report import ExportReport
+from .source import Attachment, Place, ReadOptions
+from .spool import Spool
+from .staging import check_destination, stage, workspace
+
+# Bookkeeping and derived values: nothing is lost when a format has no place for them.
+_NEVER_LOST = frozenset({"content_hash", "embedding_dim", "embedding_model", "pack.v"})
+
+
+class Export:
+    """Given to a format's writer, which writes `records()` to `path`.
+
+    For a "file" or "folder" format, `path` is a staged place that is published if the writer
+    returns; the folder exists. For a "store" it is the destination itself (or see `url`): the
+    writer honours `dry_run` and `force`, and takes `spooled()` before it changes anything.
+    """
+
+    def __init__(
+        self, intake: Intake, target: Format, report: ExportReport, output: Place, force: bool
+    ) -> None:
+        self.intake = intake
+        self.target = target
+        self.report = report
+        self.url = os.fspath(output) if is_url(output) else None
+        self.name = without_secrets(self.url) if self.url else os.fspath(output)
+        self.destination = self.path = Path(self.name).expanduser()
+        self.force = force
+        self.dry_run = report.dry_run
+        self.now = datetime.now(UTC)
+        self.cleanup = ExitStack()
+        self.since: Intake | None = None  # The earlier state, for a writer of deltas.
+        self.settings: dict[str, str] = {}  # From `--set KEY=VALUE`.
+
+    @property
+    def is_private(self) -> bool:
+        """Whether the output must be readable by its owner only. Known once all is read."""
+        return self.intake.has_private or self.target.is_home
+
+    def records(self) -> Iterator[Record]:
+        """The records that this format may be given, once. Each counts as written."""
+        target = self.target
+        guard_private = not target.marks_private and not self.intake.options.get("audience")
+        for record in self.intake.records():
+            self.report.written += 1
+            if not target.marks_hidden and is_hidden(record):
+                self.withhold("hidden")
+            elif not target.marks_expiry and is_expired(record, self.now):
+                self.withhold("expired")
+            elif guard_private and audience_of(record) == "private":
+                raise UsageError(
+                    f"the source has private records, and readers of {target.name} would not know "
+                    "it; use --audience team to leave them out, or --audience private to write them"
+                )
+            else:
+                yield record
+
+    def spooled(self) -> Spool:
+        """`records()`, read to the end and kept on disk, to be gone through any number of times."""
+        spool = self.cleanup.enter_context(Spool())
+        for record in self.records():
+            spool.extend([canonical(record)])
+        return spool
+
+    def attachment(self, record: Record) -> Attachment | None:
+        """The bytes beside a record, unless the source had only the reference."""
+        return self.intake.attachments.get(record.attachment or "")
+
+    def withhold(self, reason: str) -> None:
+        """Count a record from `records()` as left out, not written."""
+        self.report.written -= 1
+        self.report.withheld += 1
+        self.report.withheld_for[reason] = self.report.withheld_for.get(reason, 0) + 1
+
+    def lose(self, field: str, count: int = 1) -> None:
+        """Count a value that was dropped or changed."""
+        self.report.losses[field] = self.report.losses.get(field, 0) + count
+
+    def lose_all_but(self, record: Record, kept: Iterable[str]) -> None:
+        """Count each value that the record has, but for the fields in `kept`.
+
+        Keys of `metadata.pack` are named like `pack.title`; `metadata` is the rest of it.
+        """
+        present: dict[str, Any] = msgspec.to_builtins(record, builtin_types=(bytes,))
+        names = {*present, *(f"pack.{key}" for key in record.pack)}
+        if record.pack and len(record.metadata) == 1:
+            names.remove("metadata")
+        if not record.has_foreign_vector:
+            names.discard("embedding")
+        if self.attachment(record):
+            names.add("attachment")
+        for name in sorted(names.difference(kept, _NEVER_LOST)):
+            self.lose(name)
+
+    def warn(self, code: str, message: str, where: str | None = None) -> None:
+        self.report.warn(where or self.name, code, message)
+
+
+@explained()
+def export(
+    source: Places,
+    to: str,
+    output: Place,
+    *,
+    dry_run: bool = False,
+    force: bool = False,
+    since: Place | None = None,
+    settings: dict[str, str] | None = None,
+    **options: Unpack[ReadOptions],
+) -> ExportReport:
+    """Write any source in the format `to`, and report what was withheld or lost."""
+    target = find_format(to)
+    if since is not None and not target.writes_changes:
+        raise UsageError(f"{to} holds whole sets of records, so --since does not apply")
+    if unknown := (settings or {}).keys() - set(target.settings):
+        known = ", ".join(target.settings) or "none"
+        raise UsageError(f"{to} has no setting {min(unknown)!r}; its settings: {known}")
+    report = ExportReport(dry_run=dry_run)
+    with Intake(source, options, report, force=force) as intake:
+        job = Export(intake, target, report, output, force)
+        job.settings = settings or {}
+        with job.cleanup:
+            if since is not None:
+                job.since = job.cleanup.enter_context(intake.earlier(since))
+            _run(job)
+    if for_audience := report.withheld - sum(report.withheld_for.values()):
+        report.withheld_for["audience"] = for_audience
+    return report
+
+
+def _run(job: Export) -> None:
+    target = job.target
+    sources = job.intake.paths + (job.since.paths if job.since else [])
+    is_folder = target.output == "folder"
+    if job.name == "-" and target.output != "file":
+        raise UsageError(f"{target.name} is not a single file, so it cannot go to stdout; use -o")
+    if target.output == "store":
+        if not job.url:
+            check_destination(job.path, sources, force=True, folder=not job.path.is_file())
+        target.write(job)
+    elif job.url:
+        raise UsageError(f"{target.name} is written to a local path, not to a URL")
+    else:
+        if job.name != "-":
+            check_destination(job.path, sources, force=job.force, folder=is_folder)
+        _run_staged(job, is_folder)
+
+
+def _run_staged(job: Export, is_folder: bool) -> None:
+    is_published = not job.dry_run and job.name != "-"
+    place = job.destination if is_published else job.cleanup.enter_context(workspace()) / "out"
+    with stage(place) as staged:
+        job.path = staged.path
+        if is_folder:
+            job.path.mkdir()
+        job.target.write(job)
+        if is_published:
+            staged.publish(private=job.is_private, replace_folder=is_folder and job.force)
+        elif not job.dry_run:
+            with job.path.open("rb") as file:
+                shutil.copyfileobj(file, sys.stdout.buffer)
+            sys.stdout.buffer.flush()

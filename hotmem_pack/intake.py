@@ -1,0 +1,261 @@
+"""The one road from sources to checked, fingerprinted records. Every command reads through it."""
+
+import os
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Self
+
+from .digest import Fingerprints, Ids
+from .errors import InvalidRecord, RefusedError, UsageError
+from .lifecycle import AUDIENCES, audience_of, audiences_within
+from .locate import is_url, locate
+from .record import (
+    MAX_DEPTH,
+    MAX_RECORD_BYTES,
+    Audience,
+    Record,
+    complete,
+    line_and_fingerprint,
+)
+from .registry import detect
+from .report import Report
+from .source import Attachment, Delta, Place, ReadOptions, Source
+
+Places = Place | Sequence[Place]
+BATCH_RECORDS = 2048
+BATCH_BYTES = 2 << 20
+_SHALLOW_BYTES = 2 * MAX_DEPTH + len('{"content_hash":"","id":"","tags":}')
+
+
+@dataclass
+class Batch:
+    records: list[Record] = field(default_factory=list)
+    lines: list[bytes] = field(default_factory=list)
+    fingerprints: list[bytes] = field(default_factory=list)
+
+
+class Intake:
+    """Opens and detects sources, then yields their records once. Use it in a `with` block.
+
+    When the records have been read, it holds what is known of them as a set.
+    """
+
+    def __init__(
+        self,
+        places: Places,
+        options: ReadOptions,
+        report: Report,
+        *,
+        force: bool = False,
+        destination: Path | None = None,
+        accept_delta: bool = False,
+    ) -> None:
+        if unknown := options.keys() - ReadOptions.__annotations__.keys():
+            raise TypeError(f"unexpected keyword argument {min(unknown)!r}")
+        self.places = [places] if isinstance(places, str | os.PathLike) else list(places)
+        if not self.places:
+            raise UsageError("name at least one source")
+        self.options = options
+        self.report = report
+        self.audiences = audiences_within(options.get("audience"))
+        self.accept_delta = accept_delta
+        self.count = 0
+        self.repeats = 0  # Records that came twice, the same in every field.
+        self.has_private = False
+        self.fingerprints = Fingerprints()
+        self.ids = Ids()
+        self.withheld_ids = Ids()
+        # The attachments of the records yielded so far: a withheld record's never get here.
+        self.attachments: dict[str, Attachment] = {}
+        self.origins_met: set[str] = set()
+        self._digest: str | None = None
+        trust = options.get("trust")
+        signers = None if trust is None else Path(trust).expanduser().read_bytes()
+        with ExitStack() as cleanup:
+            self.sources = [locate(place, options, report, cleanup) for place in self.places]
+            self.formats = [detect(source) for source in self.sources]
+            self._cleanup = cleanup.pop_all()
+        for source, entry in zip(self.sources, self.formats, strict=True):
+            source.cleanup, source.format, source.force = self._cleanup, entry.name, force
+            source.destination = destination.resolve() if destination else None
+            source.signers = signers
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *failure: Any) -> None:
+        self._cleanup.__exit__(*failure)
+
+    @property
+    def paths(self) -> list[Path]:
+        """The local files and folders being read, which no output may replace."""
+        local = [place for place in self.places if place != "-" and not is_url(place)]
+        return [Path(place).expanduser() for place in local]
+
+    @property
+    def digest(self) -> str:
+        if self._digest is None:
+            self._digest = self.fingerprints.digest()
+        return self._digest
+
+    @property
+    def origins(self) -> dict[str, Audience]:
+        """The origins that were read whole, each with the narrowest audience that was read."""
+        return {
+            origin: max(audience, self.audiences[0], key=AUDIENCES.index)
+            for source in self.sources
+            for origin, audience in source.origins.items()
+        }
+
+    @property
+    def unread(self) -> set[str]:
+        return {name for source in self.sources for name in source.unread}
+
+    @property
+    def has_nameless_invalid(self) -> bool:
+        """Whether something was invalid that could have been any record, such as a cut line."""
+        return self.report.invalid > len(self.unread)
+
+    @property
+    def delta(self) -> Delta | None:
+        """Known from the first batch on."""
+        return self.sources[0].delta
+
+    def earlier(self, place: Place) -> "Intake":
+        """An earlier state of the same source, read under the same filters, to compare with."""
+        options: ReadOptions = {**self.options, "format": None, "progress": None, "trust": None}
+        return Intake(place, options, Report(), force=self.sources[0].force)
+
+    def forget_records(self) -> None:
+        """Keep the digest, and free the memory that it was made from."""
+        self._digest, self.fingerprints, self.ids = self.digest, Fingerprints(), Ids()
+
+    def records(self) -> Iterator[Record]:
+        for batch in self.batches():
+            yield from batch.records
+
+    def batches(self, opened: Iterator[Record] | None = None) -> Iterator[Batch]:
+        """`opened` is for a caller that has begun to read the only source itself."""
+        progress = self.options.get("progress")
+        for source, entry in zip(self.sources, self.formats, strict=True):
+            before = self._seen()
+            self._check_trust(source)
+            for batch in self._batches_of(source, opened or entry.read(source)):
+                self._check_delta(source)
+                self.count += len(batch.records)
+                yield batch
+                if progress:
+                    progress(self.count, source.done / source.total if source.total else None)
+            self._check_delta(source)
+            if self._seen() == before and not source.claimed_digest and not source.delta:
+                raise UsageError(f"{source.name} holds no records; check the path and --from")
+            self._check_claim(source)
+        self._require_records()
+
+    def _require_records(self) -> None:
+        """Refuse to go on with nothing, if that is because every record was invalid."""
+        if self.report.invalid and not self.count:
+            first = self.report.problems[0]
+            raise UsageError(f"no record is valid; first, {first.where}: {first.message}")
+
+    def _seen(self) -> int:
+        return self.count + self.repeats + self.report.invalid + self.report.withheld
+
+    def _batches_of(self, source: Source, records: Iterator[Record]) -> Iterator[Batch]:
+        namespace = self.options.get("namespace")
+        everyone = "team" in self.audiences
+        add_id = self.ids.add
+        batch, size, filed = Batch(), 0, 0
+        for record in records:
+            if namespace and not record.namespace:
+                record.namespace = namespace
+            is_plain = "pack" not in record.metadata and record.memory_type != "file"
+            if not (is_plain and everyone) and audience_of(record) not in self.audiences:
+                self.report.withheld += 1
+                self.withheld_ids.add(record.id)
+                continue
+            try:
+                if not (record.id and record.content_hash):
+                    complete(record)
+                line, fingerprint = line_and_fingerprint(record)
+                # Most lines are too short, outside their text, to be nested too deep.
+                flat = len(record.fact_text) + len(record.content_hash) + len(record.id)
+                if len(line) - flat > _SHALLOW_BYTES or len(line) > BATCH_BYTES:
+                    _check_limits(record, line)
+            except (InvalidRecord, UnicodeEncodeError, RecursionError) as error:
+                source.reject("invalid-record", str(error))
+                source.unread.add(record.id)
+                continue
+            if not add_id(record.id):
+                self.fingerprints.update(batch.fingerprints[filed:])
+                filed = len(batch.fingerprints)
+                self._repeated(source, record, fingerprint)
+                continue
+            if is_plain:
+                self.origins_met.add("")
+            else:
+                self._note(source, record)
+            batch.records.append(record)
+            batch.lines.append(line)
+            batch.fingerprints.append(fingerprint)
+            size += len(line)
+            if size >= BATCH_BYTES or len(batch.lines) == BATCH_RECORDS:
+                self.fingerprints.update(batch.fingerprints[filed:])
+                yield batch
+                batch, size, filed = Batch(), 0, 0
+        if batch.records:
+            self.fingerprints.update(batch.fingerprints[filed:])
+            yield batch
+
+    def _repeated(self, source: Source, record: Record, fingerprint: bytes) -> None:
+        if fingerprint in self.fingerprints:
+            self.repeats += 1
+        else:
+            source.reject("id-reused", f"id {record.id} was used earlier for another record")
+
+    def _note(self, source: Source, record: Record) -> None:
+        self.has_private |= audience_of(record) == "private"
+        self.origins_met.add(record.pack.get("origin", ""))
+        if attachment := source.attachments.get(record.attachment or ""):
+            self.attachments.setdefault(attachment.checksum, attachment)
+
+    def _check_trust(self, source: Source) -> None:
+        if source.signers is not None and source.format != "hmpack":
+            raise RefusedError(
+                f"{source.name} is not a package, so no trusted signer has signed it; "
+                "pack it with --sign (a mount that remembers signers also takes --force)"
+            )
+
+    def _check_delta(self, source: Source) -> None:
+        if source.delta and not (self.accept_delta and len(self.sources) == 1):
+            raise UsageError(
+                f"{source.name} is a delta, not a whole set of records; "
+                "hydrate it, alone, into a mount that has the state before it"
+            )
+
+    def _check_claim(self, source: Source) -> None:
+        is_as_written = not (self.report.withheld or self.options.get("namespace"))
+        claim = source.claimed_digest
+        if claim and len(self.sources) == 1 and is_as_written and claim != self.digest:
+            raise RefusedError(f"{source.name} is damaged: its records do not have its digest")
+
+
+def _check_limits(record: Record, line: bytes) -> None:
+    if len(line) > MAX_RECORD_BYTES:
+        raise InvalidRecord(f"the record is over the limit of {MAX_RECORD_BYTES >> 20} MiB")
+    if line.count(b"{") + line.count(b"[") <= MAX_DEPTH:
+        return
+    level: list[Any] = [record.metadata, record.provenance, record.tags, record.related_memories]
+    for _ in range(MAX_DEPTH):
+        level = [
+            child
+            for parent in level
+            if parent
+            for child in (parent.values() if type(parent) is dict else parent)
+            if type(child) is dict or type(child) is list
+        ]
+        if not level:
+            return
+    raise InvalidRecord(f"nested more than {MAX_DEPTH} levels deep")

@@ -1,0 +1,115 @@
+"""Whether a record is live, how far it is trusted, and who may see it."""
+
+from datetime import UTC, datetime, timedelta
+from math import ceil
+from typing import Any, Unpack, cast
+
+from .errors import UsageError
+from .record import Audience, PackInfo, Record, Status, Trust
+
+HIDDEN_STATUSES = frozenset({"deprecated", "superseded", "revoked", "expired"})
+# From the narrowest to the widest, and from the lowest to the highest.
+AUDIENCES: tuple[Audience, ...] = ("private", "team", "public")
+TRUST_TIERS: tuple[Trust, ...] = ("unverified", "machine", "human")
+_LONG_AGO = datetime(1970, 1, 1, tzinfo=UTC)
+
+
+def parse_instant(text: Any) -> datetime | None:
+    """An ISO 8601 date or time, taken as UTC if it has no zone; None for anything else."""
+    try:
+        instant = datetime.fromisoformat(text.strip())
+        return instant.astimezone(UTC) if instant.tzinfo else instant.replace(tzinfo=UTC)
+    except (AttributeError, TypeError, ValueError, OverflowError):
+        return None
+
+
+def format_instant(instant: datetime) -> str:
+    return instant.astimezone(UTC).isoformat().replace("+00:00", "Z")
+
+
+def audience_of(record: Record) -> Audience:
+    label = record.pack.get("audience", "team")
+    return label if label in AUDIENCES else "private"
+
+
+def audiences_within(audience: str | None) -> tuple[Audience, ...]:
+    """The labels that a reader of this audience may see. None means everything."""
+    if audience is None:
+        return AUDIENCES
+    if audience not in AUDIENCES:
+        raise UsageError(f"unknown audience {audience!r}; use private, team or public")
+    return AUDIENCES[AUDIENCES.index(audience) :]
+
+
+def trust_of(record: Record) -> Trust:
+    label = record.pack.get("trust")
+    return label if label in TRUST_TIERS else "unverified"
+
+
+def status_of(record: Record) -> Status:
+    """The stated status, whatever the time. A record that only HotMem archived is deprecated."""
+    info = record.pack
+    label = info.get("status", "active")
+    if label in HIDDEN_STATUSES:
+        return cast(Status, label)
+    if info.get("role") == "revision":
+        return "superseded"
+    if record.promotion_state == "ARCHIVED":
+        return "deprecated"
+    return "draft" if label == "draft" else "active"
+
+
+def expiry_of(record: Record) -> datetime | None:
+    """When the record stops being live. As in HotMem, a ttl with no start has run out."""
+    if stated := parse_instant(record.pack.get("expires_at")):
+        return stated
+    if record.ttl_seconds is None:
+        return None
+    start = parse_instant(record.created_at)
+    try:
+        return start + timedelta(seconds=record.ttl_seconds) if start else _LONG_AGO
+    except OverflowError:
+        return None if record.ttl_seconds > 0 else _LONG_AGO
+
+
+def is_hidden(record: Record) -> bool:
+    return status_of(record) in HIDDEN_STATUSES
+
+
+def is_expired(record: Record, now: datetime) -> bool:
+    expiry = expiry_of(record)
+    return expiry is not None and expiry <= now
+
+
+def is_live(record: Record, now: datetime) -> bool:
+    return not is_hidden(record) and not is_expired(record, now)
+
+
+def is_stale(record: Record, now: datetime) -> bool:
+    limit = parse_instant(record.pack.get("stale_after"))
+    return limit is not None and limit <= now
+
+
+def annotate(record: Record, **info: Unpack[PackInfo]) -> Record:
+    """Set keys of `metadata.pack`, and the fields by which HotMem hides the same records.
+
+    An empty value removes its key. Changes `record`, which must have its `created_at` by now.
+    """
+    merged = {**record.pack, "v": 1, **info}
+    if not record.pack and "pack" in record.metadata:
+        merged["displaced"] = record.metadata["pack"]
+    record.metadata = {**record.metadata, "pack": {k: v for k, v in merged.items() if v}}
+    if merged.get("status") in HIDDEN_STATUSES or merged.get("role") == "revision":
+        record.promotion_state = "ARCHIVED"
+    elif "status" in info and record.promotion_state == "ARCHIVED":
+        record.promotion_state = "HOT"
+    if "expires_at" in info:
+        record.ttl_seconds = _seconds_between(record.created_at, info["expires_at"])
+    return record
+
+
+def _seconds_between(created_at: str | None, expires_at: str) -> int | None:
+    start, end = parse_instant(created_at), parse_instant(expires_at)
+    if end is None:
+        return None
+    return max(0, ceil((end - start).total_seconds())) if start else 0

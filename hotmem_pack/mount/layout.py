@@ -1,0 +1,7 @@
+"""The names in a mount."""
+
+DATABASE = "hotmem.sqlite"
+MANIFEST = "manifest.json"
+ATTACHMENTS = "attachments"
+SWAP = "swap.jsonl"
+VERSION = 1

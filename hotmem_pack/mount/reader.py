@@ -1,0 +1,96 @@
+"""A mount, or a bare HotMem database, as a source."""
+
+import sqlite3
+from collections.abc import Iterator
+from itertools import compress
+from pathlib import Path
+from typing import Any
+
+from ..errors import InvalidRecord, UsageError
+from ..folders import File
+from ..intake import BATCH_BYTES
+from ..record import Audience, Record
+from ..source import Attachment, Source, is_within
+from ..stores import open_store, table_columns
+from .layout import ATTACHMENTS, DATABASE
+from .rows import COLUMN_OF, expressions, to_record, to_records
+from .schema import COLUMNS, is_tracked
+
+
+def read(source: Source) -> Iterator[Record]:
+    database = source.inside(DATABASE) if source.path.is_dir() else source.path
+    if not database.is_file():
+        raise UsageError(f"{source.name} is not a mount: it has no {DATABASE}")
+    with open_store(database, ours=source.path.is_dir()) as connection:
+        tables = table_columns(connection)
+        if "fact_text" not in tables.get("memories", ()):
+            raise UsageError(f"{source.name} is not a HotMem database")
+        source.origins = _complete_origins(connection)
+        source.total = connection.execute("SELECT max(rowid) FROM memories").fetchone()[0] or 0
+        for names, rows in _batches(source, connection):
+            for record in to_records(rows, names) or _one_by_one(source, rows, names):
+                if record.source_checksum and (checksum := record.attachment):
+                    _attach(source, database.parent, checksum)
+                yield record
+
+
+def _batches(
+    source: Source, connection: sqlite3.Connection
+) -> Iterator[tuple[list[str], list[Any]]]:
+    """Rows in order, less the columns that hold only their default. Those are most of them.
+
+    SQLite finds the unused columns in less time than Python would take to receive them.
+    """
+    sql = expressions(connection)
+    defaults = {
+        name: f"{default}" for name, _, default in COLUMNS if default and "(" not in default
+    }
+    defaults["embedding_model"] = "NULL"
+    is_used = [
+        f"max({text} IS NOT {defaults.get(COLUMN_OF[name], 'NULL')})" for name, text in sql.items()
+    ]
+    survey = (
+        f"SELECT max(rowid), max(length(CAST(fact_text AS BLOB))), {', '.join(is_used)} "
+        "FROM memories WHERE rowid BETWEEN :first AND "
+        "coalesce((SELECT rowid FROM memories WHERE rowid >= :first LIMIT 1 OFFSET 2047), 1e19)"
+    )
+    first = -(2**63)
+    while (found := connection.execute(survey, {"first": first}).fetchone())[0] is not None:
+        last, longest, *used = found
+        names = list(compress(sql, used))
+        cursor = connection.execute(
+            f"SELECT {', '.join(sql[name] for name in names)} FROM memories "
+            "WHERE rowid BETWEEN ? AND ?",
+            (first, last),
+        )
+        count = max(1, min(512, BATCH_BYTES // (longest or 1)))
+        while rows := cursor.fetchmany(count):
+            yield names, rows
+        source.done, first = last, last + 1
+
+
+def _one_by_one(source: Source, rows: list[Any], names: list[str]) -> Iterator[Record]:
+    for row in rows:
+        try:
+            yield to_record(row, names)
+        except InvalidRecord as error:
+            name = str(dict(zip(names, row, strict=True)).get("id"))
+            source.reject("invalid-record", str(error), f"{source.name}:{name}")
+            source.unread.add(name)
+
+
+def _complete_origins(connection: sqlite3.Connection) -> dict[str, Audience]:
+    if not is_tracked(connection):
+        return {}
+    return dict(connection.execute("SELECT origin, audience FROM pack_origins"))
+
+
+def _attach(source: Source, folder: Path, checksum: str) -> None:
+    path = folder / ATTACHMENTS / checksum
+    if checksum in source.attachments or not path.is_file():
+        return
+    if is_within(path, folder):
+        opener = File(checksum, str(path)).open
+        source.attachments[checksum] = Attachment(checksum, path.stat().st_size, opener, str(path))
+    else:
+        source.warn("outside-root", "the link leads outside the mount and is not read", str(path))

@@ -1,0 +1,164 @@
+"""HotMem's tables and our side tables, for a new database or one that HotMem made."""
+
+import sqlite3
+
+from ..errors import RefusedError, UsageError
+from ..stores import table_columns
+from .layout import VERSION
+
+HOTMEM_USER_VERSION = 5
+# In HotMem's order: name, type and SQL default.
+COLUMNS: list[tuple[str, str, str | None]] = [
+    ("id", "TEXT PRIMARY KEY", None),
+    ("identifier", "TEXT NOT NULL", None),
+    ("fact_text", "TEXT", None),
+    ("embedding", "BLOB", None),
+    ("embedding_dim", "INTEGER", "64"),
+    ("embedding_model", "TEXT", "''"),
+    ("source", "TEXT", "''"),
+    ("importance", "REAL", "0.5"),
+    ("metadata_json", "TEXT", "'{}'"),
+    ("content_hash", "TEXT", "''"),
+    ("ttl_seconds", "INTEGER", None),
+    ("created_at", "TEXT", "(strftime('%Y-%m-%dT%H:%M:%SZ', 'now'))"),
+    ("namespace", "TEXT", "''"),
+    ("tier", "TEXT", "'hot'"),
+    ("memory_type", "TEXT", "'fact'"),
+    ("source_uri", "TEXT", "''"),
+    ("source_format", "TEXT", "''"),
+    ("source_checksum", "TEXT", "''"),
+    ("byte_offset", "INTEGER", None),
+    ("byte_length", "INTEGER", None),
+    ("updated_at", "TEXT", None),
+    ("snapshot_id", "TEXT", "''"),
+    ("promotion_state", "TEXT", "'HOT'"),
+    ("promotion_candidate", "INTEGER", "0"),
+    ("parent_memory", "TEXT", "''"),
+    ("related_memories", "TEXT", "'[]'"),
+    ("tags", "TEXT", "'[]'"),
+    ("schema_version", "INTEGER", "1"),
+    ("fact_summary", "TEXT", None),
+    ("provenance_json", "TEXT", None),
+]
+_DEFINITIONS = {
+    name: f"{name} {kind}" + (f" DEFAULT {default}" if default else "")
+    for name, kind, default in COLUMNS
+}
+TOKENIZER = "tokenize='porter unicode61'"
+SEARCH_COLUMNS = ("title", "description", "tags", "cjk")
+UNIQUE_HASH_INDEX = "idx_memories_content_hash_unique"
+
+FULL_TEXT_TABLES = {
+    "memories_fts": f"fact_text, content='memories', content_rowid='rowid', {TOKENIZER}",
+    "pack_fts": f"{', '.join(SEARCH_COLUMNS)}, {TOKENIZER}",
+}
+_TABLES = {
+    "memories": ", ".join(_DEFINITIONS.values()),
+    # `fingerprint` is the row's own: NULL if the row is gone, and empty if it was a duplicate.
+    "pack_rows": "id TEXT NOT NULL, fingerprint BLOB, received BLOB, "
+    "origin TEXT DEFAULT '', audience TEXT DEFAULT 'team'",
+    # Rows that others have written since `pack_rows` and `pack_fts` were brought up to date.
+    "pack_dirty": "row INTEGER, id TEXT, UNIQUE (row, id)",
+    "pack_history": "seq INTEGER PRIMARY KEY, id TEXT, fingerprint BLOB UNIQUE, reason TEXT, "
+    "at TEXT, line BLOB",
+    "pack_origins": "origin TEXT PRIMARY KEY, audience TEXT",
+    "pack_states": "digest TEXT PRIMARY KEY, is_current INTEGER",
+    "pack_meta": "key TEXT PRIMARY KEY, value",
+}
+_INDEXES = [
+    "INDEX IF NOT EXISTS idx_memories_identifier ON memories(identifier)",
+    "INDEX IF NOT EXISTS idx_memories_identifier_created ON memories(identifier, created_at)",
+    "INDEX IF NOT EXISTS idx_memories_content_hash ON memories(content_hash)",
+    "UNIQUE INDEX IF NOT EXISTS pack_rows_id ON pack_rows(id)",
+]
+_INDEX = "INSERT INTO memories_fts(rowid, fact_text) VALUES (new.rowid, new.fact_text);"
+_UNINDEX = (
+    "INSERT INTO memories_fts(memories_fts, rowid, fact_text) "
+    "VALUES ('delete', old.rowid, old.fact_text);"
+)
+# Not OR IGNORE: the statement that fires a trigger overrides its conflict clause.
+_MARK = (
+    "INSERT INTO pack_dirty SELECT {0}.rowid, {0}.id WHERE NOT EXISTS "
+    "(SELECT 1 FROM pack_dirty WHERE row = {0}.rowid AND id IS {0}.id);"
+)
+_TRIGGERS = {
+    "memories_ai": ("INSERT", _INDEX),
+    "memories_ad": ("DELETE", _UNINDEX),
+    "memories_au": ("UPDATE", _UNINDEX + _INDEX),
+    "pack_dirty_ai": ("INSERT", _MARK.format("new")),
+    "pack_dirty_ad": ("DELETE", _MARK.format("old")),
+    "pack_dirty_au": ("UPDATE", _MARK.format("old") + _MARK.format("new")),
+}
+
+
+def create_tables(connection: sqlite3.Connection) -> None:
+    for name, columns in _TABLES.items():
+        connection.execute(f"CREATE TABLE IF NOT EXISTS {name}({columns})")
+    create_full_text_tables(connection)
+    set_meta(connection, "version", VERSION)
+
+
+def create_full_text_tables(connection: sqlite3.Connection) -> None:
+    for name, arguments in FULL_TEXT_TABLES.items():
+        connection.execute(f"CREATE VIRTUAL TABLE IF NOT EXISTS {name} USING fts5({arguments})")
+
+
+def create_indexes(connection: sqlite3.Connection) -> None:
+    for index in _INDEXES:
+        connection.execute(f"CREATE {index}")
+
+
+def create_triggers(connection: sqlite3.Connection) -> None:
+    for name, (event, body) in _TRIGGERS.items():
+        connection.execute(
+            f"CREATE TRIGGER IF NOT EXISTS {name} AFTER {event} ON memories BEGIN {body} END"
+        )
+
+
+def ensure_unique_hashes(connection: sqlite3.Connection) -> bool:
+    """Have HotMem's unique index if the rows allow it, and say whether they do."""
+    try:
+        connection.execute(
+            f"CREATE UNIQUE INDEX IF NOT EXISTS {UNIQUE_HASH_INDEX} "
+            "ON memories(content_hash) WHERE content_hash != ''"
+        )
+    except sqlite3.IntegrityError:
+        return False
+    return True
+
+
+def is_tracked(connection: sqlite3.Connection) -> bool:
+    """Whether the side tables have followed every change. A newer mount is refused."""
+    names = {name for (name,) in connection.execute("SELECT name FROM sqlite_master")}
+    if "pack_meta" in names and get_meta(connection, "version") not in (None, VERSION):
+        raise RefusedError("the mount was written by a newer release; upgrade hotmem-pack")
+    return names.issuperset([*_TABLES, *FULL_TEXT_TABLES, *_TRIGGERS])
+
+
+def adopt(connection: sqlite3.Connection) -> None:
+    """Complete a database that HotMem made, of any age, and mark all its rows as unseen."""
+    tables = table_columns(connection)
+    present = tables.get("memories", [] if tables else list(_DEFINITIONS))
+    if not {"id", "identifier", "fact_text"}.issubset(present):
+        raise UsageError("the mount's database is not HotMem's; name another folder")
+    create_tables(connection)
+    for name, definition in _DEFINITIONS.items():
+        if name not in present:
+            constant = definition.partition(" DEFAULT (")[0]  # All that ALTER TABLE takes.
+            connection.execute(f"ALTER TABLE memories ADD COLUMN {constant}")
+    create_indexes(connection)
+    create_triggers(connection)
+    connection.execute("INSERT INTO memories_fts(memories_fts) VALUES ('rebuild')")
+    connection.execute("DELETE FROM pack_fts")
+    connection.execute("UPDATE pack_rows SET fingerprint = NULL WHERE length(fingerprint)")
+    connection.execute("INSERT OR IGNORE INTO pack_dirty SELECT rowid, id FROM memories")
+    set_meta(connection, "digest", None)
+
+
+def get_meta(connection: sqlite3.Connection, key: str) -> str | int | bytes | None:
+    row = connection.execute("SELECT value FROM pack_meta WHERE key = ?", (key,)).fetchone()
+    return row[0] if row else None
+
+
+def set_meta(connection: sqlite3.Connection, key: str, value: str | int | bytes | None) -> None:
+    connection.execute("INSERT OR REPLACE INTO pack_meta VALUES (?, ?)", (key, value))

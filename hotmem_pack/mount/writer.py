@@ -1,0 +1,237 @@
+"""Writing records into `memories`, and keeping the side tables in step."""
+
+import sqlite3
+from collections.abc import Sequence
+from datetime import UTC, datetime
+from functools import cached_property
+from math import isfinite
+from struct import unpack
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from msgspec.structs import astuple
+
+from ..digest import Fingerprints
+from ..lifecycle import audience_of, format_instant
+from ..record import (
+    HASH_DIM,
+    HASH_MODEL,
+    Record,
+    content_hash,
+    fingerprint,
+    line_and_fingerprint,
+    to_json,
+)
+from ..report import VectorCounts
+from .bulk import insert_columns
+from .fulltext import index_entries, search_entries
+from .rows import COLUMN_OF, select_list, stored_record
+from .schema import UNIQUE_HASH_INDEX, get_meta, set_meta
+
+if TYPE_CHECKING:
+    from .vectors import HashEmbedder
+
+DUPLICATE = b""
+
+
+class Stored(NamedTuple):
+    """What a mount knows of an id. Without a row, `rowid` and `record` are None."""
+
+    rowid: int | None
+    record: Record | None
+    fingerprint: bytes | None
+    received: bytes | None
+
+    @property
+    def changed_locally(self) -> bool:
+        return self.received is not None and self.fingerprint not in (self.received, DUPLICATE)
+
+
+class MountWriter:
+    """Works inside the caller's transaction, on one thread at a time."""
+
+    def __init__(self, connection: sqlite3.Connection, vectors: VectorCounts) -> None:
+        self.connection = connection
+        self.vectors = vectors
+        self.re_embed = False
+        self._select = select_list(connection)
+        self._now = format_instant(datetime.now(UTC).replace(microsecond=0))
+        self._defaults = {
+            name: connection.execute(f"SELECT {default or 'NULL'}").fetchone()[0]
+            for _, name, _, _, default, _ in connection.execute("PRAGMA table_info(memories)")
+            if name in COLUMN_OF.values() and "(" not in (default or "")
+        }
+        last = connection.execute("SELECT max(rowid) FROM memories").fetchone()[0]
+        self.first_new_rowid = self._next_rowid = (last or 0) + 1
+
+    def reserve(self, count: int) -> range:
+        """The rowids for the next new rows."""
+        self._next_rowid += count
+        return range(self._next_rowid - count, self._next_rowid)
+
+    def stored(self, name: str) -> Stored:
+        execute = self.connection.execute
+        known = execute("SELECT fingerprint, received FROM pack_rows WHERE id = ?", (name,))
+        marks = known.fetchone() or (None, None)
+        row = execute(
+            f"SELECT {self._select}, rowid FROM memories WHERE id = ?", (name,)
+        ).fetchone()
+        return Stored(row[-1], stored_record(row), *marks) if row else Stored(None, None, *marks)
+
+    def insert(self, rowids: Sequence[int], records: list[Record], marks: list[bytes]) -> None:
+        """Add rows. Their entries in `pack_fts` are left to the caller."""
+        columns = {
+            name: values
+            for name, values in self._columns(records).items()
+            if name not in self._defaults or values.count(self._defaults[name]) != len(values)
+        }
+        columns = {"rowid": rowids, "identifier": [""] * len(records), **columns}
+        try:
+            insert_columns(self.connection, "memories", columns)
+        except sqlite3.IntegrityError:
+            self._allow_equal_hashes()
+            self.connection.execute("DELETE FROM memories WHERE rowid >= ?", (rowids[0],))
+            insert_columns(self.connection, "memories", columns)
+        self.note_received(records, marks)
+
+    def update(self, rowids: list[int], records: list[Record], marks: list[bytes]) -> None:
+        """Replace rows in place, so that columns that others have added keep their values."""
+        columns = self._columns(records)
+        del columns["id"]
+        for rowid, *values in zip(rowids, *columns.values(), strict=True):
+            self._update_row(rowid, dict(zip(columns, values, strict=True)))
+        self._unindex(rowids)
+        index_entries(self.connection, rowids, search_entries(records))
+        self.note_received(records, marks)
+
+    def _update_row(self, rowid: int, values: dict[str, Any]) -> None:
+        statement = f"UPDATE memories SET {' = ?, '.join(values)} = ? WHERE rowid = ?"
+        try:
+            self.connection.execute(statement, (*values.values(), rowid))
+        except sqlite3.IntegrityError:
+            self._allow_equal_hashes()
+            self.connection.execute(statement, (*values.values(), rowid))
+
+    def note_received(self, records: list[Record], marks: list[bytes]) -> None:
+        blobs = list(map(bytearray, marks))  # sqlite3 binds these far quicker than bytes.
+        columns: dict[str, Sequence[Any]] = {
+            "id": [record.id for record in records],
+            "fingerprint": blobs,
+            "received": blobs,
+        }
+        if any("pack" in record.metadata for record in records):
+            columns["origin"] = [record.pack.get("origin", "") for record in records]
+            columns["audience"] = list(map(audience_of, records))
+        insert_columns(self.connection, "pack_rows", columns, "REPLACE")
+
+    def remember(self, record: Record, reason: str) -> None:
+        """Keep a version in history."""
+        line, mark = line_and_fingerprint(record)
+        self.connection.execute(
+            "REPLACE INTO pack_history VALUES (NULL, ?, ?, ?, ?, ?)",
+            (record.id, mark, reason, self._now, line),
+        )
+
+    def delete(self, rowid: int) -> None:
+        self.connection.execute("DELETE FROM memories WHERE rowid = ?", (rowid,))
+        self._unindex([rowid])
+
+    def remove(self, name: str, stored: Stored) -> None:
+        """Move a record to history, and forget that it was received."""
+        if stored.record and stored.rowid is not None:
+            self.remember(stored.record, "removed")
+            self.delete(stored.rowid)
+        self.connection.execute("DELETE FROM pack_rows WHERE id = ?", (name,))
+
+    def catch_up(self) -> None:
+        """Bring the side tables up to date with what others have written."""
+        execute = self.connection.execute
+        execute("DELETE FROM pack_fts WHERE rowid >= ?", (self.first_new_rowid,))
+        if not execute("SELECT 1 FROM pack_dirty").fetchone():
+            return
+        execute("DELETE FROM pack_fts WHERE rowid IN (SELECT row FROM pack_dirty)")
+        execute("UPDATE pack_rows SET fingerprint = NULL WHERE id IN (SELECT id FROM pack_dirty)")
+        dirty = execute(
+            f"SELECT {self._select}, rowid FROM memories "
+            "WHERE rowid IN (SELECT row FROM pack_dirty) AND id IS NOT NULL"
+        )
+        while rows := dirty.fetchmany(256):
+            records = list(map(stored_record, rows))
+            entries = search_entries(records)
+            index_entries(self.connection, [row[-1] for row in rows], entries)
+            self.connection.executemany(
+                "INSERT INTO pack_rows VALUES (?, ?, NULL, ?, ?) ON CONFLICT (id) DO UPDATE SET "
+                "fingerprint = excluded.fingerprint, origin = excluded.origin, "
+                "audience = excluded.audience",
+                [(r.id, fingerprint(r), r.pack.get("origin", ""), audience_of(r)) for r in records],
+            )
+        execute("DELETE FROM pack_rows WHERE fingerprint IS NULL AND received IS NULL")
+        execute("DELETE FROM pack_dirty")
+        set_meta(self.connection, "digest", None)
+
+    def digest(self) -> str:
+        """The digest of the mount's records. It is kept until a row changes."""
+        execute = self.connection.execute
+        digest = get_meta(self.connection, "digest")
+        if not isinstance(digest, str) or execute("SELECT 1 FROM pack_dirty").fetchone():
+            marks = execute("SELECT fingerprint FROM pack_rows WHERE length(fingerprint)")
+            digest = Fingerprints(mark for (mark,) in marks).digest()
+            execute("DELETE FROM pack_dirty")  # Since `catch_up`, only our own writes.
+            set_meta(self.connection, "digest", digest)
+        return digest
+
+    def _unindex(self, rowids: list[int]) -> None:
+        self.connection.executemany("DELETE FROM pack_fts WHERE rowid = ?", zip(rowids))
+
+    def _allow_equal_hashes(self) -> None:
+        self.connection.execute(f"DROP INDEX IF EXISTS {UNIQUE_HASH_INDEX}")
+
+    @cached_property
+    def _embedder(self) -> "HashEmbedder":
+        from .vectors import HashEmbedder
+
+        return HashEmbedder()
+
+    def _columns(self, records: list[Record]) -> dict[str, Sequence[Any]]:
+        by_field = zip(*map(astuple, records), strict=True)
+        columns: dict[str, Sequence[Any]] = dict(zip(COLUMN_OF.values(), by_field, strict=True))
+        for name in ("metadata_json", "provenance_json", "related_memories", "tags"):
+            columns[name] = _json_texts(columns[name])
+        return columns | self._vector_columns(records)
+
+    def _vector_columns(self, records: list[Record]) -> dict[str, Sequence[Any]]:
+        given = {n: r for n, r in enumerate(records) if r.embedding and self._keeps_vector(r)}
+        texts = [
+            (r.fact_text if r.memory_type != "file" else "") or r.fact_summary or ""
+            for r in records
+        ]
+        for position in given:
+            texts[position] = ""
+        vectors: list[Any] = self._embedder.embed(texts) if any(texts) else [b""] * len(texts)
+        models = [HASH_MODEL if text else "" for text in texts]
+        sizes = [HASH_DIM] * len(records)
+        self.vectors.computed += models.count(HASH_MODEL)
+        for position, record in given.items():
+            vectors[position], models[position] = record.embedding, HASH_MODEL
+            if record.has_foreign_vector:
+                models[position], sizes[position] = record.embedding_model, record.embedding_dim
+                self.vectors.kept += 1
+            else:
+                self.vectors.reused += 1
+        return {"embedding": vectors, "embedding_model": models, "embedding_dim": sizes}
+
+    def _keeps_vector(self, record: Record) -> bool:
+        if self.re_embed or record.has_foreign_vector:
+            return not self.re_embed
+        # A hash that no longer fits shows that the text was edited after it was embedded.
+        vector = record.embedding or b""
+        return (
+            len(vector) == 4 * HASH_DIM
+            and record.content_hash == content_hash(record)
+            and isfinite(sum(unpack(f"<{HASH_DIM}f", vector)))
+        )
+
+
+def _json_texts(values: Sequence[Any]) -> list[str | None]:
+    if values.count(values[0]) == len(values) and not values[0]:
+        return [None if values[0] is None else to_json(values[0]).decode()] * len(values)
+    return [None if value is None else to_json(value).decode() for value in values]

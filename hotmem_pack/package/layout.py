@@ -1,0 +1,87 @@
+"""The bytes of a package: frames, the manifest's type and the trailer."""
+
+import struct
+from typing import Annotated, Literal
+
+import msgspec
+
+from ..record import MAX_RECORD_BYTES, Audience
+
+FORMAT_NAME = "hotmem-pack"
+MAJOR_VERSION = 1
+FRAME_BYTES = 7 << 20
+MAX_FRAME_BYTES = MAX_RECORD_BYTES + 2 * FRAME_BYTES
+MAX_MANIFEST_BYTES = 64 << 20
+MAX_SIGNATURE_BYTES = 64 << 10
+
+SKIPPABLE_MAGIC = 0x184D2A50
+SKIPPABLE_HEAD = struct.Struct("<II")
+END_MARK = b"HMPACK\r\n"
+# The manifest frame's offset and size, and the signature frame's size.
+TRAILER_FIELDS = struct.Struct("<QQQ")
+TRAILER_BYTES = SKIPPABLE_HEAD.size + TRAILER_FIELDS.size + 32 + len(END_MARK)
+
+
+def skippable(payload: bytes) -> bytes:
+    return SKIPPABLE_HEAD.pack(SKIPPABLE_MAGIC, len(payload)) + payload
+
+
+# An empty zstd frame for readers that sniff, then our name: cut anywhere, even between frames,
+# the file is still known for a package and not taken for whole JSONL.
+PREAMBLE = b"\x28\xb5\x2f\xfd\x20\x00\x01\x00\x00" + skippable(b"hmpack\r\n")
+
+Hex = Annotated[str, msgspec.Meta(pattern="^[0-9a-f]{64}$", max_length=64)]
+Count = Annotated[int, msgspec.Meta(ge=0)]
+FrameSize = Annotated[int, msgspec.Meta(ge=0, le=MAX_FRAME_BYTES)]
+FrameKind = Literal["preamble", "records", "attachment", "changes"]
+
+
+class Frame(msgspec.Struct, omit_defaults=True, gc=False):
+    """`offset`, `size` and `blake3` cover the frame as stored, with its header."""
+
+    kind: FrameKind
+    offset: Count
+    size: FrameSize
+    blake3: Hex
+    content_size: FrameSize
+    attachment: Hex | None = None
+
+
+class Base(msgspec.Struct):
+    """Marks a delta. `before` and `after` are the digests of the whole states."""
+
+    before: Hex
+    after: Hex
+    origins: list[str]
+    audience: Audience
+    removals: Count
+
+
+class Change(msgspec.Struct, array_like=True):
+    """A line of a `changes` frame."""
+
+    id: str
+    fingerprint: Hex
+    action: Literal["replace", "remove"]
+
+
+class Version(msgspec.Struct):
+    """What every version of the manifest has."""
+
+    format: str
+    version: str
+
+
+class Manifest(Version, omit_defaults=True):
+    """What a package holds. Keys that a reader does not know are ignored."""
+
+    records: Count
+    attachments: Count
+    digest: Hex
+    logical_id: Hex
+    counts: dict[str, dict[str, int]]
+    origins: dict[str, Audience]
+    unread: list[str]
+    embedding_models: list[str]
+    frames: list[Frame]
+    delta: Base | None = None

@@ -1,0 +1,234 @@
+"""Reading a package. Nothing is given out that has not matched its checksum."""
+
+import io
+import os
+from collections import defaultdict
+from collections.abc import Iterator
+from functools import partial
+from typing import IO, Any
+
+import msgspec
+import zstandard
+from blake3 import blake3
+
+from ..errors import RefusedError, UsageError
+from ..jsonl import EXPANSION_ALLOWANCE, MAX_EXPANSION, parse_lines
+from ..record import Record
+from ..report import PackageReport, Signature
+from ..source import Attachment, Delta, Source
+from . import AGE_MAGICS
+from .layout import (
+    END_MARK,
+    FORMAT_NAME,
+    MAJOR_VERSION,
+    MAX_MANIFEST_BYTES,
+    MAX_SIGNATURE_BYTES,
+    SKIPPABLE_HEAD,
+    TRAILER_BYTES,
+    TRAILER_FIELDS,
+    Change,
+    Frame,
+    Manifest,
+    Version,
+    skippable,
+)
+
+
+class Package:
+    """An open package whose manifest is whole. Frames are checked as they are read."""
+
+    def __init__(self, file: IO[bytes], name: str, encrypted: bool) -> None:
+        self.name = name
+        self.encrypted = encrypted
+        self.signature: Signature | None = None
+        self._file = file
+        self.size = file.seek(0, os.SEEK_END)
+        frames_end, self.manifest_text, self.signature_text = self._read_end()
+        self.manifest = self._parse_manifest(frames_end)
+
+    def damaged(self, reason: str) -> RefusedError:
+        return RefusedError(f"{self.name} is damaged: {reason}; get a new copy")
+
+    def describe(self, report: PackageReport) -> None:
+        manifest, delta = self.manifest, self.manifest.delta
+        report.records, report.attachments = manifest.records, manifest.attachments
+        report.digest = delta.after if delta else manifest.digest
+        report.removals = delta.removals if delta else None
+        report.size, report.encrypted, report.signature = self.size, self.encrypted, self.signature
+
+    def damaged_frames(self) -> list[Frame]:
+        return [frame for frame in self.manifest.frames if self._stored(frame) is None]
+
+    def content(self, frame: Frame) -> bytes:
+        stored = self._stored(frame)
+        if stored is None:
+            raise self.damaged(describe_damage(frame))
+        compressed = stored if frame.kind == "records" else stored[SKIPPABLE_HEAD.size :]
+        try:
+            if zstandard.frame_content_size(compressed) == frame.content_size:
+                return zstandard.ZstdDecompressor().decompress(compressed, allow_extra_data=False)
+        except zstandard.ZstdError:
+            pass
+        raise self.damaged(f"the frame at byte {frame.offset} is not what the manifest says")
+
+    def lines(self, frame: Frame) -> list[bytes]:
+        *lines, rest = self.content(frame).split(b"\n")
+        if rest:
+            raise self.damaged(f"the frame at byte {frame.offset} ends inside a line")
+        return lines
+
+    def frames_of(self, kind: str) -> list[Frame]:
+        return [frame for frame in self.manifest.frames if frame.kind == kind]
+
+    def attachments(self) -> dict[str, Attachment]:
+        parts = defaultdict(list)
+        for frame in self.frames_of("attachment"):
+            parts[frame.attachment or ""].append(frame)
+        return {
+            checksum: Attachment(
+                checksum,
+                sum(frame.content_size for frame in frames),
+                partial(self._open_frames, frames),
+                f"attachment {checksum} of {self.name}",
+            )
+            for checksum, frames in parts.items()
+        }
+
+    def delta(self) -> Delta | None:
+        if (base := self.manifest.delta) is None:
+            return None
+        delta = Delta({}, [], base.before, base.after, base.origins, base.audience)
+        decode = msgspec.json.Decoder(Change).decode
+        try:
+            for frame in self.frames_of("changes"):
+                for change in map(decode, self.lines(frame)):
+                    delta.expected[change.id] = bytes.fromhex(change.fingerprint)
+                    if change.action == "remove":
+                        delta.removals.append(change.id)
+        except (ValueError, msgspec.DecodeError) as error:
+            raise self.damaged(f"its list of changes cannot be read ({error})") from error
+        return delta
+
+    def _open_frames(self, frames: list[Frame]) -> IO[bytes]:
+        return io.BufferedReader(_Joined(map(self.content, frames)))
+
+    def _read(self, offset: int, size: int) -> bytes:
+        self._file.seek(offset)
+        return self._file.read(size)
+
+    def _stored(self, frame: Frame) -> bytes | None:
+        stored = self._read(frame.offset, frame.size)
+        return stored if blake3(stored).hexdigest() == frame.blake3 else None
+
+    def _read_end(self) -> tuple[int, bytes, bytes]:
+        """Where the listed frames end, the manifest, and the signature if there is one."""
+        trailer = self._read(max(0, self.size - TRAILER_BYTES), TRAILER_BYTES)
+        payload = trailer[SKIPPABLE_HEAD.size :]
+        is_whole = len(trailer) == TRAILER_BYTES and trailer == skippable(payload)
+        if not is_whole or not trailer.endswith(END_MARK):
+            raise self.damaged("it does not end as a package does, so it was cut short or added to")
+        fields, checksum = payload[: TRAILER_FIELDS.size], payload[TRAILER_FIELDS.size :][:32]
+        offset, manifest_size, signature_size = TRAILER_FIELDS.unpack(fields)
+        if (
+            offset + manifest_size + signature_size + TRAILER_BYTES != self.size
+            or manifest_size > MAX_MANIFEST_BYTES + SKIPPABLE_HEAD.size
+            or signature_size > MAX_SIGNATURE_BYTES
+        ):
+            raise self.damaged("its trailer does not fit its size")
+        end = self._read(offset, manifest_size + signature_size)
+        manifest = end[SKIPPABLE_HEAD.size : manifest_size]
+        signature = end[manifest_size + SKIPPABLE_HEAD.size :]
+        framed = skippable(manifest) + (skippable(signature) if signature else b"")
+        if end != framed or blake3(end + fields).digest() != checksum:
+            raise self.damaged("its manifest does not match its checksum")
+        return offset, manifest, signature
+
+    def _parse_manifest(self, frames_end: int) -> Manifest:
+        try:
+            stated = msgspec.json.decode(self.manifest_text, type=Version)
+            major = stated.version.partition(".")[0]
+            if stated.format != FORMAT_NAME or major != str(MAJOR_VERSION):
+                raise RefusedError(
+                    f"{self.name} is {stated.format} version {stated.version}, and this release "
+                    f"reads {FORMAT_NAME} version {MAJOR_VERSION}; upgrade hotmem-pack"
+                )
+            manifest = msgspec.json.decode(self.manifest_text, type=Manifest)
+        except (ValueError, RecursionError, msgspec.DecodeError) as error:
+            raise self.damaged(f"its manifest cannot be read ({error})") from error
+        ends = [0, *(frame.offset + frame.size for frame in manifest.frames)]
+        if ends != [*(frame.offset for frame in manifest.frames), frames_end]:
+            raise self.damaged("its manifest does not account for every byte")
+        # Attachments stream, and zeros rightly shrink much further than text does.
+        text = sum(frame.content_size for frame in manifest.frames if frame.kind != "attachment")
+        if text > EXPANSION_ALLOWANCE + MAX_EXPANSION * self.size:
+            raise RefusedError(f"{self.name} expands to over {MAX_EXPANSION} times its size")
+        return manifest
+
+
+class _Joined(io.RawIOBase):
+    """Chunks as one stream."""
+
+    def __init__(self, chunks: Iterator[bytes]) -> None:
+        self._chunks = filter(None, chunks)
+        self._rest = memoryview(b"")
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        self._rest = self._rest or memoryview(next(self._chunks, b""))
+        size = min(len(buffer), len(self._rest))
+        buffer[:size], self._rest = self._rest[:size], self._rest[size:]
+        return size
+
+
+def describe_damage(frame: Frame) -> str:
+    return f"the {frame.kind} frame at byte {frame.offset} does not match its checksum"
+
+
+def open_package(source: Source, *, manifest_only: bool = False) -> Package:
+    """Fetch and decrypt as needed, and hold the signature to the trusted signers, if any."""
+    file: IO[bytes]
+    if source.url:
+        from .remote import fetching
+
+        file = source.cleanup.enter_context(fetching(source.url, whole=not manifest_only))
+    elif source.path.is_dir():
+        raise UsageError(f"{source.name} is a folder, not a package")
+    else:
+        file = source.cleanup.enter_context(source.path.open("rb"))
+    encrypted = file.read(64).startswith(AGE_MAGICS)
+    if encrypted:
+        from .encryption import decrypting
+
+        identities = source.options.get("identity", ())
+        file = source.cleanup.enter_context(decrypting(file, source.name, identities))
+    package = Package(file, source.name, encrypted)
+    if package.signature_text or source.signers is not None:
+        from .signing import check_signature
+
+        package.signature = source.signature = check_signature(package, source.signers)
+    return package
+
+
+def read(source: Source) -> Iterator[Record]:
+    package = open_package(source)
+    if damaged := package.damaged_frames():
+        raise package.damaged(describe_damage(damaged[0]))
+    return records_of(source, package)
+
+
+def records_of(source: Source, package: Package) -> Iterator[Record]:
+    manifest = package.manifest
+    source.claimed_digest, source.delta = manifest.digest, package.delta()
+    source.origins, source.unread = dict(manifest.origins), set(manifest.unread)
+    source.attachments, source.total = package.attachments(), manifest.records
+    return parse_lines(source, _numbered_lines(source, package))
+
+
+def _numbered_lines(source: Source, package: Package) -> Iterator[bytes]:
+    for frame in package.frames_of("records"):
+        for line in package.lines(frame):
+            source.line = source.done = source.line + 1
+            yield line
+    source.line = 0

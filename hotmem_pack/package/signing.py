@@ -1,0 +1,70 @@
+"""Signing a manifest as git signs a commit: with an SSH key, through `ssh-keygen -Y`."""
+
+import subprocess
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from ..errors import RefusedError, UsageError
+from ..report import Signature
+from ..staging import workspace
+
+if TYPE_CHECKING:
+    from .reader import Package
+
+# Keeps a signature made for another purpose, such as a commit's, from counting as a package's.
+SIGNATURE_NAMESPACE = "hotmem-pack"
+
+
+def _ssh_keygen(*arguments: str | Path, data: bytes = b"") -> subprocess.CompletedProcess[bytes]:
+    try:
+        return subprocess.run(["ssh-keygen", "-Y", *arguments], input=data, capture_output=True)
+    except FileNotFoundError as error:
+        raise UsageError("signatures need ssh-keygen; install the OpenSSH client") from error
+
+
+def sign(manifest: bytes, key: Path) -> bytes:
+    # From a file, so that stdin stays free and ssh-keygen can ask for a passphrase.
+    with workspace() as folder:
+        (folder / "manifest").write_bytes(manifest)
+        result = _ssh_keygen(
+            "sign", "-n", SIGNATURE_NAMESPACE, "-f", key.absolute(), folder / "manifest"
+        )
+        if result.returncode:
+            reason = result.stderr.decode(errors="replace").strip().rpartition("\n")[2]
+            raise UsageError(f"ssh-keygen cannot sign with {key}: {reason}")
+        return (folder / "manifest.sig").read_bytes()
+
+
+def check_signature(package: "Package", signers: bytes | None) -> Signature:
+    """The key that signed the manifest and, if `signers` are given, who they say that is."""
+    if not package.signature_text:
+        raise RefusedError(
+            f"{package.name} is not signed, and only trusted signers are accepted; "
+            "ask for a package made with --sign"
+        )
+    with workspace() as folder:
+        signature, allowed = folder / "signature", folder / "allowed"
+        signature.write_bytes(package.signature_text)
+        common: list[str | Path] = ["-n", SIGNATURE_NAMESPACE, "-s", signature]
+        manifest = package.manifest_text
+        if signers is not None:
+            allowed.write_bytes(signers.removeprefix(b"\xef\xbb\xbf").replace(b"\r\n", b"\n"))
+            found = _ssh_keygen("find-principals", "-f", allowed, "-s", signature)
+            for name in found.stdout.decode(errors="replace").splitlines():
+                result = _ssh_keygen("verify", "-f", allowed, "-I", name, *common, data=manifest)
+                if not result.returncode:
+                    return Signature(_key_in(result.stdout), name)
+        result = _ssh_keygen("check-novalidate", *common, data=manifest)
+    if result.returncode:
+        raise package.damaged("its signature does not fit its manifest")
+    if signers is not None:
+        raise RefusedError(
+            f"{package.name} is signed by {_key_in(result.stdout)}, which is not an allowed "
+            "signer; if you trust that key, add a line `NAME KEYTYPE KEY` to the --trust file"
+        )
+    return Signature(_key_in(result.stdout))
+
+
+def _key_in(verdict: bytes) -> str:
+    """The key's fingerprint, which ends ssh-keygen's `Good ... signature` line."""
+    return verdict.split()[-1].decode(errors="replace")

@@ -1,0 +1,126 @@
+"""The table of formats, and telling which of them a source is."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from enum import IntEnum
+from functools import cache
+from importlib import import_module
+from typing import TYPE_CHECKING, Any, Literal
+
+from .errors import UsageError
+from .record import Record
+from .source import Source
+
+if TYPE_CHECKING:
+    from .exporting import Export
+
+ENTRY_POINT_GROUP = "hotmem_pack.formats"
+
+
+class Match(IntEnum):
+    """How sure `detect` is. The surest format reads the source."""
+
+    NO = 0
+    FALLBACK = 1  # Could be, if nothing else is: any folder of Markdown, any JSON lines.
+    LIKELY = 2
+    CERTAIN = 3  # A marker that only this format has.
+
+
+@dataclass(frozen=True, kw_only=True)
+class Format:
+    """One row of the table. Its module is imported for every detection, so it must stay light."""
+
+    name: str
+    summary: str
+    carries: str
+    tested: Literal["real program", "real files", "description"]
+    detect: Callable[[Source], Match]
+    # Functions as "module:name", imported when they are used.
+    reader: str | None = None
+    writer: str | None = None
+    # A new file or folder is staged for the writer; a store is written where it is.
+    output: Literal["file", "folder", "store"] = "file"
+    # Whether the format's own readers know that a record is private, or hidden, or expires.
+    marks_private: bool = False
+    marks_hidden: bool = False
+    marks_expiry: bool = False
+    # Whether it is an agent's own home, which only its owner may read whatever it holds.
+    is_home: bool = False
+    has_checksums: bool = False  # Whether reading it proves that it is whole.
+    # Whether the writer takes `--since`, and the keys that it takes from `--set`.
+    writes_changes: bool = False
+    settings: tuple[str, ...] = ()
+
+    def read(self, source: Source) -> Iterator[Record]:
+        if self.reader is None:
+            raise UsageError(f"{self.name} can be written but not read")
+        records: Iterator[Record] = load_function(self.reader)(source)
+        return records
+
+    def write(self, export: "Export") -> None:
+        if self.writer is None:
+            raise UsageError(f"{self.name} can be read but not written; see `hotmem-pack formats`")
+        load_function(self.writer)(export)
+
+
+def load_function(name: str) -> Any:
+    module, _, function = name.partition(":")
+    return getattr(import_module(module), function)
+
+
+def _own_formats() -> list[Format]:
+    from . import jsonl, mount, package
+
+    return [jsonl.FORMAT, package.FORMAT, mount.FORMAT]
+
+
+@cache
+def _plugged_in() -> tuple[list[Format], dict[str, str]]:
+    """The formats of the entry-point group, and why any of them failed to load."""
+    from importlib.metadata import entry_points
+
+    loaded, broken = [], {}
+    for entry in sorted(entry_points(group=ENTRY_POINT_GROUP), key=lambda entry: entry.name):
+        try:
+            loaded.append(entry.load())
+        except Exception as error:  # One bad plug-in must not stop the other formats.
+            broken[entry.name] = f"{type(error).__name__}: {error}"
+    return loaded, broken
+
+
+def formats() -> list[Format]:
+    """Every installed format."""
+    return [*_own_formats(), *_plugged_in()[0]]
+
+
+def find_format(name: str) -> Format:
+    named = [entry for entry in formats() if entry.name == name]
+    if len(named) > 1:
+        raise UsageError(f"two plug-ins provide the format {name}; uninstall one")
+    if named:
+        return named[0]
+    if reason := _plugged_in()[1].get(name):
+        raise UsageError(f"the plug-in for {name} failed to load: {reason}")
+    known = ", ".join(entry.name for entry in formats())
+    raise UsageError(f"unknown format {name!r}; the formats are {known}")
+
+
+def detect(source: Source) -> Format:
+    """The format named by `--from`, or else the one that is surest of the source."""
+    if name := source.options.get("format"):
+        return find_format(name)
+    for entry in _own_formats():
+        if entry.detect(source) is Match.CERTAIN:
+            return entry
+    matches = [(entry.detect(source), entry) for entry in formats()]
+    best = max(match for match, _ in matches)
+    surest = [entry for match, entry in matches if match == best]
+    if not best:
+        raise UsageError(
+            f"{source.name} is in no format that hotmem-pack knows; "
+            "see `hotmem-pack formats`, and name one with --from"
+        )
+    if len(surest) > 1:
+        names = " or ".join(entry.name for entry in surest)
+        raise UsageError(f"{source.name} could be {names}; name one with --from")
+    return surest[0]

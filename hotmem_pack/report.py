@@ -1,0 +1,114 @@
+"""What commands report. `--json` prints these objects, key for key."""
+
+from dataclasses import dataclass, field
+from typing import Literal
+
+MAX_NOTICES = 1000
+
+
+@dataclass(frozen=True)
+class Notice:
+    """A problem or a warning. `where` is a file, with `:line` if one is known."""
+
+    where: str
+    code: str
+    message: str
+
+
+@dataclass(frozen=True)
+class Finding(Notice):
+    """What `check` lists. Only an error makes it fail."""
+
+    severity: Literal["error", "warning"] = "warning"
+
+
+@dataclass(kw_only=True)
+class Report:
+    """What reading a source found, whatever was then done with it."""
+
+    invalid: int = 0
+    left_out: int = 0
+    withheld: int = 0
+    problems: list[Notice] = field(default_factory=list)
+    warnings: list[Notice] = field(default_factory=list)
+
+    def reject(self, where: str, code: str, message: str) -> None:
+        """Count one invalid record."""
+        self.invalid += 1
+        _append(self.problems, Notice(where, code, message))
+
+    def warn(self, where: str, code: str, message: str) -> None:
+        _append(self.warnings, Notice(where, code, message))
+
+
+def _append(notices: list[Notice], notice: Notice) -> None:
+    if len(notices) < MAX_NOTICES:
+        notices.append(notice)
+    elif len(notices) == MAX_NOTICES:
+        notices.append(Notice("", "more", f"only the first {MAX_NOTICES} are listed"))
+
+
+@dataclass(kw_only=True)
+class RecordsReport(Report):
+    records: int = 0
+    digest: str = ""
+
+
+@dataclass(kw_only=True)
+class PackageReport(RecordsReport):
+    """From `pack` and `verify`. `removals` is set for a delta only."""
+
+    attachments: int = 0
+    size: int = 0
+    removals: int | None = None
+    encrypted: bool = False
+    signature: "Signature | None" = None
+
+
+@dataclass(frozen=True)
+class Signature:
+    """A signature that fits the manifest. `trusted_as` is set only under `--trust`."""
+
+    key: str
+    trusted_as: str | None = None
+
+
+@dataclass(kw_only=True)
+class InspectReport(PackageReport):
+    format: str = ""
+    counts: dict[str, dict[str, int]] = field(default_factory=dict)
+
+
+@dataclass
+class VectorCounts:
+    """Hash vectors that came with the input or were made; other models' vectors stored as is."""
+
+    reused: int = 0
+    computed: int = 0
+    kept: int = 0
+
+
+@dataclass(kw_only=True)
+class HydrateReport(Report):
+    """`loaded + skipped + invalid` is the number of records read. `digest` is the mount's."""
+
+    loaded: int = 0
+    skipped: int = 0
+    updated: int = 0
+    removed: int = 0
+    conflicts: int = 0
+    duplicates: int = 0
+    vectors: VectorCounts = field(default_factory=VectorCounts)
+    digest: str = ""
+    signature: Signature | None = None
+    dry_run: bool = False
+
+
+@dataclass(kw_only=True)
+class ExportReport(Report):
+    """`losses` counts dropped values by field; `withheld_for` counts records by reason."""
+
+    written: int = 0
+    withheld_for: dict[str, int] = field(default_factory=dict)
+    losses: dict[str, int] = field(default_factory=dict)
+    dry_run: bool = False

@@ -1,0 +1,169 @@
+"""A source as its reader sees it: where it is, and where to say what was found."""
+
+import os
+import sqlite3
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass, field
+from functools import cached_property
+from hashlib import sha256
+from pathlib import Path
+from typing import IO, Any, Literal, TypedDict
+from unicodedata import normalize
+
+from .errors import RefusedError, UsageError
+from .record import Audience, Record
+from .report import Finding, Report, Signature
+from .stores import SQLITE_MAGIC, open_store, table_columns
+
+Place = str | os.PathLike[str]
+CHUNK_BYTES = 1 << 20
+
+
+class ReadOptions(TypedDict, total=False):
+    """Keyword arguments of every function that takes a source."""
+
+    format: str | None
+    namespace: str | None
+    audience: Audience | None
+    include: Sequence[str]
+    exclude: Sequence[str]
+    identity: Sequence[Place]
+    trust: Place | None
+    # Called with the records read so far, and the share of the source that is done, if known.
+    progress: Callable[[int, float | None], None] | None
+
+
+@dataclass(frozen=True)
+class Attachment:
+    """Bytes that travel beside records, named by their SHA-256."""
+
+    checksum: str
+    size: int
+    open: Callable[[], IO[bytes]]
+    where: str
+
+    def copy_to(self, write: Callable[[bytes], Any]) -> None:
+        """Stream the bytes out, and fail if they are no longer the ones that the record names."""
+        hasher = sha256()
+        with self.open() as file:
+            while chunk := file.read(CHUNK_BYTES):
+                hasher.update(chunk)
+                write(chunk)
+        if hasher.hexdigest() != self.checksum:
+            raise RefusedError(f"{self.where} does not match its checksum: changed or damaged")
+
+
+@dataclass
+class Delta:
+    """Makes a source's records changes to an earlier state, which are applied all or nothing."""
+
+    # By id, the fingerprint that a changed or removed record had before. An added one is absent.
+    expected: dict[str, bytes] = field(default_factory=dict)
+    removals: list[str] = field(default_factory=list)
+    # The digests of the whole states, and the origins in them ("" for plain records), if known.
+    before: str | None = None
+    after: str | None = None
+    origins: list[str] = field(default_factory=list)
+    audience: Audience = "private"
+    # For a foreign delta, whose `expected` values are not our fingerprints.
+    fingerprint: Callable[[Record], bytes] | None = None
+
+
+@dataclass(eq=False)
+class Source:
+    """Given to a format's `detect` and reader. By now an archive is a folder and stdin a file."""
+
+    name: str  # Safe to print: a URL's password is left out.
+    path: Path
+    options: ReadOptions
+    report: Report
+    # What is entered here stays open until the command ends, for attachments to be read from.
+    cleanup: ExitStack
+    url: str | None = None
+    force: bool = False
+    destination: Path | None = None  # Never read, should it lie inside the source.
+    format: str = ""
+    findings: list[Finding] | None = None  # A list only under `check`.
+    signers: bytes | None = None  # An allowed-signers file that a package must satisfy.
+
+    # Set by the reader as it goes: the place of the record that it yields next, and its progress.
+    file: str = ""
+    line: int = 0
+    done: int = 0
+    total: int = 0
+    # Each is added before the record that names it is yielded.
+    attachments: dict[str, Attachment] = field(default_factory=dict)
+    # Origins that were seen whole, each with the narrowest audience that was seen.
+    origins: dict[str, Audience] = field(default_factory=dict)
+    # Ids of records that are there but could not be read, and so must not be removed.
+    unread: set[str] = field(default_factory=set)
+    claimed_digest: str | None = None
+    signature: Signature | None = None
+    delta: Delta | None = None
+
+    @property
+    def where(self) -> str:
+        place = self.file or self.name
+        return f"{place}:{self.line}" if self.line else place
+
+    @cached_property
+    def namespace(self) -> str:
+        """`--namespace`, or else the name of the folder, or of the file up to its first dot."""
+        path = Path(os.path.abspath(self.path))
+        name = path.name if path.is_dir() else path.name.lstrip(".").partition(".")[0]
+        name = os.fsencode(name).decode(errors="replace")
+        return normalize("NFC", self.options.get("namespace") or name or "memory")
+
+    @cached_property
+    def head(self) -> bytes:
+        """The first 64 KiB of a file, for `detect`. Empty for a folder or a URL."""
+        if self.url or not self.path.is_file():
+            return b""
+        with self.path.open("rb") as file:
+            return file.read(1 << 16)
+
+    @cached_property
+    def tables(self) -> dict[str, list[str]]:
+        """The tables and columns of an SQLite file, for `detect`. Empty for anything else."""
+        if not self.head.startswith(SQLITE_MAGIC):
+            return {}
+        with open_store(self.path) as connection:
+            return table_columns(connection)
+
+    def has(self, relative: str) -> bool:
+        """Whether the source is a folder with this entry."""
+        return not self.url and os.path.exists(self.path / relative)
+
+    def inside(self, relative: str) -> Path:
+        """The path of an entry of the source folder. One that leads out of it is refused."""
+        path = self.path / relative
+        if "\0" in relative or not is_within(path, self.path):
+            raise UsageError(f"{relative} leads outside {self.name}, so it is not read")
+        return path
+
+    def open_store(self, path: Path | None = None) -> sqlite3.Connection:
+        """A read-only view of the source, or of a database in it, until the command ends."""
+        return self.cleanup.enter_context(open_store(path or self.path))
+
+    def reject(self, code: str, message: str, where: str | None = None) -> None:
+        """Count an invalid record, by default at `file` and `line`."""
+        self.report.reject(where or self.where, code, message)
+
+    def warn(self, code: str, message: str, where: str | None = None) -> None:
+        self.report.warn(where or self.where, code, message)
+
+    def lint(self, code: str, message: str, where: str | None = None, error: bool = False) -> None:
+        """Note for `check` what only this format's reader can see. Otherwise it does nothing."""
+        if self.findings is not None:
+            severity: Literal["error", "warning"] = "error" if error else "warning"
+            self.findings.append(Finding(where or self.where, code, message, severity))
+
+    def saw_all_of(self, origin: str) -> None:
+        """Say, before the first record, that one of this origin that is not yielded is gone."""
+        self.origins[origin] = "private"
+
+
+def is_within(path: Place, root: Place) -> bool:
+    """Whether `path` is in `root`, with all links followed."""
+    return Path(os.path.realpath(path)).is_relative_to(os.path.realpath(root))

@@ -1,0 +1,40 @@
+"""Records set aside on disk, for work that needs a second pass."""
+
+import tempfile
+from collections.abc import Iterator
+from typing import Any, Self
+
+import msgspec
+
+from .record import Record
+
+_decode = msgspec.json.Decoder(Record).decode
+
+
+class Spool:
+    """Canonical lines in a file that has no name, so that no fault can leave it behind."""
+
+    def __init__(self) -> None:
+        self._file = tempfile.TemporaryFile(buffering=1 << 20)  # noqa: SIM115
+        self._count = 0
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *failure: Any) -> None:
+        self._file.close()
+
+    def __len__(self) -> int:
+        return self._count
+
+    def extend(self, lines: list[bytes]) -> None:
+        self._file.write(b"\n".join([*lines, b""]))
+        self._count += len(lines)
+
+    def lines(self) -> Iterator[bytes]:
+        """From the start, once all are written. One pass at a time."""
+        self._file.seek(0)
+        return (line[:-1] for line in self._file)
+
+    def __iter__(self) -> Iterator[Record]:
+        return map(_decode, self.lines())

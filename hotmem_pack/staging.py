@@ -1,0 +1,156 @@
+"""Output is built under a temporary name, synced and renamed: a destination is old or new."""
+
+import os
+import shutil
+import sqlite3
+import sys
+import tempfile
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import closing, contextmanager, suppress
+from pathlib import Path
+
+from .errors import UsageError
+
+WORKSPACE_PREFIX = ".hotmem-pack-tmp-"
+
+
+@contextmanager
+def workspace(parent: Path | None = None) -> Iterator[Path]:
+    """A private scratch folder. Those that killed runs left in `parent` are cleared first."""
+    parent = parent or Path(tempfile.gettempdir())
+    for old in parent.glob(f"{WORKSPACE_PREFIX}*/lock"):
+        with suppress(sqlite3.Error, OSError), closing(_lock(old.parent)):
+            shutil.rmtree(old.parent)
+    folder = Path(tempfile.mkdtemp(prefix=WORKSPACE_PREFIX, dir=parent))
+    try:
+        with closing(_lock(folder)):
+            yield folder
+    finally:
+        shutil.rmtree(folder, ignore_errors=True)
+
+
+def _lock(folder: Path) -> sqlite3.Connection:
+    """SQLite's file lock: it is portable, and it dies with its process."""
+    lock = sqlite3.connect(folder / "lock", timeout=0, check_same_thread=False)
+    try:
+        lock.executescript("PRAGMA journal_mode=OFF; BEGIN EXCLUSIVE")
+    except sqlite3.Error:
+        lock.close()
+        raise
+    return lock
+
+
+class Stage:
+    """Build a file or folder at `path`, then `publish` it as `destination`."""
+
+    def __init__(self, folder: Path, destination: Path) -> None:
+        self.folder = folder
+        self.path = folder / "new"
+        self.destination = destination
+
+    def publish(self, *, private: bool, replace_folder: bool = False) -> None:
+        """Move the result into place. What is private, or replaces what was, stays owner-only."""
+        if private or (self.destination.exists() and not self.destination.stat().st_mode & 0o077):
+            restrict(self.path)
+        sync_tree(self.path)
+        self.destination.parent.mkdir(parents=True, exist_ok=True)
+        if replace_folder and self.destination.exists():
+            _exchange(self.path, self.destination)
+        else:
+            os.replace(self.path, self.destination)
+        sync(self.destination.parent)
+
+
+@contextmanager
+def stage(destination: Path) -> Iterator[Stage]:
+    destination = destination.resolve()
+    nearest = next(parent for parent in destination.parents if parent.exists())
+    if not nearest.is_dir() or not os.access(nearest, os.W_OK):
+        raise UsageError(f"cannot write {destination}: {nearest} is not a writable folder")
+    with workspace(nearest) as folder:
+        yield Stage(folder, destination)
+
+
+def check_destination(
+    destination: Path,
+    sources: Iterable[Path],
+    *,
+    force: bool,
+    folder: bool = False,
+    is_own_kind: Callable[[Path], bool] | None = None,
+) -> None:
+    """Refuse to replace a source, and without `force` anything but a file of our own kind."""
+    target = destination.resolve()
+    is_empty = not target.exists() or (
+        not any(not entry.name.startswith(WORKSPACE_PREFIX) for entry in target.iterdir())
+        if target.is_dir()
+        else target.is_file() and not target.stat().st_size
+    )
+    if target.exists() and not (target.is_dir() if folder else target.is_file()):
+        wanted = "folder" if folder else "file"
+        raise UsageError(f"{destination} exists and is not a {wanted}; name a {wanted}")
+    replaceable = is_empty or (is_own_kind is not None and is_own_kind(target))
+    for source in (path.resolve() for path in sources):
+        inside = target.is_relative_to(source) and not (is_own_kind and replaceable)
+        if inside or source.is_relative_to(target):
+            raise UsageError(f"{destination} is, holds or lies in the source; name another place")
+    if folder and Path.cwd().is_relative_to(target) and is_own_kind is None:
+        raise UsageError(f"{destination} is or holds the current folder; name a new folder")
+    if not replaceable and not force:
+        kind = "a folder that is not empty" if folder else "a file of another kind"
+        raise UsageError(f"{destination} is {kind}; name another place, or use --force")
+
+
+def restrict(path: Path) -> None:
+    """Make a file, or a folder and all in it, readable by its owner only."""
+    for entry in _entries(path):
+        os.chmod(entry, 0o700 if os.path.isdir(entry) else 0o600)
+
+
+def sync(path: Path | str) -> None:
+    if sys.platform == "win32":
+        return
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
+
+
+def _entries(path: Path) -> Iterator[str]:
+    yield str(path)
+    for parent, folders, files in os.walk(path):
+        yield from (os.path.join(parent, name) for name in folders + files)
+
+
+def sync_tree(path: Path) -> None:
+    entries = list(_entries(path))
+    if len(entries) > 100 and sys.platform == "linux":
+        import ctypes
+
+        # One flush of the file system is far quicker than one for each of many files.
+        descriptor = os.open(path, os.O_RDONLY)
+        failed = ctypes.CDLL(None).syncfs(descriptor)
+        os.close(descriptor)
+        if not failed:
+            return
+    for entry in entries:
+        sync(entry)
+
+
+def _exchange(new: Path, old: Path) -> None:
+    """Put `new` in the place of a folder that has contents: in one step where Linux can."""
+    if sys.platform == "linux":
+        import ctypes
+
+        at_cwd, rename_exchange = -100, 2
+        rename = getattr(ctypes.CDLL(None), "renameat2", None)
+        if rename and rename(at_cwd, bytes(new), at_cwd, bytes(old), rename_exchange) == 0:
+            return
+    aside = new.with_name("old")
+    os.replace(old, aside)
+    try:
+        os.replace(new, old)
+    except BaseException:
+        os.replace(aside, old)
+        raise

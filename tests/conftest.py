@@ -1,0 +1,14 @@
+import os
+
+from hypothesis import HealthCheck, settings
+
+# Seeded and quick by default; `make faults` runs many more examples.
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    deadline=None,
+    database=None,
+    max_examples=1500 if os.environ.get("HOTMEM_PACK_LONG") else 40,
+    suppress_health_check=list(HealthCheck),
+)
+settings.load_profile("seeded")
