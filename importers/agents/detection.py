@@ -1,0 +1,115 @@
+"""Telling agents' homes from other folders.
+
+A home is claimed even when it has no memory yet: read as a plain folder, its credentials and
+transcripts would travel as assets.
+"""
+
+import os
+import re
+from contextlib import suppress
+from pathlib import Path
+
+from hotmem_pack.registry import Match
+from hotmem_pack.source import Source
+
+HERMES_FILES = ("MEMORY.md", "USER.md")
+_HERMES_STATE = {"config.yaml", "auth.json", "state.db", "SOUL.md"}
+_OPENCLAW_PERSONA = {"AGENTS.md", "SOUL.md", "IDENTITY.md", "USER.md"}
+_CLAUDE_STATE = {".credentials.json", "history.jsonl", "shell-snapshots", "statsig"}
+_is_daily_note = re.compile(r"\d{4}-\d\d-\d\d(-.*)?\.md").fullmatch
+_is_transcript = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}\.jsonl").fullmatch
+# Claude Code names a project by its absolute path, with a dash for each slash.
+_is_project_name = re.compile(r"(-|[A-Za-z]--)[A-Za-z0-9-]+").fullmatch
+_has_claude_type = re.compile(
+    rb"(?:\xef\xbb\xbf)?---\r?\n(?:.*\n)*? *type: *[\"']?(?:user|feedback|project|reference)\b"
+).match
+
+
+def names_in(folder: Path) -> set[str]:
+    try:
+        return set(os.listdir(folder))
+    except OSError:
+        return set()
+
+
+def _own_name(folder: Path) -> str:
+    return os.path.basename(os.path.abspath(folder))
+
+
+def detect_hermes(source: Source) -> Match:
+    names = names_in(source.path)
+    is_home = (
+        not names_in(source.path / "memories").isdisjoint(HERMES_FILES)
+        or len(names & _HERMES_STATE) + ("memories" in names) >= 3
+        or (bool(names) and _own_name(source.path) == ".hermes")
+    )
+    return Match.CERTAIN if is_home or is_hermes_memories(source.path) else Match.NO
+
+
+def is_hermes_memories(folder: Path) -> bool:
+    """Whether this is the `memories` folder of a home, rather than the home."""
+    pages = {name for name in names_in(folder) if name.endswith(".md")}
+    return _own_name(folder) == "memories" and bool(pages) and pages.issubset(HERMES_FILES)
+
+
+def is_openclaw_state(folder: Path) -> bool:
+    """Whether this is the folder that holds OpenClaw's configuration and its workspaces."""
+    names = names_in(folder)
+    return "openclaw.json" in names or (bool(names) and _own_name(folder) == ".openclaw")
+
+
+def detect_openclaw(source: Source) -> Match:
+    if is_openclaw_state(source.path):
+        return Match.CERTAIN
+    names, notes = names_in(source.path), names_in(source.path / "memory")
+    marks = names & {*_OPENCLAW_PERSONA, "MEMORY.md"}
+    is_workspace = (
+        source.has("memory/imports/hotmem")
+        or (len(marks) >= 2 and not marks.isdisjoint(("SOUL.md", "IDENTITY.md")))
+        or {"MEMORY.md", "USER.md"} <= marks
+        or (any(map(_is_daily_note, notes)) and ("MEMORY.md" in marks or names == {"memory"}))
+    )
+    return Match.CERTAIN if is_workspace and not detect_hermes(source) else Match.NO
+
+
+def claude_depth(folder: Path) -> int | None:
+    """How many levels above the memory folders this is, in `projects/<project>/memory`."""
+    names = names_in(folder)
+    if "projects" in names and (
+        _own_name(folder) == ".claude"
+        or not names.isdisjoint(_CLAUDE_STATE)
+        or _holds_projects(folder / "projects")
+    ):
+        return 3
+    if _own_name(folder) == "projects" and _holds_projects(folder):
+        return 2
+    if any(map(_is_transcript, names)) or (
+        "memory" in names and _is_project_name(_own_name(folder))
+    ):
+        return 1
+    return 0 if "MEMORY.md" in names and _is_claude_memory(folder, names) else None
+
+
+def _holds_projects(folder: Path) -> bool:
+    return any(map(_is_project_name, names_in(folder)))
+
+
+def _is_claude_memory(folder: Path, names: set[str]) -> bool:
+    if not names.isdisjoint({*_OPENCLAW_PERSONA, "index.md", "_bundle.kdl"}):
+        return False
+    if _own_name(folder) == "memory":
+        return True
+    if not all(name.endswith(".md") or name.startswith(".") for name in names):
+        return False
+    for path in (folder / name for name in sorted(names)[:20] if not name.startswith(".")):
+        if path.is_file() and not path.is_symlink():
+            with suppress(OSError), path.open("rb") as file:
+                if _has_claude_type(file.read(2048)):
+                    return True
+    return False
+
+
+def detect_claude(source: Source) -> Match:
+    if claude_depth(source.path) is None or detect_hermes(source) or detect_openclaw(source):
+        return Match.NO
+    return Match.CERTAIN

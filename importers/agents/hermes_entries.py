@@ -1,0 +1,50 @@
+"""The text of Hermes's memory files: entries with a line of `§` between them."""
+
+import re
+from collections.abc import Iterable, Iterator
+
+SEPARATOR = "\n§\n"
+# Hermes reads in text mode, where any line end will do.
+_separators = re.compile(r"(?:\r\n|\r|\n)§(?:\r\n|\r|\n)").finditer
+_line_end = re.compile(r"\r\n?")
+_lone_sign = re.compile(r"\n(?=§(?:\n|\Z))")
+
+
+def tidy(text: str) -> str:
+    """As Hermes would load it."""
+    return _line_end.sub("\n", text).strip()
+
+
+def slices(text: str) -> list[tuple[str, str]]:
+    """Each entry, repeats included, with its part of the text. The parts add up to the text."""
+    found: list[tuple[str, str]] = []
+    taken = 0
+    for start, end in _spans(text):
+        if entry := tidy(text[start:end]):
+            found.append((entry, text[taken:end]))
+            taken = end
+    if found:
+        found[-1] = (found[-1][0], found[-1][1] + text[taken:])
+    return found
+
+
+def _spans(text: str) -> Iterator[tuple[int, int]]:
+    start = int(text.startswith("\ufeff"))
+    for separator in _separators(text):
+        yield start, separator.start()
+        start = separator.end()
+    yield start, len(text)
+
+
+def entries(text: str) -> list[str]:
+    return list(dict.fromkeys(entry for entry, _ in slices(text)))
+
+
+def as_entry(text: str) -> str:
+    """Any text as one entry: a line of `§` inside it is indented, or it would end the entry."""
+    return _lone_sign.sub("\n ", tidy(text.replace("\ufeff", "")))
+
+
+def joined(texts: Iterable[str]) -> str:
+    """The one form that Hermes goes on editing. It backs any other up, and stops."""
+    return SEPARATOR.join(map(as_entry, texts))

@@ -1,0 +1,96 @@
+"""A Hermes home as one private record for each entry."""
+
+import os
+from collections.abc import Iterator
+from typing import Any
+
+from hotmem_pack.folders import File, asset_record, unreadable
+from hotmem_pack.lifecycle import annotate
+from hotmem_pack.record import MAX_RECORD_BYTES, Record, derive_id
+from hotmem_pack.source import Source
+
+from .detection import HERMES_FILES, names_in
+from .hermes_entries import joined, slices
+from .homes import memory_files
+
+KINDS = {"MEMORY.md": "memory", "USER.md": "user"}
+_OTHER_MEMORY = {
+    "hotmem.sqlite": "this HotMem store is not read with the home; name it as a source too",
+    "profiles": "each profile is a home of its own; name it as a source too",
+}
+
+
+def read(source: Source) -> Iterator[Record]:
+    names = names_in(source.path)
+    folder = "memories/" if "memories" in names else ""
+    invalid_before = source.report.invalid
+    paths = {folder + name for name in HERMES_FILES}
+    files = memory_files(source, paths.__contains__, "memories/?")
+    texts = {file: _text_of(source, file) for file in files if _is_small(source, file)}
+    # The entries of a file that cannot be read are unknown, and must not pass for deleted.
+    if source.report.invalid == invalid_before and None not in texts.values():
+        source.saw_all_of(_origin(source))
+    for name in sorted(names & _OTHER_MEMORY.keys()):
+        source.warn("not-read", _OTHER_MEMORY[name], name)
+    for file, text in texts.items():
+        source.file, source.line = file.path, 0
+        if text is None:
+            yield _labelled(source, file, asset_record(source, file), role="asset")
+        else:
+            yield from _entry_records(source, file, text)
+        source.done += 1
+
+
+def _origin(source: Source) -> str:
+    return f"hermes:{source.namespace}"
+
+
+def _is_small(source: Source, file: File) -> bool:
+    is_small = os.path.getsize(file.location) <= MAX_RECORD_BYTES
+    if not is_small:
+        unreadable(source, file.path, f"over the limit of {MAX_RECORD_BYTES >> 20} MiB")
+    return is_small
+
+
+def _text_of(source: Source, file: File) -> str | None:
+    """With its BOM, if it has one, so that it can be written back."""
+    try:
+        with file.open() as stream:
+            return stream.read().decode()
+    except UnicodeDecodeError:
+        message = "not UTF-8, so it travels as an asset; save it as UTF-8 to read its entries"
+        source.warn("not-utf8", message, file.path)
+        return None
+
+
+def _entry_records(source: Source, file: File, text: str) -> Iterator[Record]:
+    parts: dict[str, list[list[Any]]] = {}
+    lines: dict[str, int] = {}
+    line = 1
+    for position, (entry, part) in enumerate(slices(text)):
+        parts.setdefault(entry, []).append([position, part])
+        line += part.count("\n")
+        lines.setdefault(entry, line - entry.count("\n") - part[len(part.rstrip()) :].count("\n"))
+    is_exact = joined(parts) == text
+    for position, entry in enumerate(parts):
+        source.line = lines[entry]
+        if len(parts[entry]) > 1:
+            source.lint("duplicate", "the entry is repeated, and Hermes loads it once")
+        record = Record(
+            # An entry has no name but its text: an edit is a removal and an addition.
+            id=derive_id(source.namespace, file.path, entry),
+            identifier=f"{source.namespace}/{file.path}",
+            namespace=source.namespace,
+            source_uri=file.path,
+            source_format="md",
+            fact_text=entry,
+        )
+        native = {"position": position} | ({} if is_exact else {"as_written": parts[entry]})
+        yield _labelled(source, file, record, role="memory", native=native)
+
+
+def _labelled(source: Source, file: File, record: Record, **info: Any) -> Record:
+    kind = KINDS[file.path.rpartition("/")[2]]
+    return annotate(
+        record, format="hermes", origin=_origin(source), kind=kind, audience="private", **info
+    )

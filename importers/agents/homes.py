@@ -1,0 +1,78 @@
+"""Reading from and writing into a home, where memory lies next to credentials."""
+
+import os
+import re
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from unicodedata import normalize
+
+from hotmem_pack.errors import UsageError
+from hotmem_pack.exporting import Export
+from hotmem_pack.folders import File, unreadable, walk
+from hotmem_pack.source import Source
+from hotmem_pack.staging import WORKSPACE_PREFIX, Stage, stage, workspace
+
+
+def memory_files(source: Source, is_memory: Callable[[str], object], folders: str) -> list[File]:
+    """The files that `is_memory` accepts, in the folders that the pattern `folders` matches."""
+    is_folder = re.compile(folders).fullmatch
+    root = os.path.realpath(source.path)
+    files = []
+    # A link to a folder comes without a slash, and is admitted so that it is reported.
+    for file in walk(source, admit=lambda path: bool(is_memory(path) or is_folder(path))):
+        target = file.path
+        if os.path.islink(file.location):
+            real = Path(os.path.realpath(file.location))
+            target = normalize("NFC", real.relative_to(root).as_posix())
+        if not is_memory(file.path):
+            continue
+        if is_memory(target):
+            files.append(file)
+        else:
+            reason = "the link leads to a file that is not memory, so it is not read"
+            unreadable(source, file.path, reason, "not-memory")
+    return files
+
+
+def place_in(home: Path, relative: str) -> Path:
+    """Where a file goes. A link on the way could lead to a credential, or out of the home."""
+    path = home.resolve() / relative
+    if Path(os.path.realpath(path)) != path:
+        raise UsageError(f"{home / relative} is, or lies in, a link; nothing is written through it")
+    if path.is_dir() or any(parent.is_file() for parent in path.parents):
+        raise UsageError(f"{home / relative} cannot be written: a file or folder is in its way")
+    return path
+
+
+def home_of(export: Export) -> Path:
+    if export.url or export.path.is_file():
+        raise UsageError(f"{export.name} is not a folder; name the agent's home, or a new folder")
+    return export.path
+
+
+@contextmanager
+def additions(export: Export, home: Path) -> Iterator[Path]:
+    """An empty folder, whose files are moved to the same places in `home` when the block ends."""
+    if export.dry_run:
+        with workspace() as scratch:
+            (scratch / "new").mkdir()
+            yield scratch / "new"
+        return
+    # An existing home may be the only folder that its owner can write to.
+    with stage(home / WORKSPACE_PREFIX if home.exists() else home) as staged:
+        staged.path.mkdir()
+        yield staged.path
+        for new, place in list(_moves(staged.path, home, "")):
+            move = Stage(staged.folder, place)
+            move.path = new
+            move.publish(private=True)
+
+
+def _moves(new: Path, home: Path, relative: str) -> Iterator[tuple[Path, Path]]:
+    """A folder that the home lacks moves in one step."""
+    if new.is_dir() and (home / relative).is_dir():
+        for entry in sorted(new.iterdir()):
+            yield from _moves(entry, home, f"{relative}{entry.name}{'/' * entry.is_dir()}")
+    else:
+        yield new, place_in(home, relative)

@@ -1,0 +1,1 @@
+"""Demonstrations with real agents. Each checks what it prints, and fails if it is not so."""
