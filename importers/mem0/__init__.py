@@ -1,0 +1,55 @@
+"""Mem0: its local stores, its history, and lists of memories saved as JSON."""
+
+import re
+import sqlite3
+from codecs import BOM_UTF8
+
+from hotmem_pack.errors import PackError
+from hotmem_pack.registry import Format, Match
+from hotmem_pack.source import Source
+
+from .layout import HISTORY_FILE, find_parts
+
+NAME = "mem0"
+_starts_as_list = re.compile(rb'\s*(?:\[\s*\{|\{(?:[^\[]*?)"results"\s*:\s*\[)').match
+# Keys of a memory, of a row of history, and of a Qdrant point.
+_ITEM_KEYS = (
+    (b"id", b"memory", b"(?:hash|user_id|agent_id|run_id)"),
+    (b"memory_id", b"new_memory", b"event"),
+    (b"payload", b"data", b"hash"),
+)
+
+
+def detect(source: Source) -> Match:
+    head = source.head.removeprefix(BOM_UTF8)
+    if _starts_as_list(head):
+        has_keys = (all(re.search(rb'"%b"\s*:' % key, head) for key in keys) for keys in _ITEM_KEYS)
+        return Match.LIKELY if any(has_keys) else Match.NO
+    try:
+        parts = find_parts(source)
+    except (OSError, sqlite3.Error, PackError):
+        # Claimed by its name alone, so that the reader can say what is wrong with it.
+        is_named = source.path.name == HISTORY_FILE or source.has(HISTORY_FILE)
+        return Match.LIKELY if is_named else Match.NO
+    if not any(parts):
+        return Match.NO
+    if not source.path.is_dir():
+        return Match.CERTAIN
+    # A project or an agent's home may hold Mem0's files beside its own.
+    return Match.FALLBACK if any(source.path.glob("*.md")) else Match.LIKELY
+
+
+FORMAT = Format(
+    name=NAME,
+    summary="Mem0: a local store with its history, history.db alone, or saved get_all JSON",
+    carries="owners, metadata, expiry and vectors in; every field but vectors out, if not hidden",
+    tested="real program",
+    detect=detect,
+    reader=f"{__name__}.reader:read",
+    writer=f"{__name__}.writer:write",
+    output="store",
+    marks_private=True,
+    marks_expiry=True,
+    is_home=True,
+    settings=("embedder", "model", "base_url", "collection", "user_id"),
+)
