@@ -1,0 +1,147 @@
+"""Finding, reading and writing a page's frontmatter. A fault in it never costs the page."""
+
+import json
+import re
+from typing import Any, NamedTuple
+
+from .yaml_values import YamlError, load
+
+MAX_FRONTMATTER_CHARS = 1 << 20
+CARRY_KEY = "hotmem"
+LABEL_KEYS = ("audience", "visibility", "private", "status")
+
+_opening = re.compile(r"\s*---[ \t]*\n").match
+_closing = re.compile(r"\n(?:---|\.\.\.)[ \t]*(?:\n\n?|\Z)").search
+_KEY = r"""(?:[^\s#:\-"'\[{][^:\n]{0,200}|"[^"\n]{1,200}"|'[^'\n]{1,200}')"""
+_ENTRY = re.compile(rf"^({_KEY}):(?=\s|\Z)", re.MULTILINE)
+_LABEL = re.compile(rf"^(?:{'|'.join(LABEL_KEYS)}):.*", re.MULTILINE | re.IGNORECASE)
+_misplaced = re.compile(r"\s*(?:(?:```|~~~|# ).*\n\s*)?---[ \t]*\n[\w-]+:\s").match
+_CARRY_OPENING = f"\n{CARRY_KEY}: '"
+_is_plain = re.compile(r"[^\W\d_](?:[\w ./@()+-]*[\w.)])?").fullmatch
+_YAML_WORDS = frozenset({"true", "false", "null", "yes", "no", "on", "off", "y", "n"})
+# What YAML forbids, or reads as a line break, and JSON leaves as it is.
+_UNPRINTABLE = re.compile("[\x7f-\x9f\u2028\u2029\ufeff\ufffe\uffff]")
+
+
+class Problem(NamedTuple):
+    line: int
+    message: str
+    is_unreadable: bool = True  # Otherwise the block itself is good YAML.
+
+
+class Frontmatter(NamedTuple):
+    head: str  # All that comes before the body, as written.
+    fields: dict[str, Any]
+    problems: list[Problem]
+
+
+def read(text: str) -> Frontmatter:
+    """The frontmatter of a text with LF line ends."""
+    opening = _opening(text)
+    if not opening:
+        if _misplaced(text):
+            message = "this looks like frontmatter, but is not at the very top; it is kept as text"
+            return Frontmatter("", _labels(text[:4096]), [Problem(1, message)])
+        return Frontmatter("", {}, [])
+    start = opening.end()
+    closing = _closing(text, start - 1)
+    if not closing:
+        if not _ENTRY.match(text, start):
+            return Frontmatter("", {}, [])
+        message = "the frontmatter is never closed, so it is kept as text; end it with ---"
+        return Frontmatter("", _labels(text[start:].partition("\n\n")[0]), [Problem(1, message)])
+    head, block = text[: closing.end()], text[start - 1 : closing.start() + 1]
+    fields, problems = _read_block(block, text.count("\n", 0, start))
+    if fields is None:  # Prose between two rules.
+        return Frontmatter("", _labels(block), problems)
+    if _misplaced(text, len(head)):
+        message = "a second frontmatter block is kept as text; merge it into the first"
+        problems.append(Problem(head.count("\n") + 1, message, is_unreadable=False))
+    return Frontmatter(head, fields, problems)
+
+
+def _read_block(block: str, line: int) -> tuple[dict[str, Any] | None, list[Problem]]:
+    """`block` starts with the line break of `line`."""
+    block, carried = _without_carry(block)
+    if len(block) > MAX_FRONTMATTER_CHARS:
+        message = "the frontmatter is over the limit of 1 MiB, so it is kept as text"
+        return None, [Problem(line, message)]
+    try:
+        fields = load(block)
+    except YamlError as error:
+        fields = _salvaged(block)
+        message = f"the frontmatter is not valid YAML ({error}); quote the value on this line"
+        problems = [Problem(line + error.line, message)]
+        return (fields | carried if fields or carried else None), problems
+    if fields is None and (carried or "#" not in block):
+        return carried, []
+    if type(fields) is not dict:
+        return None, []
+    return (fields | carried if carried else fields), []
+
+
+def _without_carry(block: str) -> tuple[str, dict[str, Any]]:
+    """Take out a carried record. It is one line of JSON, which needs no parser and no limit."""
+    start = block.find(_CARRY_OPENING)
+    if start >= 0:
+        end = block.index("\n", start + 1)
+        quoted = block[start + len(_CARRY_OPENING) : end]
+        if quoted.endswith("}'") and not block.startswith(" ", end + 1):
+            return f"{block[:start]}\n{block[end:]}", {CARRY_KEY: quoted[:-1].replace("''", "'")}
+    return block, {}
+
+
+def _labels(text: str) -> dict[str, Any]:
+    """A private or dead page stays so, even if its frontmatter is not taken as such."""
+    return _salvaged("\n".join(_LABEL.findall(text)[:100]))
+
+
+def _salvaged(block: str) -> dict[str, Any]:
+    """Each top-level key by itself. A value that is not YAML is taken as the text it is."""
+    fields: dict[str, Any] = {}
+    entries = list(_ENTRY.finditer(block))
+    ends = [entry.start() for entry in entries[1:]] + [len(block)]
+    for entry, end in zip(entries, ends, strict=False):
+        written = block[entry.start() : end]
+        try:
+            # Aliases are bounded for each block, and these are many blocks.
+            value = None if "&" in written and "*" in written else load(written)
+        except YamlError:
+            value = None
+        if type(value) is not dict:
+            value = {entry[1].strip("\"' "): _as_text(block[entry.end() : end])}
+        fields |= value
+    return fields
+
+
+def _as_text(written: str) -> str | list[str]:
+    lines = [line for line in map(str.strip, written.split("\n")) if line]
+    if lines and all(line.startswith("- ") for line in lines):
+        return [_unquoted(line[2:].strip()) for line in lines]
+    return _unquoted(" ".join(lines))
+
+
+def _unquoted(text: str) -> str:
+    return text[1:-1] if len(text) > 1 and text[0] == text[-1] and text[0] in "\"'" else text
+
+
+def write(fields: dict[str, Any], carried: str | None = None) -> str:
+    """A head that YAML 1.1 and 1.2 parsers read alike. `carried` is JSON text."""
+    lines = ["---", *(f"{_flow(key)}: {_flow(value)}" for key, value in fields.items())]
+    if carried is not None:
+        lines.append(f"{CARRY_KEY}: '" + _printable(carried).replace("'", "''") + "'")
+    return "\n".join([*lines, "---", "", ""])
+
+
+def _flow(value: Any) -> str:
+    if type(value) is list:
+        return f"[{', '.join(map(_flow, value))}]"
+    if type(value) is dict:
+        return "{" + ", ".join(f"{_flow(k)}: {_flow(v)}" for k, v in sorted(value.items())) + "}"
+    if type(value) is str and _is_plain(value) and value.lower() not in _YAML_WORDS:
+        return value
+    return _printable(json.dumps(value, ensure_ascii=False))
+
+
+def _printable(json_text: str) -> str:
+    return _UNPRINTABLE.sub(lambda match: f"\\u{ord(match[0]):04x}", json_text)

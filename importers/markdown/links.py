@@ -1,0 +1,127 @@
+"""Finding the links in a page's body and frontmatter. Code holds none."""
+
+import re
+from collections.abc import Iterator
+from typing import Any, Literal, NamedTuple
+
+# A name is a wikilink's target, a path is a Markdown link's, and a mention may be neither.
+Form = Literal["name", "path", "mention"]
+
+# Possessive throughout, so that no text makes them backtrack.
+WIKILINK = re.compile(r"\[\[(?<!\\\[\[)([^\[\]|\n]++)(?:\|([^\[\]\n]*+))?\]\](?!\()")
+_INLINE = re.compile(r"\]\((?<!\\\]\()[ \t]*+(<[^<>\n]*+>|(?:[^()\n]++|\([^()\n]*+\))++(?=\)))")
+_DEFINITION = re.compile(
+    r"""^ {0,3}\[[^\[\]^\n][^\[\]\n]*+\]:[ \t]*+(<[^<>\n]*+>|\S++)(?=[ \t]*+(?:["'(]|$))""",
+    re.MULTILINE,
+)
+_CITATION = re.compile(r"\^\[([^\[\]\n]++)\](?<=\.md\])")
+_title = re.compile(r"""\s["']""").search
+is_external = re.compile(r"[A-Za-z][A-Za-z0-9+.-]*+:(?! )|//|www\.").match
+_SOURCE_KEYS = ("sources", "source")
+_PATH_KEYS = ("resource", "computation", "executor", "attester", "related")
+
+
+class Written(NamedTuple):
+    """A link in a text: all of a wikilink, or the destination of a Markdown link."""
+
+    start: int
+    end: int
+    target: str
+    form: Form
+    label: str = ""
+
+
+def without_code(text: str) -> str:
+    """The text with its code and comments blanked out, and every offset the same."""
+    if not ("`" in text or "    " in text or "\t" in text or "~~~" in text or "<!--" in text):
+        return text
+    from pyromark import events_with_range
+
+    data, parts, done = text.encode(), [], 0
+    event: Any
+    for event, span in events_with_range(text):
+        if type(event) is not dict or "Text" in event or span["start"] < done:
+            continue
+        opened = event.get("Start")
+        is_block = type(opened) is dict and "CodeBlock" in opened
+        is_html = opened == "HtmlBlock" or "InlineHtml" in event
+        if is_block or "Code" in event or (is_html and data.startswith(b"<!--", span["start"])):
+            code = data[span["start"] : span["end"]].decode()
+            blank = "\n".join(" " * len(line) for line in code.split("\n"))
+            parts += [data[done : span["start"]].decode(), blank]
+            done = span["end"]
+    return "".join([*parts, data[done:].decode()]) if parts else text
+
+
+def body_targets(body: str) -> tuple[list[str], list[str], list[str]]:
+    """The targets of the wikilinks, of the Markdown links and of `^[file.md]` citations."""
+    if "[" not in body:
+        return [], [], []
+    prose = without_code(body)
+    names = [name for name, _ in WIKILINK.findall(prose)]
+    paths = _INLINE.findall(prose)
+    if "]:" in prose:
+        paths += _DEFINITION.findall(prose)
+    cited = _CITATION.findall(prose) if "^" in prose else []
+    return names, list(map(_destination, paths)), cited
+
+
+def wikilink_target(name: str) -> str:
+    # In a table, the pipe before the label has a backslash.
+    return name.removesuffix("\\").strip()
+
+
+def _destination(written: str) -> str:
+    if written[0] == "<" and written[-1] == ">":
+        return written[1:-1]
+    if " " in written:
+        title = _title(written)
+        return written[: title.start() if title else None].rstrip()
+    return written
+
+
+def written_links(body: str) -> list[Written]:
+    """The body's links with their places, in order."""
+    if "[" not in body:
+        return []
+    prose, found = without_code(body), []
+    for match in WIKILINK.finditer(prose):
+        label = body[match.start(2) : match.end(2)] if match[2] else ""
+        found.append(Written(*match.span(), wikilink_target(match[1]), "name", label))
+    for pattern in (_INLINE, _DEFINITION):
+        for match in pattern.finditer(prose):
+            target = _destination(match[1])
+            end = match.start(1) + len(target) if match[1].startswith(target) else match.end(1)
+            found.append(Written(match.start(1), end, target, "path"))
+    return sorted(found)
+
+
+def field_targets(fields: dict[str, Any], head: str) -> Iterator[tuple[str, Form, str]]:
+    """The target, form and relation of each link in the frontmatter."""
+    if "[[" in head:
+        for key, value in fields.items():
+            for name in _wikilinks_in(value):
+                yield wikilink_target(name), "name", "source" if key in _SOURCE_KEYS else key
+    for key in (*_SOURCE_KEYS, *_PATH_KEYS):
+        if key in fields:
+            value = fields[key]
+            for item in value if type(value) is list else [value]:
+                path = item.get("resource") if type(item) is dict else item
+                if type(path) is str and not is_external(path) and "[[" not in path:
+                    yield path.strip(), "mention", "source" if key in _SOURCE_KEYS else key
+
+
+def _wikilinks_in(value: Any) -> Iterator[str]:
+    if type(value) is str:
+        yield from (name for name, _ in WIKILINK.findall(value))
+    elif type(value) is dict:
+        for item in value.values():
+            yield from _wikilinks_in(item)
+    elif type(value) is list:
+        # Unquoted, `[[oak]]` is a list in a list.
+        inner = value[0] if len(value) == 1 and type(value[0]) is list else []
+        if inner and type(inner[0]) is str and all(type(part) in (str, int) for part in inner):
+            yield ", ".join(map(str, inner)).partition("|")[0]
+        else:
+            for item in value:
+                yield from _wikilinks_in(item)

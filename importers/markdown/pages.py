@@ -1,0 +1,112 @@
+"""A Markdown file as a `Page`, and a page's record as the same bytes again."""
+
+import os
+import re
+from codecs import BOM_UTF8
+from dataclasses import dataclass
+from hashlib import sha256
+from typing import Any
+
+from hotmem_pack.folders import File
+from hotmem_pack.record import MAX_RECORD_BYTES, Record, to_json
+from hotmem_pack.source import Source
+
+from . import frontmatter
+
+LINE_END = re.compile(r"\r\n?|\n")
+_LETTERS = {"\n": "n", "\r\n": "w", "\r": "r"}
+_ENDS = {letter: end for end, letter in _LETTERS.items()}
+_FIRST_READ = 1 << 16
+# Leaves room in the record for what is derived from the text.
+MAX_PAGE_BYTES = MAX_RECORD_BYTES - (8 << 20)
+
+
+class NotAPage(ValueError):
+    """The file can only travel as an asset."""
+
+
+@dataclass(slots=True)
+class Page:
+    path: str
+    checksum: str
+    head: str  # The frontmatter as written, with LF line ends; empty if there is none.
+    fields: dict[str, Any]
+    problems: list[frontmatter.Problem]
+    body: str
+    native: dict[str, Any]  # What `page_bytes` needs beside the body.
+
+    @property
+    def body_line(self) -> int:
+        return self.head.count("\n") + 1
+
+
+def read_bytes(file: File) -> bytes:
+    """The file, or enough of it to see that it is too large for a page."""
+    # Half the time of `open`, which counts when a bundle has thousands of small pages.
+    descriptor = os.open(file.location, os.O_RDONLY | getattr(os, "O_BINARY", 0))
+    try:
+        chunks = [os.read(descriptor, _FIRST_READ)]
+        while chunks[-1] and len(chunks) * _FIRST_READ <= MAX_RECORD_BYTES:
+            chunks.append(os.read(descriptor, _FIRST_READ))
+    finally:
+        os.close(descriptor)
+    return chunks[0] if len(chunks) <= 2 else b"".join(chunks)
+
+
+def parse_page(path: str, data: bytes) -> Page:
+    """Raises `NotAPage`."""
+    if len(data) > MAX_PAGE_BYTES:
+        raise NotAPage(f"too large for a record of {MAX_RECORD_BYTES >> 20} MiB")
+    try:
+        text = data.decode("utf-8-sig")
+    except UnicodeDecodeError:
+        raise NotAPage("not UTF-8 (save it so to have it searched)") from None
+    # Escapes can make JSON six times as long as the text.
+    if len(data) > MAX_PAGE_BYTES // 6 and len(to_json(text)) > MAX_PAGE_BYTES:
+        raise NotAPage(f"too large for a record of {MAX_RECORD_BYTES >> 20} MiB")
+    native: dict[str, Any] = {}
+    if data.startswith(BOM_UTF8):
+        native["bom"] = True
+    if "\r" in text:
+        # A letter for each line, or one for all.
+        letters = "".join(map(_LETTERS.__getitem__, LINE_END.findall(text)))
+        native["line_ends"] = letters if letters.strip(letters[0]) else letters[0]
+        text = with_lf(text)
+    head, fields, problems = frontmatter.read(text)
+    if head:
+        native["head"] = head
+    return Page(path, sha256(data).hexdigest(), head, fields, problems, text[len(head) :], native)
+
+
+def with_lf(text: str) -> str:
+    return text.replace("\r\n", "\n").replace("\r", "\n")
+
+
+def load_page(source: Source, file: File) -> Page | None:
+    """The page, with its faults warned of; None if it must be an asset. Raises `OSError`."""
+    try:
+        page = parse_page(file.path, read_bytes(file))
+    except NotAPage as reason:
+        source.warn("not-a-page", f"{reason}, so it travels as an asset", file.path)
+        return None
+    for problem in page.problems:
+        source.warn("bad-frontmatter", problem.message, f"{file.path}:{problem.line}")
+    return page
+
+
+def page_bytes(record: Record) -> bytes:
+    """The file that a page's record was read from, with the text as it now stands."""
+    native = record.pack.get("native", {})
+    head, letters = native.get("head"), native.get("line_ends")
+    head = head if type(head) is str else ""
+    if head and record.fact_text and not head.endswith("\n"):
+        head += "\n"
+    text = head + record.fact_text
+    if type(letters) is str and set(letters) <= _ENDS.keys():
+        lines = with_lf(text).split("\n")
+        if len(letters) == 1:
+            text = _ENDS[letters].join(lines)
+        elif len(letters) == len(lines) - 1:
+            ends = [*map(_ENDS.__getitem__, letters), ""]
+            text = "".join(line + end for line, end in zip(lines, ends, strict=True))
+    return text.encode("utf-8-sig" if native.get("bom") else "utf-8")

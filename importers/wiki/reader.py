@@ -1,0 +1,37 @@
+"""A wiki as records. No specification governs it, so roles follow the layouts in common use."""
+
+import re
+from collections.abc import Iterator
+from functools import partial
+
+from hotmem_pack.folders import walk
+from hotmem_pack.record import Record
+from hotmem_pack.source import Source
+
+from ..markdown.folder import INSTRUCTION_FILES, read_folder
+
+# `raw/` or `02_sources/`, at the root or one folder down. `wiki/sources/` holds summaries.
+_is_raw = re.compile(r"([^/]+/)?([._]?raw|\d+[ _.-]*(raw|sources?))/").match
+_is_log = re.compile(r"_?log(-\d{4}(-\d\d)?)?\.md").fullmatch
+
+
+def read(source: Source) -> Iterator[Record]:
+    files = walk(source, include=[".raw/"])
+    source.saw_all_of(source.namespace)
+    roles = partial(role_of, has_wiki_folder=any(file.path.startswith("wiki/") for file in files))
+    for record, _ in read_folder(source, files, format="wiki", role_of=roles):
+        yield record
+
+
+def role_of(path: str, has_wiki_folder: bool) -> str:
+    path = path.lower()
+    name = path.rpartition("/")[2]
+    if _is_raw(path) or (has_wiki_folder and path.startswith("sources/")):
+        return "source"
+    if name in INSTRUCTION_FILES or path in ("schema.md", "wiki/schema.md"):
+        return "instructions"
+    if has_wiki_folder and path.startswith("schema/"):
+        return "instructions"
+    if name in ("index.md", "_index.md"):
+        return "index"
+    return "log" if _is_log(name) else "page"
