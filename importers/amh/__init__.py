@@ -1,0 +1,49 @@
+"""Agent Memory Hall: its SQLite and JSON stores."""
+
+import re
+import sqlite3
+from codecs import BOM_UTF8
+from dataclasses import replace
+
+from hotmem_pack.errors import PackError
+from hotmem_pack.registry import Format, Match
+from hotmem_pack.source import Source
+
+STORE_NAMES = ("memory.db", "memory.json")
+_JSON_STORE = re.compile(rb'\s*\{\s*"(records|audit)"\s*:\s*\[')
+_SAVED_READ = re.compile(rb'\s*\[\s*\{\s*"(amh_version|agent_id)"')
+
+
+def detect(source: Source) -> Match:
+    try:
+        if not source.url and source.path.is_dir():
+            is_home = stores_in(source) and not any(source.path.glob("*.md"))
+            return Match.LIKELY if is_home else Match.NO
+        if {"amh_version", "content_value"} <= set(source.tables.get("memories", ())):
+            return Match.CERTAIN
+    except (OSError, sqlite3.Error, PackError):
+        return Match.NO
+    head = source.head.removeprefix(BOM_UTF8)
+    if _JSON_STORE.match(head):
+        is_marked = b'"amh_version"' in head or b'"audit"' in head
+        return Match.LIKELY if is_marked else Match.NO
+    return Match.LIKELY if _SAVED_READ.match(head) and b'"amh_version"' in head else Match.NO
+
+
+def stores_in(folder: Source) -> list[Source]:
+    """The stores in AMH's home. Its config.json, which can hold a token, is never opened."""
+    names = [name for name in STORE_NAMES if (folder.path / name).is_file()]
+    return [file for name in names if detect(file := replace(folder, path=folder.inside(name)))]
+
+
+FORMAT = Format(
+    name="amh",
+    summary="Agent Memory Hall: memory.db or memory.json",
+    carries="every field, the audit log and all other tables; no attachments",
+    tested="real files",
+    detect=detect,
+    reader=f"{__name__}.reader:read",
+    writer=f"{__name__}.writer:write",
+    marks_hidden=True,
+    marks_expiry=True,
+)

@@ -1,0 +1,238 @@
+"""One row of `memories` as a record, and back.
+
+A record implies a plain row. Only the columns in which the real row differs from that are kept,
+under `native.amh`, and each gives way once the record says otherwise.
+"""
+
+from datetime import datetime
+from hashlib import sha256
+from typing import Any, NotRequired, TypedDict
+
+import msgspec
+from blake3 import blake3
+
+from hotmem_pack.carry import carry, restore
+from hotmem_pack.errors import InvalidRecord
+from hotmem_pack.lifecycle import annotate, expiry_of, parse_instant, status_of, trust_of
+from hotmem_pack.record import Link, PackInfo, Record, content_hash
+
+Row = dict[str, Any]
+
+STATUSES = ("active", "superseded", "revoked", "expired")
+MEMORY_TYPES = ("fact", "preference", "constraint", "lesson", "risk")
+TRUST_BY_TIER = {"raw_source": "unverified", "llm_derived": "machine", "human_confirmed": "human"}
+_TIER_BY_TRUST = {trust: tier for tier, trust in TRUST_BY_TIER.items()}
+_NEAREST_STATUS = {"draft": "active", "deprecated": "superseded"}
+_NO_TIME = "1970-01-01T00:00:00.000Z"
+
+
+class Memory(TypedDict):
+    """The columns of `memories`, in order."""
+
+    memory_id: str
+    amh_version: str
+    version: int | None
+    status: str
+    agent_id: str
+    namespace: str
+    memory_type: str
+    content_format: str
+    content_value: str
+    source_type: str
+    source_ref: str
+    source_tier: str
+    created_at: str
+    created_by: str
+    valid_until: str | None
+    supersedes: str | None
+    content_hash: str | None
+    trust_proof: NotRequired[str | None]
+    provenance_chain: NotRequired[str | None]
+
+
+def validate(row: Row) -> None:
+    try:
+        msgspec.convert(row, Memory)
+    except (msgspec.ValidationError, UnicodeEncodeError) as error:
+        raise InvalidRecord(f"not an AMH memory: {error}") from error
+    if not row["memory_id"]:
+        raise InvalidRecord("the memory has no memory_id")
+
+
+def amh_hash(row: Row) -> str:
+    return blake3(f"{row['content_format']}:{row['content_value']}".encode()).hexdigest()
+
+
+def is_early_hash(row: Row) -> bool:
+    """AMH's first revisions hashed the value alone."""
+    value = row["content_value"].encode()
+    return row["content_hash"] in (sha256(value).hexdigest(), blake3(value).hexdigest())
+
+
+def kept_of(record: Record) -> dict[str, Any]:
+    kept = record.pack.get("native", {}).get("amh")
+    return kept if isinstance(kept, dict) else {}
+
+
+def keep(record: Record, **values: Any) -> None:
+    """Add to `native.amh`."""
+    native = {**record.pack.get("native", {}), "amh": {**kept_of(record), **values}}
+    if record.pack:
+        record.pack["native"] = native
+    else:
+        annotate(record, native=native)
+
+
+def without_kept(record: Record) -> Record:
+    """A copy without `native.amh`, which the store's own tables give back."""
+    if not kept_of(record):
+        return record
+    native = {key: value for key, value in record.pack["native"].items() if key != "amh"}
+    return annotate(msgspec.structs.replace(record), native=native)
+
+
+def new_record(row: Row, origin: str) -> Record:
+    """What a valid row says in the record's own terms."""
+    record = Record(
+        id=row["memory_id"],
+        identifier=f"{row['namespace']}/{row['memory_id']}",
+        namespace=row["namespace"],
+        fact_text=row["content_value"],
+        fact_summary=None if row["content_value"] else "(empty)",
+        created_at=row["created_at"] or None,
+        source=row["agent_id"],
+    )
+    record.content_hash = content_hash(record)
+    return annotate(record, **_labels(row) | {"format": "amh", "origin": origin, "role": "memory"})
+
+
+def _labels(row: Row) -> PackInfo:
+    labels: PackInfo = {
+        "kind": row["memory_type"],
+        "status": row["status"] if row["status"] in STATUSES else "deprecated",
+        "trust": TRUST_BY_TIER.get(row["source_tier"], "unverified"),
+    }
+    if row["valid_until"] and parse_instant(row["valid_until"]):
+        labels["expires_at"] = row["valid_until"]
+    if parent := row["supersedes"]:
+        labels["links"] = [Link(target=parent, id=parent, rel="supersedes")]
+    return labels
+
+
+def carried_form(record: Record) -> dict[str, Any]:
+    """What a row has no column for. A record with no text has a stand-in in its row."""
+    stand_in = {} if record.fact_text else {"stand_in": _text_of(record)}
+    return {"record": carry(without_kept(record)), **stand_in}
+
+
+def restored_record(row: Row, carried: Any) -> Record:
+    """A record that came from elsewhere, with whatever AMH has done to it since."""
+    if not isinstance(carried, dict):
+        raise InvalidRecord("its entry in hotmem_pack is damaged; mend or delete that entry")
+    text = row["content_value"]
+    record = restore(carried.get("record"), "" if text == carried.get("stand_in") else text)
+    record.id = row["memory_id"]
+    written, labels = plain_row(record), _labels(row)
+    if row["namespace"] != written["namespace"]:
+        record.namespace = row["namespace"]
+    if row["status"] != written["status"]:
+        annotate(record, status=labels["status"])
+    if row["source_tier"] != written["source_tier"]:
+        annotate(record, trust=labels["trust"])
+    if parse_instant(row["valid_until"]) != parse_instant(written["valid_until"]):
+        annotate(record, expires_at=labels.get("expires_at", ""))
+    return record
+
+
+def keep_columns(record: Record, row: Row, right_hash: str) -> None:
+    """Keep what `row_of` needs to give this very row again."""
+    plain = plain_row(record)
+    plain["content_hash"] = right_hash
+    columns = {name: value for name, value in row.items() if plain.get(name, ...) != value}
+    if "trust_proof" in columns or "content_hash" in columns:
+        keep(record, columns=columns, proven=[right_hash, plain["source_tier"]])
+    elif columns:
+        keep(record, columns=columns)
+
+
+def plain_row(record: Record) -> Row:
+    """The row that the record alone implies, as yet without its hash."""
+    info, status, expiry = record.pack, status_of(record), expiry_of(record)
+    links = info.get("links", ())
+    parents = [link["id"] for link in links if link.get("rel") == "supersedes" and link.get("id")]
+    agent = record.source or "hotmem-pack"
+    return {
+        "memory_id": record.id,
+        "amh_version": "0.1",
+        "version": 1,
+        "status": _NEAREST_STATUS.get(status, status),
+        "agent_id": agent,
+        "namespace": record.namespace or "default",
+        "memory_type": info["kind"] if info.get("kind") in MEMORY_TYPES else "fact",
+        "content_format": "text/markdown" if record.source_format == "md" else "text/plain",
+        "content_value": _text_of(record),
+        "source_type": "document" if record.source_uri else "agent",
+        "source_ref": record.source_uri,
+        "source_tier": _TIER_BY_TRUST[trust_of(record)],
+        "created_at": _created_at(record),
+        "created_by": agent,
+        "valid_until": _amh_time(expiry) if expiry else None,
+        "supersedes": parents[0] if parents else None,
+        "content_hash": None,
+        "trust_proof": None,
+        "provenance_chain": None,
+    }
+
+
+def row_of(record: Record) -> tuple[Row, list[str]]:
+    """The record's row, and the kept columns that had to be dropped."""
+    plain, kept = plain_row(record), kept_of(record)
+    columns = kept.get("columns", {})
+    if not columns:
+        plain["content_hash"] = amh_hash(plain)
+        return plain, []
+    try:
+        row = plain | columns
+        validate(row)
+    except (InvalidRecord, TypeError):
+        plain["content_hash"] = amh_hash(plain)
+        return plain, ["columns"]
+    row.update({name: plain[name] for name in _outdated(record, row)})
+    right_hash, dropped = amh_hash(row), []
+    is_as_proven = kept.get("proven") == [right_hash, plain["source_tier"]]
+    if not (is_as_proven and "content_hash" in columns):
+        row["content_hash"] = right_hash
+    if row["trust_proof"] and not is_as_proven:
+        row["trust_proof"] = None
+        dropped.append("trust_proof")
+    return row, dropped
+
+
+def _outdated(record: Record, row: Row) -> list[str]:
+    """The columns of `row` that contradict the record."""
+    labels = _labels(row)
+    holds = {
+        "memory_id": False,
+        "content_value": row["content_value"] == record.fact_text,
+        "namespace": row["namespace"] == record.namespace,
+        "status": labels["status"] == status_of(record),
+        "source_tier": labels["trust"] == trust_of(record),
+        "valid_until": parse_instant(row["valid_until"]) == expiry_of(record),
+    }
+    return [name for name, is_true in holds.items() if not is_true]
+
+
+def _text_of(record: Record) -> str:
+    return record.fact_text or record.fact_summary or record.identifier or record.id
+
+
+def _created_at(record: Record) -> str:
+    """AMH sorts this column as text, so a time from elsewhere is put in its form."""
+    if record.created_at and record.pack.get("format") == "amh":
+        return record.created_at
+    created = parse_instant(record.created_at)
+    return _amh_time(created) if created else _NO_TIME
+
+
+def _amh_time(instant: datetime) -> str:
+    return instant.isoformat(timespec="milliseconds").replace("+00:00", "Z")

@@ -1,0 +1,27 @@
+"""Finding the store, and reading it as the kind of file that it is."""
+
+from collections.abc import Iterator
+
+from hotmem_pack.errors import UsageError
+from hotmem_pack.record import Record
+from hotmem_pack.source import Source
+from hotmem_pack.stores import SQLITE_MAGIC
+
+from . import STORE_NAMES, json_store, sqlite_store, stores_in
+
+
+def read(source: Source) -> Iterator[Record]:
+    if source.url:
+        raise UsageError("--from amh reads a file; leave it out to read a URL")
+    store = source
+    if source.path.is_dir():
+        stores = stores_in(source)
+        if len(stores) != 1:
+            names = " and ".join(STORE_NAMES)
+            held = "both" if stores else "neither"
+            raise UsageError(f"{source.name} holds {held} of {names}; name the store's file")
+        store = stores[0]
+        source.file = store.path.name
+    if store.head.startswith(SQLITE_MAGIC):
+        return sqlite_store.read(source, store.path)
+    return json_store.read(source, store.path)

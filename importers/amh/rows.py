@@ -1,0 +1,222 @@
+"""AMH's tables as records, one for each memory, whatever kind of store the rows came from.
+
+A row of another table rides on the memory that its `memory_id` names, and so shares its audience.
+Rows about no one memory, such as principals and grants, ride on one memory that is not public.
+"""
+
+import sqlite3
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import closing
+from itertools import chain, islice
+from typing import Any
+
+import msgspec
+
+from hotmem_pack.dialects import stored_json
+from hotmem_pack.errors import InvalidRecord
+from hotmem_pack.lifecycle import annotate, audience_of, is_hidden
+from hotmem_pack.record import Record, derive_id
+from hotmem_pack.source import Source
+
+from . import memories
+from .cells import Order, storable
+from .memories import Row
+
+CARRY_TABLE = "hotmem_pack"
+ORIGIN_PREFIX = "amh:"
+_BATCH_ROWS = 500
+_FITTEST = (True, True, True, True)
+_encode = msgspec.json.Encoder().encode
+_decode = msgspec.json.Decoder().decode
+
+
+def records_from_rows(
+    source: Source,
+    tables: Mapping[str, Iterable[Row]],
+    *,
+    extras: Mapping[str, Any] | None = None,
+    is_whole: bool = True,
+) -> Iterator[Record]:
+    """The records of a store, given its rows, oldest first, as dicts by table and column name.
+
+    Only `memories` is required. Each iterable is read once and to its end before the next is
+    begun, `memories` last, so all may be lazy cursors of one connection. `extras` is anything
+    else that is to come back with the store.
+    """
+    with closing(sqlite3.connect("")) as scratch:
+        side = _SideRows(scratch)
+        for name in sorted(tables.keys() - {"memories"}):
+            side.add(name, tables[name])
+        rows = iter(tables["memories"])
+        first = list(islice(rows, 1))
+        origin = _origin(source, side.first_event or next(iter(first), {}))
+        if is_whole:
+            source.saw_all_of(origin)
+        records = _records(source, chain(first, rows), side, origin)
+        yield from _with_store(source, records, side, origin, extras or {})
+
+
+def _origin(source: Source, first: Row) -> str:
+    """A store has no name, but the start of its audit log is its own and outlives any memory."""
+    parts = (ascii(first.get(name)) for name in ("event_id", "memory_id"))
+    return ORIGIN_PREFIX + (source.options.get("namespace") or derive_id(*parts)[:12])
+
+
+class _SideRows:
+    """The rows of every table but `memories`, on disk until their memory claims them."""
+
+    def __init__(self, scratch: sqlite3.Connection) -> None:
+        self.scratch = scratch
+        self.first_event: Row | None = None
+        self.has_carried = False
+        scratch.executescript(
+            "PRAGMA journal_mode=OFF; CREATE TABLE side (memory_id, name, entry);"
+            "CREATE INDEX by_memory ON side (memory_id);"
+            "CREATE TABLE carried (memory_id PRIMARY KEY, entry)"
+        )
+
+    def add(self, table: str, rows: Iterable[Row]) -> None:
+        if table == CARRY_TABLE:
+            pairs = ((str(row.get("memory_id")), _encode(row.get("entry"))) for row in rows)
+            cursor = self.scratch.executemany("REPLACE INTO carried VALUES (?, ?)", pairs)
+            self.has_carried = cursor.rowcount > 0
+        else:
+            self.scratch.executemany("INSERT INTO side VALUES (?, ?, ?)", self._keyed(table, rows))
+
+    def _keyed(self, table: str, rows: Iterable[Row]) -> Iterator[tuple[str | None, str, bytes]]:
+        order = Order()
+        for row in map(storable, rows):
+            if self.first_event is None and table == "audit_log":
+                self.first_event = row
+            key, owner = order.key(row.get("timestamp")), row.get("memory_id")
+            entry = {"row": row, "order": key} if key else {"row": row}
+            yield owner if type(owner) is str else None, table, _encode(entry)
+
+    def carried(self, memory_id: Any) -> Any:
+        """What we left beside a memory that came from elsewhere; None for any other."""
+        if not (self.has_carried and isinstance(memory_id, str)):
+            return None
+        query = "SELECT entry FROM carried WHERE memory_id = ?"
+        found = self.scratch.execute(query, (memory_id,)).fetchone()
+        return found and (stored_json(_decode(found[0])) or False)
+
+    def claim(self, ids: list[str]) -> dict[str, dict[str, list[Any]]]:
+        """Take out the rows of these memories, by memory and table."""
+        marks = ",".join("?" * len(ids))
+        query = f"DELETE FROM side WHERE memory_id IN ({marks}) RETURNING rowid, *"
+        claimed: dict[str, dict[str, list[Any]]] = {}
+        for _, owner, table, entry in sorted(self.scratch.execute(query, ids)):
+            claimed.setdefault(owner, {}).setdefault(table, []).append(_decode(entry))
+        return claimed
+
+    def unclaimed(self) -> dict[str, list[Any]]:
+        tables: dict[str, list[Any]] = {}
+        for table, entry in self.scratch.execute("SELECT name, entry FROM side ORDER BY rowid"):
+            tables.setdefault(table, []).append(_decode(entry))
+        return tables
+
+
+def _records(source: Source, rows: Iterator[Row], side: _SideRows, origin: str) -> Iterator[Record]:
+    order, number = Order(), 0
+    while batch := list(islice(rows, _BATCH_ROWS)):
+        records, owners = [], []
+        for row in map(storable, batch):
+            source.done = source.line = number = number + 1
+            try:
+                record = _record(source, row, side, origin, order)
+            except InvalidRecord as error:
+                source.reject("invalid-record", str(error))
+                if isinstance(name := row.get("memory_id"), str):
+                    source.unread.add(name)
+                    owners.append(name)
+                continue
+            records.append((number, record))
+            # Who did what to a public memory is still the team's business only.
+            if audience_of(record) != "public":
+                owners.append(record.id)
+        claimed = side.claim(owners)
+        for source.line, record in records:
+            if record.id in claimed:
+                memories.keep(record, rows=claimed[record.id])
+            yield record
+    source.line = 0
+
+
+def _record(source: Source, row: Row, side: _SideRows, origin: str, order: Order) -> Record:
+    memories.validate(row)
+    carried = side.carried(row["memory_id"])
+    if carried is None:
+        record = memories.new_record(row, origin)
+        if side.has_carried and _descends_from_private(row, side):
+            annotate(record, audience="private")
+    else:
+        record = memories.restored_record(row, carried)
+    right_hash = memories.amh_hash(row)
+    memories.keep_columns(record, row, right_hash)
+    if record.pack.get("format") == "amh" and (key := order.key(row["created_at"])):
+        memories.keep(record, order=key)
+    _examine(source, row, record, right_hash)
+    return record
+
+
+def _descends_from_private(row: Row, side: _SideRows) -> bool:
+    """AMH knows no privacy, so it drops the label when it transfers or supersedes a memory."""
+    ancestors = [row["supersedes"]]
+    match stored_json(row.get("provenance_chain")):
+        case {"origin": {"memory_id": first}}:
+            ancestors.append(first)
+    for ancestor in ancestors:
+        match side.carried(ancestor):
+            case {"record": {"metadata": dict(metadata)}}:
+                if audience_of(Record(metadata=metadata)) == "private":
+                    return True
+    return False
+
+
+def _examine(source: Source, row: Row, record: Record, right_hash: str) -> None:
+    if row["content_hash"] not in (right_hash, None) and not memories.is_early_hash(row):
+        source.warn("hash-mismatch", f"the text of {record.id} does not match its content_hash")
+    if row["status"] not in memories.STATUSES:
+        source.warn("unknown-status", f"{record.id} is {row['status']!r}, so it is hidden")
+    if row["valid_until"] and "expires_at" not in record.pack and record.ttl_seconds is None:
+        message = f"valid_until of {record.id} is not an ISO 8601 time, so it does not expire"
+        source.warn("bad-time", message)
+    if row["supersedes"] and row["source_tier"] == "llm_derived":
+        message = f"{record.id} is llm_derived and supersedes {row['supersedes']}; review it"
+        source.lint("anti-ouroboros", message)
+
+
+def _with_store(
+    source: Source,
+    records: Iterator[Record],
+    side: _SideRows,
+    origin: str,
+    extras: Mapping[str, Any],
+) -> Iterator[Record]:
+    """Hold back the record that is fittest to bear the store's own rows, until all are known."""
+    bearer, best = None, None
+    for record in records:
+        if best != _FITTEST and audience_of(record) != "public":
+            fitness = _fitness(record, origin)
+            if best is None or fitness > best:
+                if bearer:
+                    yield bearer
+                bearer, best = record, fitness
+                continue
+        yield record
+    rows = side.unclaimed()
+    store = {**extras, "rows": rows} if rows else dict(extras)
+    if bearer:
+        # Even when empty, so that the writer can tell when the bearer has been deleted.
+        if store or bearer.pack.get("origin") == origin:
+            memories.keep(bearer, store=store)
+        yield bearer
+    elif store:
+        message = "every memory is public or invalid, so the store's other tables are left out"
+        source.warn("tables-left-out", message)
+
+
+def _fitness(record: Record, origin: str) -> tuple[bool, ...]:
+    """The bearer should be the last record that a filter or another format would leave out."""
+    is_own = record.pack.get("origin") == origin
+    return audience_of(record) == "team", is_own, not is_hidden(record), record.ttl_seconds is None

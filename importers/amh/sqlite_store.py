@@ -1,0 +1,176 @@
+"""AMH's SQLite store, as rows and back."""
+
+import sqlite3
+from collections.abc import Iterable, Iterator
+from contextlib import closing
+from itertools import groupby
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from hotmem_pack.errors import UsageError
+from hotmem_pack.record import Record
+from hotmem_pack.source import Source
+from hotmem_pack.stores import table_columns
+
+from .cells import sql_value
+from .memories import Row
+from .rows import CARRY_TABLE, records_from_rows
+
+if TYPE_CHECKING:
+    from hotmem_pack.exporting import Export
+
+# The first column is the key; a question mark allows NULL.
+_TABLES = {
+    "memories": "memory_id amh_version version status agent_id namespace memory_type "
+    "content_format content_value source_type source_ref source_tier created_at created_by "
+    "valid_until? supersedes? content_hash? trust_proof? provenance_chain?",
+    "audit_log": "event_id memory_id operation agent_id timestamp details?",
+    "principals": "principal_id principal_type display_name? status created_at",
+    "grants": "grant_id granter_principal_id grantee_principal_id namespace_id permissions "
+    "granted_at expires_at? status",
+    CARRY_TABLE: "memory_id entry",
+}
+_DEFAULTS = {
+    "amh_version": "'0.1'",
+    "version": "1",
+    "status": "'active'",
+    "content_format": "'text/plain'",
+    "source_ref": "''",
+    "source_tier": "'llm_derived'",
+}
+_INDEXES = {
+    "idx_memories_namespace": "memories(namespace)",
+    "idx_memories_type": "memories(memory_type)",
+    "idx_memories_agent": "memories(agent_id)",
+    "idx_memories_status": "memories(status)",
+    "idx_memories_hash": "memories(content_hash)",
+    "idx_audit_memory": "audit_log(memory_id)",
+    "idx_grants_grantee_ns": "grants(grantee_principal_id, namespace_id)",
+}
+_SCHEMA_ACTIONS = frozenset(
+    {
+        sqlite3.SQLITE_CREATE_TABLE,
+        sqlite3.SQLITE_CREATE_INDEX,
+        sqlite3.SQLITE_REINDEX,
+        sqlite3.SQLITE_READ,
+        sqlite3.SQLITE_FUNCTION,
+    }
+)
+
+
+def read(source: Source, path: Path) -> Iterator[Record]:
+    connection = source.open_store(path)
+    columns = table_columns(connection)
+    if not {"amh_version", "content_value"} <= set(columns.get("memories", ())):
+        raise UsageError(f"{source.name} has no table of AMH memories; check the path and --from")
+    source.total = connection.execute("SELECT count(*) FROM memories").fetchone()[0]
+    tables = {
+        table: _rows(connection, table, names)
+        for table, names in columns.items()
+        if not table.startswith("sqlite_")
+    }
+    statements = []
+    for kind, name, statement in connection.execute(
+        "SELECT type, name, sql FROM sqlite_master WHERE sql NOTNULL ORDER BY type DESC, name"
+    ):
+        if name in _TABLES or name in _INDEXES or name.startswith("sqlite_"):
+            continue
+        if kind == "index" or name in tables:
+            statements.append(statement)
+        else:
+            source.warn("not-carried", f"the {kind} {name} is not plain data, so it is left out")
+    return records_from_rows(source, tables, extras={"schema": statements} if statements else {})
+
+
+def _rows(connection: sqlite3.Connection, table: str, names: list[str]) -> Iterator[Row]:
+    query = f"SELECT {', '.join(map(_quoted, names))} FROM {_quoted(table)} NOT INDEXED"
+    for values in connection.execute(query):
+        yield dict(zip(names, values, strict=True))
+
+
+def _quoted(name: str) -> str:
+    return '"' + name.replace('"', '""') + '"'
+
+
+def write(export: "Export", tables: dict[str, Iterable[Row]], statements: list[str]) -> None:
+    with closing(sqlite3.connect(export.path, isolation_level=None)) as connection:
+        connection.executescript("PRAGMA journal_mode=OFF; PRAGMA synchronous=OFF; BEGIN")
+        for table in _TABLES:
+            if table != CARRY_TABLE or table in tables:
+                connection.execute(_definition(table))
+        # An index may name a column that only the rows will add, so it gets a second try.
+        later = [statement for statement in statements if not _define(connection, statement)]
+        for table, rows in tables.items():
+            if refused := _fill(connection, table, rows):
+                export.lose(f"amh.{table}", refused)
+        for name, columns in _INDEXES.items():
+            connection.execute(f"CREATE INDEX IF NOT EXISTS {name} ON {columns}")
+        for statement in later:
+            if not _define(connection, statement):
+                export.lose("amh.schema")
+        connection.execute("COMMIT")
+
+
+def _definition(table: str) -> str:
+    key, *others = _TABLES[table].split()
+    columns = [f"{key} TEXT PRIMARY KEY"]
+    for column in others:
+        name = column.removesuffix("?")
+        kind = "INTEGER" if name == "version" else "TEXT"
+        default = f" DEFAULT {_DEFAULTS[name]}" if name in _DEFAULTS else ""
+        columns.append(f"{name} {kind}{' NOT NULL' * (name == column)}{default}")
+    return f"CREATE TABLE {table} ({', '.join(columns)})"
+
+
+def _define(connection: sqlite3.Connection, statement: str) -> bool:
+    """Run a statement that came with the records, if all it does is declare a table or an index."""
+
+    def authorize(action: int, subject: str | None, *_: str | None) -> int:
+        is_catalogue = subject == "sqlite_master" and action != sqlite3.SQLITE_DELETE
+        return (
+            sqlite3.SQLITE_OK if is_catalogue or action in _SCHEMA_ACTIONS else sqlite3.SQLITE_DENY
+        )
+
+    connection.set_authorizer(authorize)
+    try:
+        connection.execute(statement)
+    except (sqlite3.Error, ValueError):
+        return False
+    finally:
+        connection.set_authorizer(None)
+    return True
+
+
+def _fill(connection: sqlite3.Connection, table: str, rows: Iterable[Row]) -> int:
+    """Insert the rows, with any columns that the table lacks. Returns how many it refused."""
+    refused = 0
+    for names, alike in groupby(rows, key=tuple):
+        try:
+            _widen(connection, table, names)
+        except sqlite3.OperationalError:
+            if table == "memories":
+                raise
+            refused += sum(1 for _ in alike)
+            continue
+        # A JSON store may leave `version` out; REPLACE puts the default in place of a NULL.
+        verb = "REPLACE" if table == "memories" else "INSERT OR IGNORE"
+        columns, marks = ", ".join(map(_quoted, names)), ", ".join("?" * len(names))
+        statement = f"{verb} INTO {_quoted(table)} ({columns}) VALUES ({marks})"
+        for row in alike:
+            try:
+                refused += not connection.execute(statement, tuple(row.values())).rowcount
+            except (sqlite3.ProgrammingError, sqlite3.InterfaceError, OverflowError):
+                values = tuple(map(sql_value, row.values()))
+                refused += not connection.execute(statement, values).rowcount
+    return refused
+
+
+def _widen(connection: sqlite3.Connection, table: str, names: tuple[str, ...]) -> None:
+    query = "SELECT lower(name) FROM pragma_table_info(?)"
+    present = {name for (name,) in connection.execute(query, (table,))}
+    if not present:
+        connection.execute(f"CREATE TABLE {_quoted(table)} ({', '.join(map(_quoted, names))})")
+        return
+    for name in names:
+        if name.encode().lower().decode() not in present:
+            connection.execute(f"ALTER TABLE {_quoted(table)} ADD COLUMN {_quoted(name)}")
