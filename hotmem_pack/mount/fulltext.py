@@ -3,8 +3,10 @@
 import re
 import sqlite3
 from collections.abc import Sequence
+from functools import cache
 from itertools import compress
 
+from ..lifecycle import audience_of
 from ..record import Record
 from .bulk import Columns, insert_columns
 from .schema import SEARCH_COLUMNS
@@ -14,20 +16,30 @@ UNSPACED = (
     "\u0e00-\u0e7f\u1100-\u11ff\u3005-\u3007\u3040-\u30ff\u3130-\u318f\u3400-\u4dbf\u4e00-\u9fff"
     "\uac00-\ud7af\uf900-\ufaff\uff66-\uff9f\U00020000-\U0003ffff"
 )
-_RUN = re.compile(f"([{UNSPACED}]+)")
 _FIRST_WORD = re.compile(r"\w{1,64}").match
+_is_hex = re.compile(r"[0-9a-f]+").fullmatch
+
+
+@cache
+def _run() -> re.Pattern[str]:
+    return re.compile(f"([{UNSPACED}]+)")  # Takes milliseconds, which most searches can save.
+
+
+def runs(text: str) -> list[str]:
+    """The text in parts, of which every second one is a run of an unspaced script."""
+    return _run().split(text)
 
 
 def spaced(text: str) -> str:
     """The text with each unspaced character as a word, so that a phrase finds any run of them."""
-    parts = _RUN.split(text)
+    parts = runs(text)
     parts[1::2] = map(" ".join, parts[1::2])
     return " ".join(parts)
 
 
 def unspaced_words(text: str) -> str:
     """`spaced`, less the ordinary words that the index of the text already has."""
-    parts = _RUN.split(text)
+    parts = runs(text)
     if len(parts) == 1:
         return ""
     parts[1::2] = map(" ".join, parts[1::2])
@@ -43,16 +55,41 @@ def _edges(gap: str) -> str:
     return f"{first[0] if first else ''} {last[0][::-1] if last else ''}"
 
 
+def link_mark(target: str) -> str:
+    """One word for "links to this id". The last digit keeps the stemmer away from it."""
+    return f"toh{target}0" if _is_hex(target) else f"tox{target.encode().hex()}0"
+
+
+def link_target(mark: str) -> str:
+    return mark[3:-1] if mark[2] == "h" else bytes.fromhex(mark[3:-1]).decode(errors="replace")
+
+
+def _marks(record: Record) -> str:
+    """Words that find a record by its links, its audience, or as an index."""
+    info = record.pack
+    marks = [link_mark(target) for link in info.get("links", ()) if (target := link.get("id"))]
+    if "audience" in info:
+        marks.append(audience_of(record))
+    if info.get("role") == "index":
+        marks.append("index")
+    return " ".join(marks)
+
+
 def search_entries(records: list[Record]) -> Columns:
     """The records' values for `SEARCH_COLUMNS`, less the columns that all leave empty."""
-    titles = [r.pack.get("title", "") if "pack" in r.metadata else "" for r in records]
-    summaries = [r.fact_summary or "" for r in records]
-    tags = [" ".join(map(str, r.tags)) if r.tags else "" for r in records]
-    columns = [
-        *([t if t.isascii() else spaced(t) for t in texts] for texts in (titles, summaries, tags)),
-        ["" if r.fact_text.isascii() else unspaced_words(r.fact_text) for r in records],
-    ]
-    return {name: texts for name, texts in zip(SEARCH_COLUMNS, columns, strict=True) if any(texts)}
+    columns = {
+        "description": [r.fact_summary or "" for r in records],
+        "tags": [" ".join(map(str, r.tags)) if r.tags else "" for r in records],
+    }
+    has_pack = any("pack" in r.metadata for r in records)
+    if has_pack:
+        columns["title"] = [r.pack.get("title", "") for r in records]
+    for name, texts in columns.items():
+        columns[name] = [text if text.isascii() else spaced(text) for text in texts]
+    columns["cjk"] = ["" if r.fact_text.isascii() else unspaced_words(r.fact_text) for r in records]
+    if has_pack:
+        columns["marks"] = list(map(_marks, records))
+    return {name: columns[name] for name in SEARCH_COLUMNS if any(columns.get(name, ()))}
 
 
 def index_entries(connection: sqlite3.Connection, rowids: Sequence[int], entries: Columns) -> None:

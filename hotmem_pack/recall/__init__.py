@@ -1,0 +1,1 @@
+"""Reading a mount for people and agents: search, show, packets, hooks and MCP."""

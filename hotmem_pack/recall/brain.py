@@ -1,0 +1,81 @@
+"""A mount as one audience sees it at one instant. Every record served passes through here."""
+
+import sqlite3
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from datetime import UTC, datetime
+from functools import cached_property
+from itertools import islice
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+from ..errors import InvalidRecord, UsageError, explained
+from ..lifecycle import audience_of, audiences_within
+from ..mount.access import reading
+from ..mount.rows import expressions, to_record
+from ..mount.schema import is_tracked
+from ..record import Record
+
+MountPath = str | PathLike[str]
+Row = tuple[int, Record]
+_BATCH = 64
+
+
+class Brain:
+    def __init__(self, connection: sqlite3.Connection, audience: str | None) -> None:
+        self.connection = connection
+        self.audience = audience
+        self.audiences = audiences_within(audience)
+        self.now = datetime.now(UTC)
+        self.is_tracked = is_tracked(connection)
+        self.sql = {
+            name: text
+            for name, text in expressions(connection).items()
+            if not name.startswith("embedding")
+        }
+        if "NULL" in (self.sql["id"], self.sql["identifier"], self.sql["fact_text"]):
+            raise UsageError("the mount's database is not HotMem's; name another folder")
+
+    def values(self, query: str, *arguments: Any) -> list[Any]:
+        """The first column of a query's rows."""
+        return [row[0] for row in self.connection.execute(query, arguments)]
+
+    @cached_property
+    def size(self) -> int:
+        """The number of rows, whoever may see them."""
+        return int(self.values("SELECT count(*) FROM memories")[0])
+
+    def unchecked(self, condition: str, arguments: Sequence[Any] = ()) -> Iterator[Row]:
+        """Rows of any audience, for indexing and counting. An invalid row is passed over."""
+        names = list(self.sql)
+        query = f"SELECT {', '.join(self.sql.values())}, rowid FROM memories WHERE {condition}"
+        for row in self.connection.execute(query, arguments):
+            with suppress(InvalidRecord):
+                yield row[-1], to_record(row, names)
+
+    def where(self, condition: str, arguments: Sequence[Any] = ()) -> Iterator[Row]:
+        rows = self.unchecked(condition, arguments)
+        return (row for row in rows if audience_of(row[1]) in self.audiences)
+
+    def in_order(
+        self, rowids: Iterable[int], condition: str = "1", arguments: Sequence[Any] = ()
+    ) -> Iterator[Row]:
+        """These rows, read only as far as the caller goes."""
+        rowids = iter(rowids)
+        while batch := list(islice(rowids, _BATCH)):
+            found = dict(self.where(f"rowid IN ({listed(batch)}) AND {condition}", arguments))
+            yield from ((rowid, found[rowid]) for rowid in batch if rowid in found)
+
+    def by_id(self, name: str) -> Row | None:
+        return next(self.where("id = ?", (name,)), None)
+
+
+def listed(rowids: Iterable[int]) -> str:
+    return ",".join(map(str, rowids))
+
+
+@contextmanager
+def open_brain(mount: MountPath, audience: str | None) -> Iterator[Brain]:
+    with explained(), reading(Path(mount)) as connection:
+        yield Brain(connection, audience)

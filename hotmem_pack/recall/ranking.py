@@ -1,0 +1,109 @@
+"""The best records for a query: scored by the indexes, filtered, then looked at more closely."""
+
+from collections.abc import Iterator
+from itertools import islice
+from typing import Any, NamedTuple
+
+from ..errors import UsageError
+from ..lifecycle import TRUST_TIERS, is_live, trust_of
+from ..record import Record
+from .brain import Brain, Row
+from .query import fold, words_of
+from .scoring import Scorer
+
+FIRST_BUDGET = 4000
+POOL = 40
+# Compiled knowledge comes before what it was compiled from, and before lists of it.
+ROLE_FACTORS = {"source": 0.6, "index": 0.6, "log": 0.5, "asset": 0.6, "revision": 0.5}
+SAME_TITLE_WEIGHT = 3.0
+TITLE_SHARE_WEIGHT = 1.0
+PHRASE_WEIGHT = 1.0
+
+
+class Filters(NamedTuple):
+    """`trust` is the lowest tier to accept. Tag and kind are compared without case."""
+
+    include_hidden: bool = False
+    namespace: str | None = None
+    tag: str | None = None
+    kind: str | None = None
+    role: str | None = None
+    trust: str | None = None
+
+    def check(self) -> None:
+        if self.trust is not None and self.trust not in TRUST_TIERS:
+            raise UsageError(f"unknown trust {self.trust!r}; use unverified, machine or human")
+
+    def accepts(self, record: Record, brain: Brain) -> bool:
+        info = record.pack
+        return (
+            self.namespace in (None, record.namespace)
+            and self.role in (None, info.get("role", ""))
+            and (self.kind is None or fold(self.kind) == fold(info.get("kind", "")))
+            and (self.tag is None or fold(self.tag) in [fold(str(tag)) for tag in record.tags])
+            and (self.trust is None or self.trust in _tiers_up_to(trust_of(record)))
+            and (self.include_hidden or is_live(record, brain.now))
+        )
+
+    def sieve(self, brain: Brain) -> tuple[str, list[Any]]:
+        """SQL that cheaply drops most of the rows that `accepts` would."""
+        conditions, arguments = ["1"], []
+        if self.namespace:
+            conditions.append(f"{brain.sql['namespace']} = CAST(? AS TEXT)")
+            arguments.append(self.namespace.encode(errors="replace"))
+        if self.kind or self.role or self.trust in TRUST_TIERS[1:]:
+            conditions.append(f"""instr({brain.sql["metadata"]}, '"pack"')""")
+        if self.tag and self.tag.isascii() and self.tag.isalnum():
+            tags = brain.sql["tags"]
+            conditions.append(f"(instr(lower({tags}), ?) OR {tags} GLOB '*[^ -[^-~]*')")
+            arguments.append(self.tag.lower())
+        return " AND ".join(conditions), arguments
+
+
+class Ranked(NamedTuple):
+    score: float
+    rowid: int
+    record: Record
+
+
+def _tiers_up_to(tier: Any) -> tuple[str, ...]:
+    return TRUST_TIERS[: TRUST_TIERS.index(tier) + 1]
+
+
+def rank(scorer: Scorer, filters: Filters, limit: int) -> list[Ranked]:
+    if not scorer.terms:
+        return []
+    budget = FIRST_BUDGET
+    while True:
+        scores = scorer.scores(budget)
+        pool = list(islice(_accepted(scorer.brain, scores, filters), max(POOL, limit)))
+        if len(pool) >= limit or scorer.is_exhaustive(budget):
+            break
+        budget *= 8
+    wanted = [fold(word) for word in scorer.query.words]
+    ranked = [
+        Ranked(_closer_look(scorer, wanted, record, scores[rowid]), rowid, record)
+        for rowid, record in pool
+    ]
+    ranked.sort(key=lambda hit: (-hit.score, -hit.record.importance, hit.record.id))
+    return ranked[:limit]
+
+
+def _accepted(brain: Brain, scores: dict[int, float], filters: Filters) -> Iterator[Row]:
+    best_first = sorted(scores, key=scores.__getitem__, reverse=True)
+    rows = brain.in_order(best_first, *filters.sieve(brain))
+    return (row for row in rows if filters.accepts(row[1], brain))
+
+
+def _closer_look(scorer: Scorer, wanted: list[str], record: Record, score: float) -> float:
+    title = [fold(word) for word in words_of(record.pack.get("title", ""))]
+    bonus = 0.0
+    if title:
+        bonus += TITLE_SHARE_WEIGHT * (sum(word in wanted for word in title) / len(title)) ** 2
+    typed = " ".join(scorer.query.words).lower()
+    if len(wanted) > 1:
+        text = f"{record.fact_summary or ''} {record.fact_text}"
+        bonus += PHRASE_WEIGHT * (typed in " ".join(words_of(text)).lower())
+    factor = ROLE_FACTORS.get(record.pack.get("role", ""), 1.0)
+    bonus += SAME_TITLE_WEIGHT * (title == wanted)
+    return (score + bonus * scorer.total_weight) * factor

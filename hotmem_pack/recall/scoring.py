@@ -1,0 +1,128 @@
+"""BM25 over the indexes, a term at a time, with a bound on the work that common words cause."""
+
+from collections import defaultdict
+from math import log
+from typing import NamedTuple
+
+from .brain import listed
+from .indexes import Index, Indexes
+from .query import Query, Term, phrase
+
+# What a term adds by being in a field. In the text it adds up to 2.2, and 1 for a usual mention.
+FIELD_WEIGHTS = {"title": 1.2, "description": 0.6, "tags": 0.5}
+TITLE_START_WEIGHT = 0.5
+# A term's whole list of rows is read even to score a few: this many entries for each one scored.
+_READ_PER_SCORED = 25
+
+
+class _Counted(NamedTuple):
+    """A term, its weight, and how many rows have it: in all, and in each index of text."""
+
+    term: Term
+    weight: float
+    rows: int
+    in_texts: list[tuple[Index, str, int]]
+
+
+class Scorer:
+    def __init__(self, indexes: Indexes, query: Query) -> None:
+        self.indexes = indexes
+        self.brain = indexes.brain
+        self.query = query
+        self._sizes: dict[Index, int] = {indexes.text: self.brain.size}
+        counted = (self._count(term) for term in query.terms)
+        self.terms = sorted((c for c in counted if c.rows), key=lambda c: c.rows)
+        self.weights = {c.term: c.weight for c in self.terms}
+        self.total_weight = sum(self.weights.values())
+
+    def is_exhaustive(self, budget: int) -> bool:
+        """Whether `scores` covers every matching row."""
+        return sum(c.rows for c in self.terms) <= budget
+
+    def scores(self, budget: int) -> dict[int, float]:
+        """Scores by rowid, for about `budget` pairs of row and term at most."""
+        terms, among = self.terms, "1"
+        titled = self.indexes.matching(f"title: ^{phrase(' '.join(self.query.words))}")
+        if not self.is_exhaustive(budget):
+            terms = _rarest(terms, budget * _READ_PER_SCORED) or terms[:1]
+            among = f"+rowid IN ({listed(self._shortlist(terms, budget).union(titled))})"
+        scores: dict[int, float] = defaultdict(float)
+        for counted in terms:
+            self._add(counted, among, scores)
+        for rowid in titled:
+            scores[rowid] += TITLE_START_WEIGHT * self.total_weight
+        return scores
+
+    def _count(self, term: Term) -> _Counted:
+        places = [(index, f"cjk: {term.expression}") for index in self.indexes.fields]
+        if not term.is_unspaced:
+            places.append((self.indexes.text, term.expression))
+        # Stale entries are counted too, since FTS5's own weight of the term counts them.
+        counts = [(i, e, self._rows(i._replace(current="1"), e)) for i, e in places]
+        in_fields = sum(self._rows(index, _in_fields(term)) for index in self.indexes.fields)
+        rows = max(in_fields, sum(count for _, _, count in counts))
+        weight = log(1 + (max(self.brain.size - rows, 0) + 0.5) / (rows + 0.5))
+        return _Counted(term, weight, rows, [place for place in counts if place[2]])
+
+    def _rows(self, index: Index, expression: str) -> int:
+        return int(self.brain.values(index.select("count(*)"), expression)[0])
+
+    def _shortlist(self, terms: list[_Counted], budget: int) -> set[int]:
+        """Rows with all the terms, rows with a rare one, then rows with ever fewer of the rest."""
+        found: set[int] = set()
+        room = budget // 2
+        groups = [terms[:count] for count in range(len(terms), 1, -1)][-8:]
+        rare = _rarest(terms, room)
+        for group in [*([c] for c in rare), *groups, *([c] for c in terms[len(rare) :])]:
+            expression = " AND ".join(c.term.expression for c in group)
+            is_rare = len(group) == 1 and group[0] in rare
+            columns = f"{{{' '.join(FIELD_WEIGHTS)} cjk}}: ({expression})"
+            places = [(index, columns) for index in self.indexes.fields]
+            for index, wanted in [*places, (self.indexes.text, expression)]:
+                limit = -1 if is_rare else room // len(group)
+                if limit:
+                    newest = index.select("rowid") + " ORDER BY rowid DESC LIMIT ?"
+                    rowids = self.brain.values(newest, wanted, limit)
+                    found.update(rowids)
+                    room -= 0 if is_rare else len(rowids) * len(group)
+        return found
+
+    def _add(self, counted: _Counted, among: str, scores: dict[int, float]) -> None:
+        execute = self.brain.connection.execute
+        in_text: dict[int, float] = {}
+        for index, expression, count in counted.in_texts:
+            # FTS5 weighs a term by one index alone, and by next to nothing in a small one.
+            scale = -counted.weight / max(
+                log((self._size(index) - count + 0.5) / (count + 0.5)), 1e-6
+            )
+            query = f"{index.select(f'rowid, bm25({index.name})')} AND {among}"
+            most = 2.2 * counted.weight
+            in_text |= {row: min(raw * scale, most) for row, raw in execute(query, (expression,))}
+        for rowid, score in in_text.items():
+            scores[rowid] += score
+        for index in self.indexes.fields:
+            for column, weight in FIELD_WEIGHTS.items():
+                query = f"{index.select('rowid')} AND {among}"
+                for (rowid,) in execute(query, (f"{column}: {counted.term.expression}",)):
+                    scores[rowid] += weight * counted.weight
+
+    def _size(self, index: Index) -> int:
+        if index not in self._sizes:
+            query = f"SELECT count(*) FROM {index.schema}.{index.name}_docsize"
+            self._sizes[index] = self.brain.values(query)[0]
+        return self._sizes[index]
+
+
+def _in_fields(term: Term) -> str:
+    return f"{{{' '.join(FIELD_WEIGHTS)}}}: {term.expression}"
+
+
+def _rarest(terms: list[_Counted], rows: int) -> list[_Counted]:
+    """As many of the rarest terms as have no more than `rows` rows between them."""
+    taken = []
+    for counted in terms:
+        rows -= counted.rows
+        if rows < 0:
+            break
+        taken.append(counted)
+    return taken

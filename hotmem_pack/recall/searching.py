@@ -1,0 +1,56 @@
+"""`search`: ranked hits with citations."""
+
+from msgspec import Struct
+
+from ..errors import UsageError
+from .brain import MountPath, open_brain
+from .citing import Citation, cite
+from .indexes import Indexes
+from .passages import best_passage
+from .query import parse
+from .ranking import Filters, rank
+from .scoring import Scorer
+
+
+class Hit(Citation, kw_only=True):
+    """`heading` and `line` place the snippet in the record's text, if it matched there."""
+
+    snippet: str
+    heading: str
+    line: int | None
+    score: float
+
+
+class SearchReport(Struct):
+    results: list[Hit]
+
+
+def search(
+    query: str,
+    mount: MountPath,
+    *,
+    limit: int = 10,
+    include_hidden: bool = False,
+    namespace: str | None = None,
+    tag: str | None = None,
+    kind: str | None = None,
+    role: str | None = None,
+    trust: str | None = None,
+    audience: str | None = None,
+) -> SearchReport:
+    """The records that best match some plain words. `trust` is the lowest tier to accept."""
+    if limit < 1:
+        raise UsageError("the limit must be at least 1")
+    filters = Filters(include_hidden, namespace, tag, kind, role, trust)
+    filters.check()
+    with open_brain(mount, audience) as brain:
+        scorer = Scorer(Indexes(brain), parse(query))
+        hits = [
+            Hit(
+                **cite(record, brain.now),
+                **best_passage(scorer, rowid, record)._asdict(),
+                score=round(score, 4),
+            )
+            for score, rowid, record in rank(scorer, filters, limit)
+        ]
+    return SearchReport(hits)

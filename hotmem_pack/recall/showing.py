@@ -1,0 +1,95 @@
+"""`show`: one record, with its links and backlinks."""
+
+import unicodedata
+from collections.abc import Iterator
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from ..errors import UsageError
+from ..lifecycle import is_live
+from ..record import Link, Record
+from .brain import Brain, MountPath, open_brain
+from .citing import Citation, cite
+
+_LISTED_CHOICES = 10
+
+
+class Neighbour(Struct, kw_only=True):
+    """A link as written, and the record at its other end: None if there is none to see."""
+
+    target: str
+    rel: str
+    record: Citation | None
+
+
+class ShowReport(Citation, kw_only=True):
+    record: Record
+    links: list[Neighbour]
+    backlinks: list[Neighbour]
+
+
+def show(
+    name: str,
+    mount: MountPath,
+    *,
+    namespace: str | None = None,
+    audience: str | None = None,
+    include_hidden: bool = True,
+) -> ShowReport:
+    """The record with this id, identifier or path. Backlinks come from live records only."""
+    with open_brain(mount, audience) as brain:
+        record = _find(brain, name, namespace, include_hidden)
+        links = [_follow(brain, link) for link in record.pack.get("links", ())]
+        return ShowReport(
+            **cite(record, brain.now),
+            record=_without_unseen_ids(record, links) if audience else record,
+            links=links,
+            backlinks=list(_backlinks(brain, record)),
+        )
+
+
+def _find(brain: Brain, name: str, namespace: str | None, include_hidden: bool) -> Record:
+    name = name.encode(errors="replace").decode()
+    spellings = (name, unicodedata.normalize("NFC", name).removeprefix("./").lstrip("/"))
+    for column in ("id", "identifier", "source_uri"):
+        rows = brain.where(f"{brain.sql[column]} IN (?, ?)", spellings)
+        named = [record for _, record in rows if namespace in (None, record.namespace)]
+        found = [record for record in named if is_live(record, brain.now)]
+        if not found and include_hidden:
+            found = named
+        if len(found) == 1:
+            return found[0]
+        if found:
+            choices = ", ".join(
+                f"{record.id} ({record.namespace})" if record.namespace else record.id
+                for record in found[:_LISTED_CHOICES]
+            )
+            more = ", ..." * (len(found) > _LISTED_CHOICES)
+            raise UsageError(f"{name!r} names {len(found):,} records; give an id: {choices}{more}")
+    # The same answer for a record that this audience may not see.
+    raise UsageError(f"no record has the id, path or identifier {name!r}; find it with `search`")
+
+
+def _follow(brain: Brain, link: Link) -> Neighbour:
+    row = brain.by_id(target) if (target := link.get("id")) else None
+    other = Citation(**cite(row[1], brain.now)) if row else None
+    return Neighbour(target=link.get("target", ""), rel=link.get("rel", ""), record=other)
+
+
+def _without_unseen_ids(record: Record, links: list[Neighbour]) -> Record:
+    """A link to a withheld record looks like a link to nothing."""
+    if all(link.record for link in links):
+        return record
+    pairs = zip(record.pack["links"], links, strict=True)
+    kept = [written if link.record else {**written, "id": None} for written, link in pairs]
+    return replace(record, metadata={**record.metadata, "pack": {**record.pack, "links": kept}})
+
+
+def _backlinks(brain: Brain, record: Record) -> Iterator[Neighbour]:
+    rows = brain.where(f"""instr({brain.sql["metadata"]}, '"links"')""")
+    for other in sorted((other for _, other in rows), key=lambda r: (r.identifier, r.id)):
+        links = (link for link in other.pack.get("links", ()) if link.get("id") == record.id)
+        if other.id != record.id and is_live(other, brain.now) and (link := next(links, None)):
+            source = Citation(**cite(other, brain.now))
+            yield Neighbour(target=link.get("target", ""), rel=link.get("rel", ""), record=source)
