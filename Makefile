@@ -8,7 +8,7 @@ $(foreach name,SRC PKG DEST TO,$(eval override $(name) := $$(value $(name))))
 export SRC PKG DEST TO
 need = $(foreach name,$(1),$(if $($(name)),,$(error $@ needs $(name)=...)))
 
-.PHONY: demo test lint interop bench faults pack clone restore migrate \
+.PHONY: demo test lint interop bench faults docs pack clone restore migrate \
 	showcase-hermes showcase-openclaw
 
 demo: .venv/installed
@@ -35,6 +35,9 @@ bench: .venv/dev-installed
 
 faults: .venv/dev-installed
 	HOTMEM_PACK_LONG=1 $(BIN)/pytest -q -n auto tests/faults
+
+docs: .venv/dev-installed
+	$(BIN)/python tests/generated.py
 
 pack: .venv/installed
 	$(call need,SRC PKG)

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 __version__ = "0.1.0"
 
 if TYPE_CHECKING:
+    from .checking import check as check
     from .diffing import diff as diff
     from .errors import PackError as PackError
     from .errors import RefusedError as RefusedError
@@ -16,10 +17,17 @@ if TYPE_CHECKING:
     from .mount.history import purge_history as purge_history
     from .mount.hydrating import clone as clone
     from .mount.hydrating import hydrate as hydrate
+    from .overview import write_overview as write_overview
     from .package.packing import pack as pack
     from .package.verifying import verify as verify
     from .reading import import_jsonl as import_jsonl
     from .reading import read as read
+    from .recall.hooks import install_hook as install_hook
+    from .recall.hooks import remove_hook as remove_hook
+    from .recall.packet import context as context
+    from .recall.searching import search as search
+    from .recall.server import serve_mcp as serve_mcp
+    from .recall.showing import show as show
     from .record import Record as Record
     from .registry import formats as formats
     from .report import Report as Report
@@ -31,7 +39,9 @@ _HOMES = {
     "RefusedError": "errors",
     "Report": "report",
     "UsageError": "errors",
+    "check": "checking",
     "clone": "mount.hydrating",
+    "context": "recall.packet",
     "diff": "diffing",
     "export": "exporting",
     "formats": "registry",
@@ -39,10 +49,16 @@ _HOMES = {
     "hydrate": "mount.hydrating",
     "import_jsonl": "reading",
     "inspect": "inspecting",
+    "install_hook": "recall.hooks",
     "pack": "package.packing",
     "purge_history": "mount.history",
     "read": "reading",
+    "remove_hook": "recall.hooks",
+    "search": "recall.searching",
+    "serve_mcp": "recall.server",
+    "show": "recall.showing",
     "verify": "package.verifying",
+    "write_overview": "overview",
 }
 __all__ = list(_HOMES)
 

@@ -8,6 +8,7 @@ import msgspec
 from blake3 import blake3
 
 from .digest import Fingerprints
+from .errors import UsageError
 from .intake import Batch, Intake
 from .record import Record
 from .spool import Spool
@@ -19,7 +20,8 @@ Watcher = Callable[[Batch], None]
 class Changes:
     """Kept on disk, so that any number of changes fits. All come in the order of their ids."""
 
-    def __init__(self, database: sqlite3.Connection) -> None:
+    def __init__(self, database: sqlite3.Connection, new: Intake) -> None:
+        self._new = new
         self._database = database
 
     def upserts(self) -> Iterator[tuple[Record | None, Record]]:
@@ -34,6 +36,17 @@ class Changes:
             "SELECT line FROM old WHERE id NOT IN (SELECT id FROM new) ORDER BY id"
         ):
             yield _decode(line)
+
+    def certain_removals(self) -> Iterator[Record]:
+        """`removals`, for a delta, which must not take an invalid record for a removed one."""
+        for record in self.removals():
+            if self._new.has_nameless_invalid:
+                first = self._new.report.problems[0]
+                raise UsageError(
+                    f"{first.where}: {first.message}; a delta would take an invalid record for a "
+                    "removed one, so mend it first"
+                )
+            yield record
 
 
 @contextmanager
@@ -73,7 +86,7 @@ def compare(
                 new.fingerprints.update([mark])
             else:
                 database.execute("INSERT INTO old VALUES (?, ?)", (name, line))
-        yield Changes(database)
+        yield Changes(database, new)
 
 
 def _with_vectors(batch: Batch) -> list[tuple[Record, bytes, bytes]]:

@@ -53,13 +53,14 @@ class Export:
     @property
     def is_private(self) -> bool:
         """Whether the output must be readable by its owner only. Known once all is read."""
-        return self.intake.has_private or self.target.is_home
+        intakes = filter(None, (self.intake, self.since))
+        return self.target.is_home or any(intake.has_private for intake in intakes)
 
-    def records(self) -> Iterator[Record]:
-        """The records that this format may be given, once. Each counts as written."""
+    def records(self, chosen: Iterable[Record] | None = None) -> Iterator[Record]:
+        """Those of all records, or of `chosen`, that the format may be given. Each is counted."""
         target = self.target
         guard_private = not target.marks_private and not self.intake.options.get("audience")
-        for record in self.intake.records():
+        for record in self.intake.records() if chosen is None else chosen:
             self.report.written += 1
             if not target.marks_hidden and is_hidden(record):
                 self.withhold("hidden")

@@ -2,15 +2,19 @@
 
 import gzip
 import io
+import os
 import zlib
 from codecs import BOM_UTF8, BOM_UTF16_BE, BOM_UTF16_LE
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from itertools import compress, count
 from pathlib import Path
 from typing import IO, TYPE_CHECKING, cast
 
 from .dialects import parse_line
 from .errors import InvalidRecord, RefusedError, UsageError
+from .package import is_package
+from .package.layout import EXPANSION_ALLOWANCE, MAX_EXPANSION
 from .record import MAX_RECORD_BYTES, Record, canonical
 from .registry import Format, Match
 from .source import CHUNK_BYTES, Source
@@ -19,9 +23,8 @@ if TYPE_CHECKING:
     from .exporting import Export
 
 GZIP_MAGIC = b"\x1f\x8b"
+_TOO_LONG = b"stands for a line over the limit"
 ZSTD_MAGIC = b"\x28\xb5\x2f\xfd"
-MAX_EXPANSION = 1000
-EXPANSION_ALLOWANCE = 256 << 20
 
 
 def detect(source: Source) -> Match:
@@ -44,14 +47,12 @@ def _starts_with_record(head: bytes) -> bool:
 
 def is_jsonl(path: Path) -> bool:
     """Whether a file holds records, and so may be replaced by newer ones."""
-    from .package import is_package
-
     with path.open("rb") as file:
         try:
-            first = next(_split(_chunks(file, str(path))), [b""])[0]
+            first = next(_split(decompressed_chunks(file, str(path))), [b""])[0]
         except RefusedError:
             return False
-    return _starts_with_record((first or b"").removeprefix(BOM_UTF8)) and not is_package(path)
+    return _starts_with_record(first.removeprefix(BOM_UTF8)) and not is_package(path)
 
 
 def read(source: Source) -> Iterator[Record]:
@@ -75,13 +76,16 @@ def parse_lines(source: Source, lines: Iterable[bytes]) -> Iterator[Record]:
 
 def numbered_lines(source: Source, path: Path) -> Iterator[bytes]:
     """The lines of a file, plain or compressed, that are not blank. Keeps `source.line` in step."""
-    source.line, source.total = 0, path.stat().st_size
+    name = source.file or source.name
     with path.open("rb") as file:
-        for lines in _split(_chunks(file, source.file or source.name)):
+        before = os.fstat(file.fileno())
+        source.line, source.total = 0, before.st_size
+        for lines in _split(decompressed_chunks(file, name)):
             source.done = file.tell()
-            for line in lines:
-                source.line += 1
-                if line is None:
+            last = source.line + len(lines)
+            for number, line in compress(zip(count(source.line + 1), lines), lines):
+                source.line = number
+                if line is _TOO_LONG:
                     limit = f"the line is over the limit of {MAX_RECORD_BYTES >> 20} MiB"
                     source.reject("too-large", limit)
                 elif line[:1] == b"{":
@@ -91,27 +95,30 @@ def numbered_lines(source: Source, path: Path) -> Iterator[bytes]:
                 # Files joined with `cat` have a byte order mark at the start of each.
                 elif line := line.removeprefix(BOM_UTF8).strip():
                     yield line
+            source.line = last
+        if os.fstat(file.fileno()).st_mtime_ns != before.st_mtime_ns:
+            raise UsageError(f"{name} changed while it was read; try again")
     source.line = 0
 
 
-def _split(chunks: Iterator[bytes]) -> Iterator[list[bytes | None]]:
-    """Lines, a chunk's worth at a time. One over the limit is None, and is never held whole."""
+def _split(chunks: Iterator[bytes]) -> Iterator[list[bytes]]:
+    """Lines, a chunk's worth at a time. One over the limit is never held whole."""
     pending: list[bytes] = []
     size = 0
     for chunk in chunks:
         *lines, rest = chunk.split(b"\n")
         if lines:
             fits = size + len(lines[0]) <= MAX_RECORD_BYTES
-            yield [b"".join([*pending, lines[0]]) if fits else None, *lines[1:]]
+            yield [b"".join([*pending, lines[0]]) if fits else _TOO_LONG, *lines[1:]]
             pending, size = [], 0
         size += len(rest)
         if size <= MAX_RECORD_BYTES:
             pending.append(rest)
     if size:
-        yield [b"".join(pending) if size <= MAX_RECORD_BYTES else None]
+        yield [b"".join(pending) if size <= MAX_RECORD_BYTES else _TOO_LONG]
 
 
-def _chunks(file: io.BufferedReader, name: str) -> Iterator[bytes]:
+def decompressed_chunks(file: io.BufferedReader, name: str) -> Iterator[bytes]:
     magic = file.peek(4)
     if magic.startswith(ZSTD_MAGIC):
         chunks = _zstd_chunks(file, name)

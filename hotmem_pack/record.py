@@ -3,6 +3,7 @@
 import re
 from collections.abc import Mapping
 from hashlib import sha256
+from math import isfinite
 from types import MappingProxyType
 from typing import Annotated, Any, Literal, TypedDict, cast
 
@@ -145,6 +146,8 @@ def complete(record: Record) -> Record:
         raise InvalidRecord("the record has neither fact_text nor fact_summary")
     if record.embedding and len(record.embedding) % 4:
         raise InvalidRecord("the embedding is not a whole number of float32 values")
+    if not isfinite(record.importance):
+        raise InvalidRecord("importance is not a finite number")
     if not record.content_hash:
         record.content_hash = content_hash(record)
     if not record.id:

@@ -110,5 +110,6 @@ class ExportReport(Report):
 
     written: int = 0
     withheld_for: dict[str, int] = field(default_factory=dict)
+    changes: dict[str, int] = field(default_factory=dict)  # In a store: added, updated, removed.
     losses: dict[str, int] = field(default_factory=dict)
     dry_run: bool = False

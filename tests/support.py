@@ -2,10 +2,15 @@
 
 import json
 import sqlite3
+import struct
 import subprocess
 import sys
 from contextlib import closing
 from pathlib import Path
+
+from blake3 import blake3
+
+import hotmem_pack
 
 ROOT = Path(__file__).resolve().parent.parent
 SAMPLES = ROOT / "samples"
@@ -50,3 +55,40 @@ def sql(mount, statement, *values):
     """Run one statement on a mount's database, as another program would."""
     with closing(sqlite3.connect(Path(mount) / "hotmem.sqlite")) as connection, connection:
         return connection.execute(statement, values).fetchall()
+
+
+def fact(name, text=None, **fields):
+    """A plain HotMem record, as a dict."""
+    return {"id": name, "identifier": name, "fact_text": text or f"about {name}", **fields}
+
+
+def page(body, **frontmatter):
+    """An OKF page, as text."""
+    keys = "".join(f"{key}: {value}\n" for key, value in {"type": "Note", **frontmatter}.items())
+    return f"---\n{keys}---\n{body}\n"
+
+
+def check_mount(mount):
+    """Run SQLite's and FTS5's integrity checks, and return the digest of the rows."""
+    assert sql(mount, "PRAGMA integrity_check") == [("ok",)]
+    for table in ("memories_fts", "pack_fts"):
+        sql(mount, f"INSERT INTO {table}({table}, rank) VALUES ('integrity-check', 1)")
+    return hotmem_pack.inspect(mount).digest
+
+
+def manifest_of(data):
+    """A reader written from docs/package.md alone."""
+    offset, size, signature_size = struct.unpack("<QQQ", data[-64:-40])
+    assert blake3(data[offset:-72] + data[-64:-40]).digest() == data[-40:-8]
+    assert offset + size + signature_size + 72 == len(data)
+    return offset, json.loads(data[offset + 8 : offset + size])
+
+
+def with_manifest(data, **changes):
+    """The package with another manifest and a checksum that fits it."""
+    offset, manifest = manifest_of(data)
+    text = json.dumps(manifest | changes).encode()
+    frame = struct.pack("<II", 0x184D2A50, len(text)) + text
+    fields = struct.pack("<QQQ", offset, len(frame), 0)
+    checksum = blake3(frame + fields).digest()
+    return data[:offset] + frame + data[-72:-64] + fields + checksum + data[-8:]

@@ -21,10 +21,16 @@ COMMANDS = {
     "hydrate": "transfer:hydrate",
     "clone": "transfer:clone",
     "export": "transfer:export",
+    "search": "recall:search",
+    "show": "recall:show",
     "history": "examine:history",
     "inspect": "examine:inspect",
+    "check": "checking:check",
     "diff": "examine:diff",
     "formats": "examine:formats",
+    "context": "recall:context",
+    "hook": "recall:hook",
+    "mcp": "recall:mcp",
 }
 
 
@@ -67,13 +73,14 @@ def _stop(number: int, frame: FrameType | None) -> None:
 
 
 def main() -> None:
-    from .printing import fail, use_utf8
+    from .printing import fail, hide_secrets, use_utf8
 
     # Nothing here multiplies matrices, and starting OpenBLAS's threads is half of numpy's import.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     gc.set_threshold(100_000, 50)  # Records have no cycles.
     signal.signal(signal.SIGTERM, _stop)
     use_utf8()
+    hide_secrets()
     try:
         with explained():
             build_app(sys.argv[1] if len(sys.argv) > 1 else None)(prog_name="hotmem-pack")

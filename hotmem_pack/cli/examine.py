@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import hotmem_pack as api
 
 from . import options as opt
-from .options import argument, flag, read_options
+from .options import argument, flag, read_options, value
 from .printing import counted, finish, one_line, out, print_json, progress, say
 from .transfer import package_summary
 
@@ -46,6 +46,9 @@ def history(
 
 def inspect(
     source: opt.Source,
+    html: Annotated[
+        str | None, value("--html", "FILE", "Also write a self-contained report page.")
+    ] = None,
     format: opt.From = None,
     namespace: opt.Namespace = None,
     audience: opt.Audience = None,
@@ -58,7 +61,10 @@ def inspect(
     """Show a source's format, counts and digest."""
     options = read_options(locals())
     with progress("Reading") as options["progress"]:
-        report = api.inspect(source, force=force, **options)
+        if html:
+            report = api.write_overview(source, html, force=force, **options)
+        else:
+            report = api.inspect(source, force=force, **options)
     if not as_json:
         out(f"{report.format}: {package_summary(report)}")
         for group, counts in report.counts.items():

@@ -27,6 +27,25 @@ def use_utf8() -> None:
             stream.reconfigure(encoding="utf-8", errors="backslashreplace")
 
 
+class _WithoutSecrets(io.TextIOWrapper):
+    """Stderr for a command line that has a URL: typer repeats a misplaced argument in full."""
+
+    def write(self, text: str) -> int:
+        from ..locate import is_url, without_secrets
+
+        for word in sys.argv[1:]:
+            url = word if is_url(word) else word.partition("=")[2]
+            if is_url(url):
+                text = text.replace(url, without_secrets(url))
+        return super().write(text)
+
+
+def hide_secrets() -> None:
+    if any("://" in word for word in sys.argv[1:]):
+        stream = open(sys.stderr.fileno(), "wb", closefd=False)  # noqa: SIM115
+        sys.stderr = _WithoutSecrets(stream, "utf-8", "backslashreplace", line_buffering=True)
+
+
 def printable(text: str) -> str:
     """Text with its control characters spelled out, so that a terminal does not obey them."""
     return _CONTROL.sub(lambda found: found[0].encode("unicode_escape").decode(), text)

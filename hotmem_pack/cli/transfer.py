@@ -205,7 +205,8 @@ def export(
             **options,
         )
     lines = [f"{'would write' if dry_run else 'wrote'} {counted(report.written, 'record')} as {to}"]
-    for label, counts in (("withheld", report.withheld_for), ("lost", report.losses)):
+    details = {"changes": report.changes, "withheld": report.withheld_for, "lost": report.losses}
+    for label, counts in details.items():
         if counts:
             lines.append(f"{label}: " + ", ".join(f"{key} {n:,}" for key, n in counts.items()))
     finish(report, "\n".join(lines), as_json=as_json)

@@ -6,8 +6,9 @@ from .layout import DATABASE
 
 
 def detect(source: Source) -> Match:
-    if source.has(DATABASE) and not source.has("memories/MEMORY.md"):
-        return Match.CERTAIN
+    if source.has(DATABASE):
+        # An agent's home may keep a database beside its own memories.
+        return Match.LIKELY if source.has("memories") else Match.CERTAIN
     columns = source.tables.get("memories", ())
     return Match.CERTAIN if {"id", "identifier", "fact_text"}.issubset(columns) else Match.NO
 

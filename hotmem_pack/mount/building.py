@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 
+from ..errors import RefusedError
 from ..intake import Intake
 from ..record import Record
 from ..report import HydrateReport
@@ -14,7 +15,7 @@ from .bulk import insert_columns
 from .duplicates import take_back_duplicates
 from .fulltext import index_entries, search_entries
 from .rules import Rules
-from .states import record_arrival
+from .states import hold_to_signers, record_arrival
 from .writer import MountWriter
 
 _TEXT_SETTINGS = {"hashsize": 16 << 20, "automerge": 0}
@@ -45,6 +46,7 @@ def build(path: Path, scratch: Path, intake: Intake, rules: Rules, report: Hydra
         connection = stack.enter_context(_scratch_database(path, 32))
         connection.execute(f"PRAGMA user_version={schema.HOTMEM_USER_VERSION}")
         schema.create_tables(connection)
+        hold_to_signers(connection, intake, rules.force)
         writer = MountWriter(connection, report.vectors)
         writer.re_embed = rules.re_embed
         # SQLite has one writer a file, so the full-text indexes are built in a second file.
@@ -57,10 +59,11 @@ def build(path: Path, scratch: Path, intake: Intake, rules: Rules, report: Hydra
         texts = stack.enter_context(Worker(_BACKLOG)) if text_path else rows
 
         for batch in intake.batches():
-            rules.check(intake)
+            _refuse_delta(intake)
             rowids = writer.reserve(len(batch.records))
             rows.submit(writer.insert, rowids, batch.records, batch.fingerprints)
             texts.submit(_index_text, text_connection, rowids, batch.records)
+        _refuse_delta(intake)
         rules.check(intake, finished=True)
         report.loaded = intake.count
         rows.submit(schema.create_indexes, connection)
@@ -81,6 +84,14 @@ def build(path: Path, scratch: Path, intake: Intake, rules: Rules, report: Hydra
         report.digest = writer.digest()
         connection.execute("COMMIT")
         connection.execute("PRAGMA main.journal_mode=WAL")
+
+
+def _refuse_delta(intake: Intake) -> None:
+    if intake.delta:
+        raise RefusedError(
+            f"{intake.sources[0].name} is a delta, and there is no mount to apply it to; "
+            "hydrate the package that it follows first"
+        )
 
 
 def _index_hashes(connection: sqlite3.Connection) -> bool:

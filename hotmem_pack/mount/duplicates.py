@@ -23,28 +23,38 @@ def take_back_duplicates(writer: MountWriter, report: HydrateReport) -> None:
         (writer.first_new_rowid,),
     )
     select = f"SELECT {select_list(connection)} FROM memories WHERE rowid = ?"
-    duplicates: list[tuple[int, bool]] = []
+    duplicates: list[tuple[int, str, bool]] = []
     for _, group in groupby(shared, key=lambda row: row[0]):
-        originals: dict[bytes, bytes] = {}
+        originals: dict[bytes, tuple[str, bytes]] = {}
         for _, rowid in group:
             record = stored_record(connection.execute(select, (rowid,)).fetchone())
             content, rest = _content(record), fingerprint(replace(record, id=""))
             if content in originals and rowid >= writer.first_new_rowid:
-                duplicates.append((rowid, originals[content] != rest))
+                original, its_rest = originals[content]
+                duplicates.append((rowid, original, its_rest != rest))
             elif not record.pack:
-                originals.setdefault(content, rest)
-    for rowid, differs in sorted(duplicates):
+                originals.setdefault(content, (record.id, rest))
+    for rowid, original, differs in sorted(duplicates):
         record = stored_record(connection.execute(select, (rowid,)).fetchone())
         if differs:
             writer.remember(record, "duplicate")
         writer.delete(rowid)
-        mark = "UPDATE pack_rows SET fingerprint = ? WHERE id = ?"
-        connection.execute(mark, (DUPLICATE, record.id))
+        mark = "UPDATE pack_rows SET fingerprint = ?, duplicate_of = ? WHERE id = ?"
+        connection.execute(mark, (DUPLICATE, original, record.id))
     report.duplicates += len(duplicates)
     report.loaded -= len(duplicates)
     report.skipped += len(duplicates)
     if duplicates:
         ensure_unique_hashes(connection)
+
+
+def original_was_deleted(writer: MountWriter, name: str) -> bool:
+    """Whether someone deleted the record that this one is a duplicate of, which then stands."""
+    query = (
+        "SELECT 1 FROM pack_rows AS copy JOIN pack_rows AS original "
+        "ON original.id = copy.duplicate_of WHERE copy.id = ? AND original.fingerprint IS NULL"
+    )
+    return bool(writer.connection.execute(query, (name,)).fetchone())
 
 
 def _content(record: Record) -> bytes:

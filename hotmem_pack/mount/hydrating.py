@@ -42,7 +42,7 @@ def hydrate(
         quick_switching(),
     ):
         check_destination(folder, intake.paths, force=force, folder=True, is_own_kind=_is_mount)
-        intake.accept_delta = exists
+        intake.accept_delta = True
         if exists:
             _merge_into(folder, intake, rules, report)
         else:
@@ -106,9 +106,7 @@ def _create(
     fills = folder.exists() and not replaces
     with ExitStack() as stack:
         place = folder / DATABASE if fills else folder
-        if report.dry_run:
-            place = stack.enter_context(workspace()) / "mount"
-        elif replaces and (folder / DATABASE).is_file():
+        if replaces and (folder / DATABASE).is_file():
             stack.enter_context(locked(folder))
         staged = stack.enter_context(stage(place))
         (staged.path / ATTACHMENTS).mkdir(parents=True)

@@ -11,11 +11,11 @@ from ..record import Record, to_json
 from ..report import HydrateReport, Report
 from ..source import Delta
 from ..threads import Worker
-from .duplicates import take_back_duplicates
+from .duplicates import original_was_deleted, take_back_duplicates
 from .fulltext import index_entries, search_entries
 from .removal import remove_absent
 from .rules import Rules
-from .schema import UNIQUE_HASH_INDEX
+from .schema import UNIQUE_HASH_INDEX, ensure_unique_hashes
 from .states import place_in_chain, record_arrival
 from .writer import DUPLICATE, MountWriter, Stored
 
@@ -24,7 +24,13 @@ _DIFFERING = """
     SELECT json_group_array(json_array(given.key, known.id IS NOT NULL))
     FROM json_each(:ids) AS given LEFT JOIN pack_rows AS known ON known.id = given.value
     WHERE known.received IS NOT substr(:marks, 32 * given.key + 1, 32)
-        OR (:exact AND known.fingerprint IS NOT known.received)
+        OR length(known.fingerprint) = 0 OR (:exact AND known.fingerprint IS NOT known.received)
+"""
+
+
+_DISPLACED = """
+    SELECT DISTINCT old.id FROM memories AS new JOIN memories AS old USING (content_hash, namespace)
+    WHERE new.rowid >= ? AND old.rowid < ?
 """
 
 
@@ -66,6 +72,8 @@ class Merge:
             _ = intake.digest  # Sorted while the worker finishes.
         if delta := intake.delta:
             self._finish_delta(delta)
+            if delta.fingerprint:
+                self._remove_displaced()
         else:
             remove_absent(self.writer, intake, self.rules, report)
             if not self.rules.mirror and not self._has_unique_hashes():
@@ -144,7 +152,9 @@ class Merge:
         """Whether a record that differs from the stored one is loaded. Counts a conflict."""
         rules = self.rules
         if mark == stored.received and mark != stored.fingerprint and not rules.mirror:
-            return False
+            # A duplicate is tried again, since its original may have changed.
+            is_duplicate = stored.fingerprint == DUPLICATE and not self.intake.delta
+            return is_duplicate and not original_was_deleted(self.writer, record.id)
         if delta := self.intake.delta:
             return self._is_as_expected(delta, record.id, stored)
         is_authority = rules.mirror or record.pack.get("origin") in self._whole_origins()
@@ -175,6 +185,19 @@ class Merge:
         else:
             self._clashes.warn(where, "conflict", "it is not the version that the delta expects")
         return self.rules.force
+
+    def _remove_displaced(self) -> None:
+        """A foreign delta names no removals: a new row displaces an old one that says the same."""
+        if self._has_unique_hashes():
+            return
+        for (name,) in self.connection.execute(
+            _DISPLACED, [self.writer.first_new_rowid] * 2
+        ).fetchall():
+            stored = self.writer.stored(name)
+            if stored.record and not stored.record.pack and name not in self.intake.ids:
+                self.writer.remove(name, stored)
+                self.report.removed += 1
+        ensure_unique_hashes(self.connection)
 
     def _finish_delta(self, delta: Delta) -> None:
         place = self._place_of(delta)

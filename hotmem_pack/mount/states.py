@@ -1,11 +1,13 @@
 """What a mount remembers of its inputs: states for deltas, whole origins and trusted signers."""
 
+import json
 import sqlite3
 from typing import Literal
 
+from ..absence import merged_origins
 from ..digest import Fingerprints
 from ..intake import Intake
-from ..lifecycle import AUDIENCES, audiences_within
+from ..lifecycle import audiences_within
 from ..report import HydrateReport
 from ..source import Delta
 from .schema import get_meta, set_meta
@@ -14,31 +16,38 @@ from .schema import get_meta, set_meta
 def record_arrival(
     connection: sqlite3.Connection, intake: Intake, report: HydrateReport, *, mirror: bool
 ) -> None:
-    execute = connection.execute
-    if delta := intake.delta:
-        execute("REPLACE INTO pack_states VALUES (?, 0)", (delta.before or "",))
-        execute("REPLACE INTO pack_states VALUES (?, 1)", (delta.after or "",))
+    _record_state(connection, intake, report, mirror)
+    known = {} if mirror else dict(connection.execute("SELECT origin, audience FROM pack_origins"))
+    connection.execute("DELETE FROM pack_origins")
+    origins = merged_origins(known, intake).items()
+    connection.executemany("INSERT INTO pack_origins VALUES (?, ?)", origins)
+
+
+def _record_state(
+    connection: sqlite3.Connection, intake: Intake, report: HydrateReport, mirror: bool
+) -> None:
+    """Note the input's digest as a state that the mount is in, and which states it has left."""
+    delta = intake.delta
+    origins = intake.origins_met | intake.origins.keys() | set(delta.origins if delta else ())
+    if report.updated or report.removed:
+        touched = origins
     else:
-        # Records of a whole origin may have been added to, and those of any other changed.
-        if mirror or report.updated or report.removed or (report.loaded and intake.origins):
-            execute("UPDATE pack_states SET is_current = 0")
-        execute("REPLACE INTO pack_states VALUES (?, 1)", (intake.digest,))
-    if mirror:
-        execute("DELETE FROM pack_origins")
-    known = dict(execute("SELECT origin, audience FROM pack_origins"))
-    fallback = delta.audience if delta else intake.audiences[0]
-    for origin, audience in (dict.fromkeys(intake.origins_met, fallback) | intake.origins).items():
-        if origin:
-            narrowest = min(audience, known.get(origin, audience), key=AUDIENCES.index)
-            execute("REPLACE INTO pack_origins VALUES (?, ?)", (origin, narrowest))
-    if intake.options.get("trust") is not None:
-        set_meta(connection, "signers", intake.sources[0].signers)
+        # Plain records that are only added may well be another source's.
+        touched = origins - {""} if report.loaded else set()
+    current = "SELECT digest, origins FROM pack_states WHERE is_current"
+    for digest, its_origins in connection.execute(current).fetchall():
+        if mirror or touched.intersection(json.loads(its_origins)):
+            connection.execute("UPDATE pack_states SET is_current = 0 WHERE digest = ?", (digest,))
+    states = [(delta.before, 0), (delta.after, 1)] if delta else [(intake.digest, 1)]
+    rows = [(*state, json.dumps(sorted(origins))) for state in states if state[0]]
+    connection.executemany("REPLACE INTO pack_states VALUES (?, ?, ?)", rows)
 
 
 def hold_to_signers(connection: sqlite3.Connection, intake: Intake, force: bool) -> None:
     """Hold the input to the signers that the mount was last given, unless it is given new ones."""
-    signers = get_meta(connection, "signers")
-    if isinstance(signers, bytes) and intake.options.get("trust") is None:
+    if intake.options.get("trust") is not None:
+        set_meta(connection, "signers", intake.sources[0].signers)
+    elif isinstance(signers := get_meta(connection, "signers"), bytes):
         for source in intake.sources:
             if source.format == "hmpack" or not force:
                 source.signers = signers

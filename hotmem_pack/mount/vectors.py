@@ -49,7 +49,7 @@ class HashEmbedder:
         self._cached_bins = np.zeros(1 << _CACHE_BITS, np.uint8)
 
     def embed(self, texts: list[str]) -> list[bytearray]:
-        """A vector of float32 values for each text; no bytes for an empty one."""
+        """A vector of float32 values for each text."""
         texts = list(map(str.lower, texts))
         lengths = np.fromiter(map(len, texts), np.intp, len(texts))
         sums = np.zeros((len(texts), HASH_DIM))
@@ -59,10 +59,7 @@ class HashEmbedder:
         norms = np.sqrt((sums * sums).sum(axis=1, keepdims=True))
         packed = bytearray((sums / np.where(norms, norms, 1)).astype("<f4"))
         size = 4 * HASH_DIM
-        starts = range(0, len(packed), size)
-        return [
-            packed[at : at + size if text else at] for at, text in zip(starts, texts, strict=True)
-        ]
+        return [packed[start : start + size] for start in range(0, len(packed), size)]
 
     def _count(self, pieces: list[str], lengths: Lengths) -> NDArray[np.intp]:
         points = np.frombuffer("".join([*pieces, "   "]).encode("utf-32-le"), "<u4")
@@ -70,11 +67,12 @@ class HashEmbedder:
         ends = lengths.cumsum()
         # The last two windows of a piece reach into the next one.
         bins[(ends - 1)[lengths > 0]] = bins[(ends - 2)[lengths > 1]] = 0
-        if len(short := np.flatnonzero((lengths > 0) & (lengths < 3))):
-            bins[ends[short] - 1] = _bins([pieces[index] for index in short])
         places = np.repeat(np.arange(0, len(pieces) * _BINS, _BINS), lengths)
         places += bins
-        return np.bincount(places, minlength=len(pieces) * _BINS).reshape(-1, _BINS)
+        counts = np.bincount(places, minlength=len(pieces) * _BINS).reshape(-1, _BINS)
+        if len(short := np.flatnonzero(lengths < 3)):  # Each is one window.
+            counts[short, _bins([pieces[index] for index in short])] = 1
+        return counts
 
     def _look_up(self, points: NDArray[np.uint32]) -> Bins:
         """The bin of the window that starts at each point."""

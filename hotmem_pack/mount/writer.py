@@ -159,7 +159,8 @@ class MountWriter:
             entries = search_entries(records)
             index_entries(self.connection, [row[-1] for row in rows], entries)
             self.connection.executemany(
-                "INSERT INTO pack_rows VALUES (?, ?, NULL, ?, ?) ON CONFLICT (id) DO UPDATE SET "
+                "INSERT INTO pack_rows (id, fingerprint, origin, audience) VALUES (?, ?, ?, ?) "
+                "ON CONFLICT (id) DO UPDATE SET "
                 "fingerprint = excluded.fingerprint, origin = excluded.origin, "
                 "audience = excluded.audience",
                 [(r.id, fingerprint(r), r.pack.get("origin", ""), audience_of(r)) for r in records],
@@ -199,24 +200,29 @@ class MountWriter:
         return columns | self._vector_columns(records)
 
     def _vector_columns(self, records: list[Record]) -> dict[str, Sequence[Any]]:
-        given = {n: r for n, r in enumerate(records) if r.embedding and self._keeps_vector(r)}
-        texts = [
-            (r.fact_text if r.memory_type != "file" else "") or r.fact_summary or ""
-            for r in records
-        ]
-        for position in given:
-            texts[position] = ""
-        vectors: list[Any] = self._embedder.embed(texts) if any(texts) else [b""] * len(texts)
-        models = [HASH_MODEL if text else "" for text in texts]
-        sizes = [HASH_DIM] * len(records)
-        self.vectors.computed += models.count(HASH_MODEL)
-        for position, record in given.items():
-            vectors[position], models[position] = record.embedding, HASH_MODEL
-            if record.has_foreign_vector:
-                models[position], sizes[position] = record.embedding_model, record.embedding_dim
-                self.vectors.kept += 1
+        vectors: list[Any] = [b""] * len(records)
+        models, sizes = [HASH_MODEL] * len(records), [HASH_DIM] * len(records)
+        texts: dict[int, str] = {}
+        for position, record in enumerate(records):
+            if record.embedding and self._keeps_vector(record):
+                vectors[position] = record.embedding
+                if record.has_foreign_vector:
+                    models[position], sizes[position] = record.embedding_model, record.embedding_dim
+                    self.vectors.kept += 1
+                else:
+                    self.vectors.reused += 1
+            elif record.memory_type != "file":
+                texts[position] = record.fact_text or record.fact_summary or ""
+            elif record.fact_summary:
+                texts[position] = record.fact_summary
             else:
-                self.vectors.reused += 1
+                models[position] = ""
+        if texts:
+            for position, vector in zip(
+                texts, self._embedder.embed([*texts.values()]), strict=True
+            ):
+                vectors[position] = vector
+            self.vectors.computed += len(texts)
         return {"embedding": vectors, "embedding_model": models, "embedding_dim": sizes}
 
     def _keeps_vector(self, record: Record) -> bool:

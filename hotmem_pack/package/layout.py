@@ -13,6 +13,9 @@ FRAME_BYTES = 7 << 20
 MAX_FRAME_BYTES = MAX_RECORD_BYTES + 2 * FRAME_BYTES
 MAX_MANIFEST_BYTES = 64 << 20
 MAX_SIGNATURE_BYTES = 64 << 10
+# A package unpacks to at most this many times its size, plus the allowance.
+MAX_EXPANSION = 1000
+EXPANSION_ALLOWANCE = 256 << 20
 
 SKIPPABLE_MAGIC = 0x184D2A50
 SKIPPABLE_HEAD = struct.Struct("<II")
@@ -33,7 +36,7 @@ PREAMBLE = b"\x28\xb5\x2f\xfd\x20\x00\x01\x00\x00" + skippable(b"hmpack\r\n")
 Hex = Annotated[str, msgspec.Meta(pattern="^[0-9a-f]{64}$", max_length=64)]
 Count = Annotated[int, msgspec.Meta(ge=0)]
 FrameSize = Annotated[int, msgspec.Meta(ge=0, le=MAX_FRAME_BYTES)]
-FrameKind = Literal["preamble", "records", "attachment", "changes"]
+FrameKind = Literal["preamble", "records", "attachment", "changes", "padding"]
 
 
 class Frame(msgspec.Struct, omit_defaults=True, gc=False):

@@ -147,16 +147,10 @@ def _delta(contents: _Contents, earlier: Intake, later: Intake) -> Manifest:
             if old:
                 change = Change(old.id, fingerprint(old).hex(), "replace")
                 contents.writer.add_lines("changes", [to_json(change)])
-        for old in changes.removals():
+        for old in changes.certain_removals():
             change = Change(old.id, fingerprint(old).hex(), "remove")
             contents.writer.add_lines("changes", [to_json(change)])
             removals += 1
-    if removals and later.has_nameless_invalid:
-        first = later.report.problems[0]
-        raise UsageError(
-            f"{first.where}: {first.message}; a delta would take an invalid record for a removed "
-            "one, so mend it first"
-        )
     new = {key: file for key, file in later.attachments.items() if key not in earlier.attachments}
     manifest = contents.close(new, upserted.digest)
     origins = sorted(earlier.origins_met | later.origins_met)

@@ -12,15 +12,17 @@ import zstandard
 from blake3 import blake3
 
 from ..errors import RefusedError, UsageError
-from ..jsonl import EXPANSION_ALLOWANCE, MAX_EXPANSION, parse_lines
+from ..jsonl import parse_lines
 from ..record import Record
 from ..report import PackageReport, Signature
 from ..source import Attachment, Delta, Source
 from . import AGE_MAGICS
 from .layout import (
     END_MARK,
+    EXPANSION_ALLOWANCE,
     FORMAT_NAME,
     MAJOR_VERSION,
+    MAX_EXPANSION,
     MAX_MANIFEST_BYTES,
     MAX_SIGNATURE_BYTES,
     SKIPPABLE_HEAD,
@@ -158,9 +160,8 @@ class Package:
         ends = [0, *(frame.offset + frame.size for frame in manifest.frames)]
         if ends != [*(frame.offset for frame in manifest.frames), frames_end]:
             raise self.damaged("its manifest does not account for every byte")
-        # Attachments stream, and zeros rightly shrink much further than text does.
-        text = sum(frame.content_size for frame in manifest.frames if frame.kind != "attachment")
-        if text > EXPANSION_ALLOWANCE + MAX_EXPANSION * self.size:
+        content_size = sum(frame.content_size for frame in manifest.frames)
+        if content_size > EXPANSION_ALLOWANCE + MAX_EXPANSION * self.size:
             raise RefusedError(f"{self.name} expands to over {MAX_EXPANSION} times its size")
         return manifest
 

@@ -12,7 +12,9 @@ from ..source import Attachment
 from ..threads import Worker
 from .layout import (
     END_MARK,
+    EXPANSION_ALLOWANCE,
     FRAME_BYTES,
+    MAX_EXPANSION,
     MAX_MANIFEST_BYTES,
     PREAMBLE,
     TRAILER_FIELDS,
@@ -40,6 +42,7 @@ class FrameWriter:
     def __init__(self, stream: IO[bytes], worker: Worker) -> None:
         self.frames: list[Frame] = []
         self.size = 0
+        self._content_size = 0
         self._stream = stream
         self._worker = worker
         self._compressor = zstandard.ZstdCompressor(compression_params=_COMPRESSION)
@@ -91,6 +94,11 @@ class FrameWriter:
         # Only records are left for a zstd reader to see.
         stored = stored if kind == "records" else skippable(stored)
         self._store(kind, stored, len(content), attachment)
+        self._content_size += len(content)
+        # What shrinks further than a reader accepts, such as gigabytes of zeros, is padded.
+        missing = (self._content_size - EXPANSION_ALLOWANCE) // MAX_EXPANSION + 1 - self.size
+        if missing > 0:
+            self._store("padding", skippable(bytes(missing)), 0, None)
 
     def _store(self, kind: FrameKind, stored: bytes, size: int, attachment: str | None) -> None:
         checksum = blake3(stored).hexdigest()

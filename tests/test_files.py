@@ -1,0 +1,152 @@
+"""The file rules: what is read, and what is never replaced."""
+
+import io
+import os
+import shutil
+import tarfile
+import zipfile
+
+import pytest
+from support import SAMPLES, fact, page, read_tree, run, run_json, write_jsonl, write_tree
+
+import hotmem_pack as hp
+
+
+def paths(source, **options):
+    report = hp.Report()
+    return [record.source_uri for record in hp.read(source, report=report, **options)], report
+
+
+@pytest.mark.parametrize("kind", ["zip", "tar", "gztar", "bztar", "xztar"])
+@pytest.mark.parametrize("has_top_folder", [True, False])
+def test_an_archive_reads_as_its_folder(kind, has_top_folder, tmp_path):
+    where = (SAMPLES, "okf") if has_top_folder else (SAMPLES / "okf", ".")
+    archive = shutil.make_archive(
+        tmp_path / ("download" if has_top_folder else "okf"), kind, *where
+    )
+    assert run("import", archive).stdout == run("import", SAMPLES / "okf").stdout
+
+
+@pytest.mark.parametrize("kind", ["zip", "tar", "gztar"])
+def test_a_cut_archive_is_refused(kind, tmp_path):
+    archive = shutil.make_archive(tmp_path / "okf", kind, SAMPLES, "okf")
+    with tarfile.open(shutil.make_archive(tmp_path / "plain", "tar", SAMPLES, "okf")) as plain:
+        between_members = plain.getmembers()[5].offset
+    os.truncate(archive, between_members if kind == "tar" else os.path.getsize(archive) - 6)
+    run("import", archive, expect=3)
+
+
+def test_archive_members_cannot_leave_the_root(tmp_path):
+    outside = write_tree(tmp_path / "outside", {"secret.md": "secret"})
+    with tarfile.open(tmp_path / "a.tar", "w") as archive:
+        link = tarfile.TarInfo("brain/link.md")
+        link.type, link.linkname = tarfile.SYMTYPE, str(outside / "secret.md")
+        archive.addfile(link)
+        for name in ("brain/a.md", "../escape.md", str(outside / "absolute.md")):
+            member = tarfile.TarInfo(name)
+            member.size = 1
+            archive.addfile(member, io.BytesIO(b"x"))
+    read, report = paths(tmp_path / "a.tar")
+    assert (read, report.invalid) == (["a.md"], 3)
+    assert list(read_tree(outside)) == ["secret.md"]
+
+
+def test_a_zip_from_a_mac_has_no_extra_records(tmp_path):
+    with zipfile.ZipFile(tmp_path / "a.zip", "w") as archive:
+        archive.writestr("brain/cafe\u0301.md", page("A"))
+        archive.writestr("__MACOSX/brain/._cafe.md", "junk")
+    assert [record.identifier for record in hp.read(tmp_path / "a.zip")] == ["brain/caf\xe9.md"]
+
+
+def test_what_is_left_out_is_counted_and_can_be_asked_for(tmp_path):
+    names = ["a.md", "b.md", ".hidden/c.md", "node_modules/d.md", "drafts/e.md", ".git/config"]
+    files = dict.fromkeys(names, page("text")) | {".gitignore": "\ufeffdrafts/\r\n"}
+    root = write_tree(tmp_path / ".okf", files)
+    read, report = paths(root)
+    assert (read, report.left_out) == (["a.md", "b.md"], 5)
+    read, _ = paths(root, include=[".*", "drafts/"], exclude=["b.md"])
+    assert read == [".gitignore", ".hidden/c.md", "a.md", "drafts/e.md"]
+
+
+def test_links_are_read_only_inside_the_root(tmp_path):
+    root = write_tree(tmp_path / "brain", {"notes.md": page("mine")})
+    write_tree(tmp_path / "brain-other", {"secret.md": page("secret")})
+    (root / "MEMORY.md").symlink_to("notes.md")
+    (root / "out.md").symlink_to("../brain-other/secret.md")
+    (root / "folder").symlink_to("../brain-other")
+    (root / "loop").symlink_to(".")
+    os.mkfifo(root / "pipe.md")
+    read, report = paths(root, format="okf")
+    assert read == ["MEMORY.md", "notes.md"]
+    assert sorted(problem.where for problem in report.problems) == ["folder", "out.md", "pipe.md"]
+
+
+def test_a_mistake_touches_nothing(tmp_path):
+    brain = write_tree(tmp_path / "brain", {"a.md": page("A")})
+    write_tree(tmp_path, {"notes.txt": "mine", "full/file": "mine", "empty.jsonl": ""})
+    records = write_jsonl(tmp_path / "a.jsonl", [fact("a")])
+    hp.pack(brain, tmp_path / "good.hmpack")
+    hp.clone(brain, tmp_path / "mount")
+    (tmp_path / "hollow").mkdir()
+    before = read_tree(tmp_path)
+    for command in [
+        "pack brian -o good.hmpack",
+        "pack hollow -o good.hmpack",
+        "pack empty.jsonl -o good.hmpack",
+        "pack notes.txt --from jsonl -o good.hmpack",
+        "pack brain -o brain --force",
+        "pack brain -o brain/a.md --force",
+        "pack brain -o notes.txt",
+        "pack brain -o a.jsonl",
+        "pack good.hmpack -o good.hmpack --force",
+        "pack brain --since good.hmpack -o good.hmpack",
+        "pack mount -o mount/hotmem.sqlite --force",
+        "import a.jsonl -o a.jsonl --force",
+        "import brain -o good.hmpack",
+        "import brain --from okff",
+        "export brain --to okf -o brain --force",
+        "export brain --to okf -o . --force",
+        "export brain --to okf -o full",
+        "export brain --to mount -o new",
+        "hydrate brain -m full",
+        "hydrate brain -m notes.txt --force",
+        "hydrate mount -m mount",
+        "hydrate brain -m mount --keep --mirror",
+        "clone brain full",
+        "clone brain/ brain --force",
+        "search oak -m full",
+        "history -m nowhere",
+        "verify a.jsonl",
+    ]:
+        assert run(*command.split(), cwd=tmp_path, expect=2).stderr.startswith(b"hotmem-pack: ")
+        assert read_tree(tmp_path) == before, command
+    assert run_json("pack", records, "-o", tmp_path / "notes.txt", "--force")["records"] == 1
+
+
+def test_output_inside_the_source_is_not_read_as_part_of_it(tmp_path):
+    brain = write_tree(tmp_path / "brain", {"a.md": page("A")})
+    for _ in range(2):
+        assert run_json("pack", ".", "-o", "a.hmpack", cwd=brain)["records"] == 1
+    (brain / "a.hmpack").unlink()
+    assert [hp.hydrate(brain, brain / "mount").loaded for _ in range(2)] == [1, 0]
+
+
+def test_an_existing_empty_folder_is_filled(tmp_path):
+    (tmp_path / "mount").mkdir()
+    run("clone", SAMPLES / "okf", ".", cwd=tmp_path / "mount")
+    assert sorted(os.listdir(tmp_path / "mount")) == [
+        "attachments",
+        "hotmem.sqlite",
+        "manifest.json",
+    ]
+
+
+def test_users_text_cannot_drive_the_terminal(tmp_path):
+    name = "[bold]\x1b]0;x\x07\x9b"
+    old = write_jsonl(tmp_path / "old.jsonl", [fact("a")])
+    new = write_jsonl(tmp_path / "new.jsonl", [fact(name, namespace=name), fact(name, "again")])
+    for command in (["inspect", new], ["diff", old, new], ["inspect", new, "--json"]):
+        result = run(*command, expect=1)
+        shown = (result.stdout + result.stderr).decode()
+        assert "[bold]" in shown
+        assert not set("\x1b\x07\x9b") & set(shown)
