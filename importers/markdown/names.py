@@ -36,6 +36,11 @@ class Names:
             folder = self._folders[folder, part]
         return self._free(folder, *posixpath.splitext(portable(name)))
 
+    def claim_beside(self, path: str, suffix: str) -> str:
+        """A name in the folder of a claimed path: that of the path, with a suffix added."""
+        folder, slash, name = path.rpartition("/")
+        return self._free(folder + slash, name, suffix)
+
     def _free(self, folder: str, stem: str, suffix: str) -> str:
         name = stem + suffix
         key = _folded(folder + name)

@@ -1,0 +1,146 @@
+"""Records as a folder of Markdown.
+
+One source of the target's own format gets its files back as they were. Any other set of records
+becomes pages that carry them, with an index.
+"""
+
+import posixpath
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from typing import IO
+
+from hotmem_pack.errors import UsageError
+from hotmem_pack.exporting import Export
+from hotmem_pack.lifecycle import audience_of, is_expired, is_hidden, is_live
+from hotmem_pack.record import Record, fingerprint
+from hotmem_pack.spool import Spool
+
+from . import is_markdown
+from .carrying import carried_page, shown_title
+from .indexes import Entry
+from .meaning import page_record
+from .names import new_file
+from .pages import NotAPage, page_bytes, parse_page
+from .placing import Makeup, Place, Placer, is_file
+from .relinking import link_changes
+
+_MAX_LISTED_CHARS = 200
+
+
+@dataclass(frozen=True, kw_only=True)
+class Style:
+    """What sets a format's folders apart."""
+
+    wikilinks: bool
+    reserved: tuple[str, ...] = ()  # File names that no page may have, in any folder.
+    # Gives the path and text of each index: `index.md`, and any with a reserved name.
+    indexes: Callable[[list[Entry]], Iterable[tuple[str, str]]]
+
+
+def write_folder(export: Export, style: Style) -> None:
+    records = export.spooled()
+    makeup = Makeup.of(records)
+    if makeup.are_all_files and makeup.only_format == export.target.name:
+        _write_own(export, records)
+    else:
+        _write_carried(export, records, Placer(makeup, style.reserved, ["index.md"]), style)
+
+
+def _write_own(export: Export, records: Spool) -> None:
+    for record in records:
+        if record.memory_type == "file":
+            _write_own_asset(export, record)
+            continue
+        with _create(export, record.source_uri) as file:
+            file.write(own_page(record) or _changed_page(export, record))
+
+
+def _write_own_asset(export: Export, record: Record) -> None:
+    if not (attachment := export.attachment(record)):
+        export.withhold("bytes-missing")
+        message = "the source has only a reference to this file; export from a package or a mount"
+        export.warn("missing-file", message, record.source_uri)
+    elif not is_live(record, export.now):
+        export.withhold("hidden")  # A file has no place to say so.
+    else:
+        with _create(export, record.source_uri) as file:
+            attachment.copy_to(file.write)
+
+
+def own_page(record: Record) -> bytes | None:
+    """The page's own file with its present text, unless that would misstate the record."""
+    data, info = page_bytes(record), record.pack
+    try:
+        page = parse_page(record.source_uri, data)
+    except NotAPage:
+        return None
+    read = page_record(
+        page,
+        record.namespace,
+        format=info.get("format", ""),
+        origin=info.get("origin", ""),
+        role=info.get("role", ""),
+    )
+    # What follows from the text is worked out again by the reader.
+    is_rewritten = page.checksum != record.source_checksum
+    derived = ("links", "title") if is_rewritten and "title" not in page.fields else ("links",)
+    read.metadata["pack"] |= {key: info.get(key) for key in derived if key in info}
+    read.content_hash, read.source_checksum = record.content_hash, record.source_checksum
+    return data if fingerprint(read) == fingerprint(record) else None
+
+
+def _changed_page(export: Export, record: Record) -> bytes:
+    return carried_page(record, record.source_uri, is_expired=is_expired(record, export.now))
+
+
+def _write_carried(export: Export, records: Spool, placer: Placer, style: Style) -> None:
+    places: dict[str, Place] = {}
+    renamed: set[str] = set()
+    for record in records:
+        places[record.id] = place = placer.place(record, bool(export.attachment(record)))
+        name = posixpath.basename(_linked(place))
+        if not is_file(record) or name != posixpath.basename(record.source_uri):
+            renamed.add(record.id)
+    paths = {name: _linked(place) for name, place in places.items()}
+    entries = []
+    for record in records:
+        place, has_expired = places[record.id], is_expired(record, export.now)
+        page = carried_page(
+            record,
+            place.page,
+            links=link_changes(record, place.page, paths, renamed, wikilinks=style.wikilinks),
+            is_expired=has_expired,
+            attachment=posixpath.basename(place.attachment),
+        )
+        with _create(export, place.page) as file:
+            file.write(page)
+        if attachment := export.attachment(record):
+            with _create(export, place.attachment) as file:
+                attachment.copy_to(file.write)
+        entries.append(_entry(record, place.page, has_expired))
+    for path, text in style.indexes(entries):
+        with _create(export, path) as file:
+            file.write(text.encode())
+
+
+def _linked(place: Place) -> str:
+    """Where links to a record lead: to an asset itself, not to the page about it."""
+    is_asset = place.attachment and not is_markdown(place.attachment.removesuffix(".original"))
+    return place.attachment if is_asset else place.page
+
+
+def _entry(record: Record, path: str, has_expired: bool) -> Entry:
+    is_dead = has_expired or is_hidden(record)
+    summary = "Deprecated." if is_dead else (record.fact_summary or "")[:_MAX_LISTED_CHARS]
+    title = shown_title(record)[:_MAX_LISTED_CHARS]
+    return Entry(path, title, summary, audience_of(record) == "private")
+
+
+def _create(export: Export, path: str) -> IO[bytes]:
+    try:
+        return new_file(export.path, path).open("xb")
+    except FileExistsError:
+        raise UsageError(
+            f"{path} and another file differ only in case, which this file system cannot hold; "
+            "export to one that can, or rename one of them"
+        ) from None
