@@ -1,0 +1,141 @@
+"""Reading a folder that has a manifest: every listed file is verified before any is used."""
+
+import os
+from collections.abc import Iterator
+from hashlib import file_digest, sha256
+from typing import TypeVar
+
+import msgspec
+
+from hotmem_pack import jsonl
+from hotmem_pack.errors import RefusedError, UsageError
+from hotmem_pack.folders import File, attach
+from hotmem_pack.record import Audience, Record
+from hotmem_pack.report import Notice
+from hotmem_pack.source import Source, is_within
+
+from .layout import ATTACHMENTS, MANIFEST, load_json, stated_format
+from .rows import incoming
+
+
+class Listed(msgspec.Struct, omit_defaults=True):
+    size: int
+    sha256: str | None = None
+    decompressed_sha256: str | None = None
+
+
+class Scope(msgspec.Struct, omit_defaults=True):
+    """What only we put in a manifest: which origins are whole, so that deletions travel."""
+
+    origins: dict[str, Audience] = {}
+    unread: list[str] = []
+
+
+class Manifest(msgspec.Struct):
+    """The keys that all of HotMem's manifests share."""
+
+    files: dict[str, Listed]
+    schema_version: int | None = None
+    hotmem_pack: Scope | None = None
+
+
+AnyManifest = TypeVar("AnyManifest", bound=Manifest)
+
+
+def verified(source: Source, format_id: str, shape: type[AnyManifest]) -> AnyManifest:
+    """The manifest of a source whose files are all as it says."""
+    if not source.path.is_dir():
+        raise UsageError(f"{source.name} is not a folder; name the folder that holds {MANIFEST}")
+    if not source.has(MANIFEST):
+        raise RefusedError(
+            f"{source.name} has no {MANIFEST}, so it cannot be verified; get a whole copy, "
+            "or name a JSONL file in it to read that unverified"
+        )
+    stated = stated_format(source)
+    if stated not in (format_id, None):
+        raise RefusedError(
+            f"{source.name} has the format {stated!r}, not {format_id}; "
+            "leave out --from, or upgrade hotmem-pack"
+        )
+    manifest = load_json(source.inside(MANIFEST), shape)
+    if stated is None:
+        raise RefusedError(f"the manifest of {source.name} names no format; get a new copy")
+    if (manifest.schema_version or 0) > int(format_id.rpartition("-v")[2]):
+        raise RefusedError(
+            f"{source.name} has schema_version {manifest.schema_version}, which is newer than "
+            f"{format_id}; upgrade hotmem-pack"
+        )
+    faults = [
+        Notice(name, "damaged", fault)
+        for name, listed in sorted(manifest.files.items())
+        if (fault := _fault(source, name, listed))
+    ]
+    if faults:
+        raise damaged(source, *faults)
+    _take_attachments(source, manifest)
+    if manifest.hotmem_pack:
+        source.origins.update(manifest.hotmem_pack.origins)
+        source.unread.update(manifest.hotmem_pack.unread)
+    return manifest
+
+
+def damaged(source: Source, *faults: Notice) -> RefusedError:
+    return RefusedError(f"{source.name} is damaged; get a new copy", faults)
+
+
+def _fault(source: Source, name: str, listed: Listed) -> str | None:
+    path = source.path / name
+    if "\0" in name or os.path.isabs(name) or not is_within(path, source.path):
+        return "the manifest lists it, but it lies outside the folder and is not read"
+    if not os.path.isfile(path):
+        return "the manifest lists it, but it is missing"
+    if (size := path.stat().st_size) != listed.size:
+        return f"it has {size} bytes, not {listed.size}"
+    if not (listed.sha256 or listed.decompressed_sha256):
+        return "the manifest has no checksum for it"
+    with path.open("rb") as file:
+        if listed.sha256 and file_digest(file, "sha256").hexdigest() != listed.sha256:
+            return "it does not match its checksum"
+        if listed.decompressed_sha256:
+            file.seek(0)
+            hasher = sha256()
+            for chunk in jsonl.decompressed_chunks(file, name):
+                hasher.update(chunk)
+            if hasher.hexdigest() != listed.decompressed_sha256:
+                return "its contents do not match their checksum"
+    return None
+
+
+def _take_attachments(source: Source, manifest: Manifest) -> None:
+    for name, listed in manifest.files.items():
+        if listed.sha256 and name.startswith(f"{ATTACHMENTS}/"):
+            attach(source, File(name, str(source.path / name)), listed.sha256, listed.size)
+
+
+def listed_name(source: Source, manifest: Manifest, name: str) -> str:
+    """`name`, or its gzip form. A file that the manifest does not vouch for is never read."""
+    for spelling in (name, f"{name}.gz"):
+        if spelling in manifest.files:
+            return spelling
+    raise damaged(source, Notice(MANIFEST, "damaged", f"it does not list {name}"))
+
+
+def payload_lines(
+    source: Source, manifest: Manifest, name: str, expected: int | None
+) -> Iterator[bytes]:
+    source.file = listed_name(source, manifest, name)
+    count = 0
+    for line in jsonl.numbered_lines(source, source.path / source.file):
+        count += 1
+        yield line
+    count += sum(problem.code == "too-large" for problem in source.report.problems)
+    if expected is not None and count != expected:
+        message = f"it has {count} lines, but the manifest says {expected}"
+        raise damaged(source, Notice(source.file, "damaged", message))
+
+
+def memories(source: Source, lines: Iterator[bytes]) -> Iterator[Record]:
+    invalid = source.report.invalid
+    yield from map(incoming, jsonl.parse_lines(source, lines))
+    if source.report.invalid > invalid:
+        source.origins.clear()  # An invalid line could be any record, so none is known to be gone.

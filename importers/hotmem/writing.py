@@ -1,0 +1,126 @@
+"""Writing a folder that has a manifest."""
+
+from collections.abc import Iterable, Iterator
+from hashlib import file_digest, sha256
+from itertools import islice
+from typing import Any
+
+import msgspec
+from msgspec.structs import replace
+
+from hotmem_pack.digest import Ids, LogicalId
+from hotmem_pack.errors import UsageError
+from hotmem_pack.exporting import Export
+from hotmem_pack.jsonl import compressed
+from hotmem_pack.record import HASH_DIM, HASH_MODEL, Record, to_json
+
+from .layout import ATTACHMENTS, MANIFEST
+from .reading import Listed, Scope
+from .rows import as_fields, hotmem_loads, incoming, outgoing
+
+_BATCH = 256
+
+
+class Folder:
+    """The files of the output, each noted for the manifest as it is written."""
+
+    def __init__(self, export: Export) -> None:
+        self.export = export
+        self.files: dict[str, Listed] = {}
+        compress = export.settings.get("compress", "none")
+        if compress not in ("gzip", "none"):
+            raise UsageError(f"compress is gzip or none, not {compress!r}")
+        self._suffix = ".gz" if compress == "gzip" else ""
+
+    def write_payload(self, name: str, objects: Iterator[dict[str, Any]]) -> int:
+        """Write a line for each object, and return their number."""
+        path = self.export.path / f"{name}{self._suffix}"
+        hasher, count = sha256(), 0
+        with path.open("wb") as file, compressed(file, path.name) as stream:
+            while lines := list(map(to_json, islice(objects, _BATCH))):
+                data = b"\n".join([*lines, b""])
+                stream.write(data)
+                hasher.update(data)
+                count += len(lines)
+        listed = self.files[path.name] = Listed(path.stat().st_size, hasher.hexdigest())
+        if self._suffix:
+            listed.decompressed_sha256 = listed.sha256
+            with path.open("rb") as packed:
+                listed.sha256 = file_digest(packed, "sha256").hexdigest()
+        return count
+
+    def write_attachment(self, record: Record) -> None:
+        attachment = self.export.attachment(record)
+        if attachment and (name := f"{ATTACHMENTS}/{attachment.checksum}") not in self.files:
+            (self.export.path / ATTACHMENTS).mkdir(exist_ok=True)
+            with (self.export.path / name).open("wb") as file:
+                attachment.copy_to(file.write)
+            self.files[name] = Listed(attachment.size, attachment.checksum)
+
+    def write_manifest(self, **keys: Any) -> None:
+        text = msgspec.json.format(to_json({"files": self.files, **keys}), indent=2)
+        (self.export.path / MANIFEST).write_bytes(text + b"\n")
+
+    def scope(self) -> Scope:
+        intake = self.export.intake
+        return Scope(intake.origins, sorted(intake.unread))
+
+
+class Contents:
+    """What a manifest says of a set of records, and what HotMem will not keep of them."""
+
+    def __init__(self) -> None:
+        self.logical_id = LogicalId()
+        self._spaces: set[tuple[str, int]] = set()
+        self._hashes = Ids()
+        self._shared = self._blank = 0
+
+    def add(self, records: list[Record]) -> None:
+        hashes = [record.content_hash for record in records]
+        self.logical_id.update(hashes)
+        self._shared += len(hashes) - sum(map(self._hashes.add, hashes))
+        self._blank += len(records) - sum(map(hotmem_loads, records))
+        self._spaces.update(
+            (r.embedding_model, r.embedding_dim) if r.has_foreign_vector else (HASH_MODEL, HASH_DIM)
+            for r in records
+        )
+
+    @property
+    def embedding(self) -> dict[str, Any]:
+        spaces = self._spaces or {(HASH_MODEL, HASH_DIM)}
+        model, dim = min(spaces) if len(spaces) == 1 else ("mixed", 0)
+        return {"model": model, "dim": dim}
+
+    def warn_of_what_hotmem_drops(self, export: Export) -> None:
+        if self._shared:
+            export.warn(
+                "shared-content",
+                f"{self._shared} records have the identifier and text of another, and HotMem "
+                "loads only one of each; to keep all, `hydrate` a mount and let HotMem serve it",
+            )
+        if self._blank:
+            message = f"HotMem will not load {self._blank} records that have no text"
+            export.warn("blank-records", message)
+
+
+def payload(
+    folder: Folder, contents: Contents, records: Iterable[Record]
+) -> Iterator[dict[str, Any]]:
+    """The lines of `memories.jsonl`. Attachments are written along the way."""
+    remaining = iter(records)
+    while batch := list(islice(remaining, _BATCH)):
+        contents.add(batch)
+        for record in batch:
+            if record.source_checksum:
+                folder.write_attachment(record)
+            written = outgoing(record)
+            if written is not record or not record.created_at:
+                _count_changes(folder.export, record, incoming(replace(written)))
+            yield as_fields(written)
+    contents.warn_of_what_hotmem_drops(folder.export)
+
+
+def _count_changes(export: Export, record: Record, read_back: Record) -> None:
+    for name in ("created_at", "promotion_state", "ttl_seconds"):
+        if getattr(record, name) != getattr(read_back, name):
+            export.lose(name)
