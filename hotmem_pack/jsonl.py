@@ -11,10 +11,11 @@ from itertools import compress, count
 from pathlib import Path
 from typing import IO, TYPE_CHECKING, cast
 
+from .archives import MAX_EXPANSION
 from .dialects import parse_line
 from .errors import InvalidRecord, RefusedError, UsageError
 from .package import is_package
-from .package.layout import EXPANSION_ALLOWANCE, MAX_EXPANSION
+from .package.layout import EXPANSION_ALLOWANCE
 from .record import MAX_RECORD_BYTES, Record, canonical
 from .registry import Format, Match
 from .source import CHUNK_BYTES, Source
@@ -149,7 +150,10 @@ def _zstd_chunks(file: IO[bytes], name: str) -> Iterator[bytes]:
         # Small reads bound what one call can expand to.
         while data := data or file.read(2048):
             frame = frame or decompressor.decompressobj()
-            yield frame.decompress(data)
+            content = frame.decompress(data)
+            yield from (
+                content[at : at + CHUNK_BYTES] for at in range(0, len(content), CHUNK_BYTES)
+            )
             frame, data = (None, frame.unused_data) if frame.eof else (frame, b"")
     except zstandard.ZstdError as error:
         raise RefusedError(f"{name} is damaged ({error}); get a new copy") from error

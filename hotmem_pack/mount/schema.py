@@ -45,7 +45,7 @@ _DEFINITIONS = {
     for name, kind, default in COLUMNS
 }
 TOKENIZER = "tokenize='porter unicode61'"
-SEARCH_COLUMNS = ("title", "description", "tags", "cjk")
+SEARCH_COLUMNS = ("title", "description", "tags", "cjk", "marks")
 UNIQUE_HASH_INDEX = "idx_memories_content_hash_unique"
 
 FULL_TEXT_TABLES = {
