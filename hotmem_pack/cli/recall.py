@@ -1,6 +1,11 @@
 """The commands that serve a mount to people and agents."""
 
+import sys
 from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+import hotmem_pack as api
 
 from . import options as opt
 from .options import argument, flag, value
@@ -10,6 +15,9 @@ if TYPE_CHECKING:
     from ..recall.citing import Citation
 
 InNamespace = Annotated[str | None, value("--namespace", "NAME", "Only this namespace.")]
+Served = Annotated[opt.AudienceName, flag("--audience", "Serve what this audience may see.")]
+Provider = Annotated[str, value("--provider", "NAME", "claude or codex.")]
+Project = Annotated[str, value("--project", "DIR", "Default: the current folder.")]
 
 
 def _label(citation: "Citation", place: str = "") -> str:
@@ -34,9 +42,7 @@ def search(
     as_json: opt.Json = False,
 ) -> None:
     """Find records, best first, with citations."""
-    from ..recall.searching import search
-
-    report = search(
+    report = api.search(
         " ".join(query),
         mount,
         limit=limit,
@@ -68,9 +74,7 @@ def show(
     as_json: opt.Json = False,
 ) -> None:
     """Print one record, with its links and backlinks."""
-    from ..recall.showing import show
-
-    report = show(name, mount, namespace=namespace, audience=audience and audience.value)
+    report = api.show(name, mount, namespace=namespace, audience=audience and audience.value)
     if as_json:
         print_json(report)
         return
@@ -89,3 +93,77 @@ def show(
         for link in links:
             label = _label(link.record) if link.record else f"{link.target}  [not in the mount]"
             out(one_line(f"  {label}" + f"  ({link.rel})" * bool(link.rel)))
+
+
+def context(
+    mount: opt.Mount,
+    query: Annotated[
+        list[str] | None, argument("[QUERY]", "Default: a map and the most linked pages.")
+    ] = None,
+    max_bytes: Annotated[int, value("--max-bytes", "N", "The budget. Default: 16384.")] = 16 << 10,
+    max_pages: Annotated[int, value("--max-pages", "N", "The most pages. Default: 20.")] = 20,
+    audience: Served = opt.AudienceName.team,
+    as_json: opt.Json = False,
+) -> None:
+    """Print a packet of whole, cited pages for an agent."""
+    report = api.context(
+        mount,
+        " ".join(query or ()),
+        max_bytes=max_bytes,
+        max_pages=max_pages,
+        audience=audience.value,
+    )
+    if as_json:
+        print_json(report)
+    elif sys.stdout.isatty():
+        out(report.text.removesuffix("\n"))
+    else:
+        sys.stdout.buffer.write(report.text.encode())
+        sys.stdout.flush()
+
+
+def mcp(mount: opt.Mount, audience: Served = opt.AudienceName.team) -> None:
+    """Serve a mount, read-only, over MCP on stdin and stdout."""
+    api.serve_mcp(mount, audience=audience.value)
+
+
+hook = typer.Typer(help="Start agents' sessions with a packet.", no_args_is_help=True)
+
+
+@hook.command()
+def install(
+    provider: Provider,
+    mount: opt.Mount,
+    project: Project = ".",
+    audience: Served = opt.AudienceName.team,
+    as_json: opt.Json = False,
+) -> None:
+    """Add a SessionStart hook to a project's settings."""
+    report = api.install_hook(provider, mount, project=project, audience=audience.value)
+    if as_json:
+        print_json(report)
+        return
+    say(f"{'installed the hook' if report.changed else 'the hook is already'} in {report.settings}")
+    if report.changed and provider == "codex":
+        say("Codex runs it once you approve it in /hooks")
+
+
+@hook.command()
+def remove(provider: Provider, project: Project = ".", as_json: opt.Json = False) -> None:
+    """Take the hook out again, and leave all else as it is."""
+    report = api.remove_hook(provider, project=project)
+    if as_json:
+        print_json(report)
+    else:
+        say(f"{'removed the hook from' if report.changed else 'no hook in'} {report.settings}")
+
+
+@hook.command(context_settings={"ignore_unknown_options": True, "allow_extra_args": True})
+def run(
+    mount: opt.Mount = ".",
+    audience: Annotated[str, value("--audience", "NAME", "Default: team.")] = "team",
+) -> None:
+    """Print the hook's reply. This is what the installed hook calls; it always exits with 0."""
+    from ..recall.startup import reply
+
+    print_json(reply(mount, audience))

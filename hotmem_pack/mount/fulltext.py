@@ -64,6 +64,19 @@ def link_target(mark: str) -> str:
     return mark[3:-1] if mark[2] == "h" else bytes.fromhex(mark[3:-1]).decode(errors="replace")
 
 
+def names_of(record: Record) -> list[str]:
+    """A page's title, and then its other names: that of its file, and its aliases."""
+    if not (info := record.pack):
+        return []
+    names = [info.get("title", "")]
+    if record.source_format == "md":
+        names.append(record.source_uri.rpartition("/")[2].removesuffix(".md"))
+        frontmatter = record.metadata.get("frontmatter")
+        if type(frontmatter) is dict and (aliases := frontmatter.get("aliases")):
+            names += map(str, aliases if type(aliases) is list else [aliases])
+    return names
+
+
 def _marks(record: Record) -> str:
     """Words that find a record by its links, its audience, or as an index."""
     info = record.pack
@@ -83,7 +96,7 @@ def search_entries(records: list[Record]) -> Columns:
     }
     has_pack = any("pack" in r.metadata for r in records)
     if has_pack:
-        columns["title"] = [r.pack.get("title", "") for r in records]
+        columns["title"] = [" ".join(names_of(r)) for r in records]
     for name, texts in columns.items():
         columns[name] = [text if text.isascii() else spaced(text) for text in texts]
     columns["cjk"] = ["" if r.fact_text.isascii() else unspaced_words(r.fact_text) for r in records]

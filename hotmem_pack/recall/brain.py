@@ -36,6 +36,7 @@ class Brain:
         }
         if "NULL" in (self.sql["id"], self.sql["identifier"], self.sql["fact_text"]):
             raise UsageError("the mount's database is not HotMem's; name another folder")
+        self.may_have_pack = f"""instr({self.sql["metadata"]}, '"pack"')"""
 
     def values(self, query: str, *arguments: Any) -> list[Any]:
         """The first column of a query's rows."""

@@ -27,8 +27,10 @@ class Index(NamedTuple):
 class Indexes:
     """Temporary tables belong to the connection, so the mount is never written."""
 
-    def __init__(self, brain: Brain) -> None:
+    def __init__(self, brain: Brain, *, marks_only: bool = False) -> None:
         self.brain = brain
+        # Plain records have no marks, so they need no temporary entry if only marks are sought.
+        self._wanted = brain.may_have_pack if marks_only else "1"
         brain.connection.execute("PRAGMA temp_store=MEMORY")
 
     @cached_property
@@ -56,6 +58,10 @@ class Indexes:
         found = (self.brain.values(index.select("rowid"), expression) for index in self.fields)
         return [rowid for rowids in found for rowid in rowids]
 
+    def count(self, expression: str) -> int:
+        queries = (index.select("count(*)") for index in self.fields)
+        return sum(self.brain.values(query, expression)[0] for query in queries)
+
     def _hotmem_indexed_all(self) -> bool:
         definitions = self.brain.values(
             "SELECT sql FROM sqlite_master WHERE name IN "
@@ -72,7 +78,7 @@ class Indexes:
         # From here on the bare name means this table, which is where `index_entries` writes.
         arguments = FULL_TEXT_TABLES["pack_fts"]
         connection.execute(f"CREATE VIRTUAL TABLE temp.pack_fts USING fts5({arguments})")
-        rows = self.brain.unchecked(condition)
+        rows = self.brain.unchecked(f"{condition} AND {self._wanted}")
         while batch := dict(islice(rows, 512)):
             index_entries(connection, list(batch), search_entries(list(batch.values())))
         return Index("temp", "pack_fts")

@@ -20,7 +20,7 @@ Mention = tuple[int, Term]
 
 
 class Passage(NamedTuple):
-    """`line` counts from 1 in the record's text. It is None if the text has no match."""
+    """`line` counts from 1, as in the page's file. It is None if the text has no match."""
 
     snippet: str
     heading: str = ""
@@ -48,7 +48,13 @@ def best_passage(scorer: Scorer, rowid: int, record: Record) -> Passage:
     if start > line_start:
         start = text.find(" ", start, position) + 1 or start
     snippet = "…" * (start > line_start) + _snippet(text, start)
-    return Passage(snippet, headings[section], text.count("\n", 0, position) + 1)
+    return Passage(snippet, headings[section], _first_line(record) + text.count("\n", 0, position))
+
+
+def _first_line(record: Record) -> int:
+    """Where the text starts in its file: after the frontmatter, if the record kept that."""
+    head = record.pack.get("native", {}).get("head")
+    return 1 + (head.count("\n") if isinstance(head, str) else 0)
 
 
 def _mentions(scorer: Scorer, rowid: int, text: str) -> list[Mention]:

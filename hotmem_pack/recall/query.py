@@ -7,6 +7,9 @@ from ..errors import UsageError
 from ..mount.fulltext import runs, spaced
 
 MAX_QUERY_CHARACTERS = 10_000
+_PREFIX_LETTERS = 5
+# From this length, a word is also sought with and without the German ending "en".
+_LONG_WORD = 8
 # Words that frame a question. They count only in a query that has no others.
 _FILLER = """
 a about an and any are as at be been but by can could did do does for from had has have how i if
@@ -32,6 +35,7 @@ class Term(NamedTuple):
 class Query(NamedTuple):
     """`words` are all that was typed, in order; `terms` are what is looked up."""
 
+    text: str
     words: list[str]
     terms: list[Term]
 
@@ -75,24 +79,27 @@ def parse(text: str) -> Query:
     words = words_of(text)
     telling = [word for word in words if fold(word) not in _FILLER_WORDS] or words
     terms = {term.text.lower(): term for word in telling for term in _terms(word)}
-    return Query(words, list(terms.values()))
+    return Query(text.strip().encode(errors="replace").decode(), words, list(terms.values()))
 
 
 def _terms(word: str) -> list[Term]:
-    if word.isascii():
-        return [Term(word, phrase(word))]
-    if len(runs(word)) > 1:
+    if not word.isascii() and len(runs(word)) > 1:
         # Where its words end is unknown, so each pair of characters counts, and so does the whole.
         pairs = [word[start : start + 2] for start in range(len(word) - 1)]
         return [Term(part, phrase(part), is_unspaced=True) for part in [word, *pairs]]
-    lower = word.lower()
-    stem = _russian_stem(lower)
-    # The index ignores Latin accents, but knows none of these other spellings.
-    spellings = {stem or word, (stem or lower).replace("ё", "е").replace("ß", "ss")}
-    if stem is None and lower in spellings:
-        spellings = {word}
-    options = " OR ".join(phrase(spelling) + "*" * bool(stem) for spelling in sorted(spellings))
+    # The index knows English stems and ignores Latin accents, but none of these other forms.
+    stem = _russian_stem(word.lower())
+    forms = [stem or word, (stem or word).replace("ё", "е").replace("ß", "ss")]
+    if not stem and len(word) >= _LONG_WORD and word.isalpha():
+        forms.append(word[:-2] if word.endswith("en") else f"{word.removesuffix('e')}en")
+    options = " OR ".join(phrase(form) + "*" * bool(stem) for form in dict.fromkeys(forms))
     return [Term(word, f"({options})")]
+
+
+def as_prefix(term: Term) -> Term | None:
+    """The term as the start of a longer word, where it is long enough to mean something."""
+    is_telling = len(term.text) >= _PREFIX_LETTERS and term.text.isalpha() and not term.is_unspaced
+    return Term(term.text, f"{phrase(term.text)}*") if is_telling else None
 
 
 def _russian_stem(word: str) -> str | None:

@@ -6,18 +6,21 @@ from typing import Any, NamedTuple
 
 from ..errors import UsageError
 from ..lifecycle import TRUST_TIERS, is_live, trust_of
+from ..mount.fulltext import names_of
 from ..record import Record
 from .brain import Brain, Row
 from .query import fold, words_of
 from .scoring import Scorer
 
 FIRST_BUDGET = 4000
-POOL = 40
+# How many of the best scored records get a closer look, at least and at most.
+MIN_POOL, MAX_POOL = 40, 200
 # Compiled knowledge comes before what it was compiled from, and before lists of it.
-ROLE_FACTORS = {"source": 0.6, "index": 0.6, "log": 0.5, "asset": 0.6, "revision": 0.5}
+ROLE_FACTORS = {"source": 0.35, "index": 0.35, "log": 0.3, "asset": 0.35, "revision": 0.3}
+# As shares of the weights of all the query's terms.
 SAME_TITLE_WEIGHT = 3.0
+SAME_NAME_WEIGHT = 2.0
 TITLE_SHARE_WEIGHT = 1.0
-PHRASE_WEIGHT = 1.0
 
 
 class Filters(NamedTuple):
@@ -47,12 +50,13 @@ class Filters(NamedTuple):
 
     def sieve(self, brain: Brain) -> tuple[str, list[Any]]:
         """SQL that cheaply drops most of the rows that `accepts` would."""
-        conditions, arguments = ["1"], []
+        conditions = ["1"]
+        arguments: list[str | bytes] = []
         if self.namespace:
             conditions.append(f"{brain.sql['namespace']} = CAST(? AS TEXT)")
             arguments.append(self.namespace.encode(errors="replace"))
         if self.kind or self.role or self.trust in TRUST_TIERS[1:]:
-            conditions.append(f"""instr({brain.sql["metadata"]}, '"pack"')""")
+            conditions.append(brain.may_have_pack)
         if self.tag and self.tag.isascii() and self.tag.isalnum():
             tags = brain.sql["tags"]
             conditions.append(f"(instr(lower({tags}), ?) OR {tags} GLOB '*[^ -[^-~]*')")
@@ -71,16 +75,14 @@ def _tiers_up_to(tier: Any) -> tuple[str, ...]:
 
 
 def rank(scorer: Scorer, filters: Filters, limit: int) -> list[Ranked]:
-    if not scorer.terms:
-        return []
     budget = FIRST_BUDGET
     while True:
         scores = scorer.scores(budget)
-        pool = list(islice(_accepted(scorer.brain, scores, filters), max(POOL, limit)))
+        pool = _pool(_accepted(scorer.brain, scores, filters), limit)
         if len(pool) >= limit or scorer.is_exhaustive(budget):
             break
         budget *= 8
-    wanted = [fold(word) for word in scorer.query.words]
+    wanted = _folded_words(scorer.query.text)
     ranked = [
         Ranked(_closer_look(scorer, wanted, record, scores[rowid]), rowid, record)
         for rowid, record in pool
@@ -95,15 +97,31 @@ def _accepted(brain: Brain, scores: dict[int, float], filters: Filters) -> Itera
     return (row for row in rows if filters.accepts(row[1], brain))
 
 
+def _pool(rows: Iterator[Row], limit: int) -> list[Row]:
+    """It reaches past raw sources and the like, which pages with lower scores may overtake."""
+    pool: list[Row] = []
+    compiled = 0
+    for row in islice(rows, max(MAX_POOL, limit)):
+        pool.append(row)
+        compiled += row[1].pack.get("role") not in ROLE_FACTORS
+        if len(pool) >= MIN_POOL and compiled >= limit:
+            break
+    return pool
+
+
+def _folded_words(text: str) -> list[str]:
+    return words_of(fold(text))
+
+
 def _closer_look(scorer: Scorer, wanted: list[str], record: Record, score: float) -> float:
-    title = [fold(word) for word in words_of(record.pack.get("title", ""))]
-    bonus = 0.0
-    if title:
-        bonus += TITLE_SHARE_WEIGHT * (sum(word in wanted for word in title) / len(title)) ** 2
-    typed = " ".join(scorer.query.words).lower()
-    if len(wanted) > 1:
-        text = f"{record.fact_summary or ''} {record.fact_text}"
-        bonus += PHRASE_WEIGHT * (typed in " ".join(words_of(text)).lower())
-    factor = ROLE_FACTORS.get(record.pack.get("role", ""), 1.0)
-    bonus += SAME_TITLE_WEIGHT * (title == wanted)
-    return (score + bonus * scorer.total_weight) * factor
+    if not record.pack or not wanted:
+        return score
+    names = [_folded_words(name) for name in names_of(record)]
+    typed = set(wanted)
+    share = max(sum(word in typed for word in name) / (len(name) or 1) for name in names)
+    bonus = TITLE_SHARE_WEIGHT * share**2
+    if wanted == names[0]:
+        bonus += SAME_TITLE_WEIGHT
+    elif wanted in names or f"/{record.source_uri}".endswith(f"/{scorer.query.text}"):
+        bonus += SAME_NAME_WEIGHT
+    return (score + bonus * scorer.total_weight) * ROLE_FACTORS.get(record.pack.get("role", ""), 1)

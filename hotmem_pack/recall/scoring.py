@@ -6,11 +6,16 @@ from typing import NamedTuple
 
 from .brain import listed
 from .indexes import Index, Indexes
-from .query import Query, Term, phrase
+from .query import Query, Term, as_prefix, phrase
 
 # What a term adds by being in a field. In the text it adds up to 2.2, and 1 for a usual mention.
 FIELD_WEIGHTS = {"title": 1.2, "description": 0.6, "tags": 0.5}
+# What the whole query adds, as a share of all its terms' weights.
 TITLE_START_WEIGHT = 0.5
+PHRASE_WEIGHT = 1.0
+IDENTIFIER_WEIGHT = 3.0
+MAX_TERMS = 64
+_MAX_PHRASE_WORDS = 32
 # A term's whole list of rows is read even to score a few: this many entries for each one scored.
 _READ_PER_SCORED = 25
 
@@ -30,10 +35,10 @@ class Scorer:
         self.brain = indexes.brain
         self.query = query
         self._sizes: dict[Index, int] = {indexes.text: self.brain.size}
-        counted = (self._count(term) for term in query.terms)
-        self.terms = sorted((c for c in counted if c.rows), key=lambda c: c.rows)
+        counted = map(self._count_whole_or_start, query.terms)
+        self.terms = sorted((c for c in counted if c.rows), key=lambda c: c.rows)[:MAX_TERMS]
         self.weights = {c.term: c.weight for c in self.terms}
-        self.total_weight = sum(self.weights.values())
+        self.total_weight = sum(self.weights.values()) or 1.0
 
     def is_exhaustive(self, budget: int) -> bool:
         """Whether `scores` covers every matching row."""
@@ -42,16 +47,39 @@ class Scorer:
     def scores(self, budget: int) -> dict[int, float]:
         """Scores by rowid, for about `budget` pairs of row and term at most."""
         terms, among = self.terms, "1"
-        titled = self.indexes.matching(f"title: ^{phrase(' '.join(self.query.words))}")
+        scores = self._as_a_whole(budget // 8)
         if not self.is_exhaustive(budget):
             terms = _rarest(terms, budget * _READ_PER_SCORED) or terms[:1]
-            among = f"+rowid IN ({listed(self._shortlist(terms, budget).union(titled))})"
-        scores: dict[int, float] = defaultdict(float)
+            among = f"+rowid IN ({listed(self._shortlist(terms, budget).union(scores))})"
         for counted in terms:
             self._add(counted, among, scores)
-        for rowid in titled:
-            scores[rowid] += TITLE_START_WEIGHT * self.total_weight
         return scores
+
+    def _as_a_whole(self, limit: int) -> dict[int, float]:
+        """Scores for rows that have the query as their identifier, or its words in a row."""
+        words, fields = self.query.words, self.indexes.fields
+        named = "SELECT rowid FROM memories WHERE identifier = ? AND identifier != ''"
+        found = [(IDENTIFIER_WEIGHT, self.brain.values(named, self.query.text))]
+        if self.terms and len(words) <= _MAX_PHRASE_WORDS:
+            whole = phrase(" ".join(words))
+            found.append((TITLE_START_WEIGHT, self._newest(fields, f"title: ^{whole}", limit)))
+            if len(words) > 1:
+                in_text = self._newest([self.indexes.text], whole, limit)
+                elsewhere = self._newest(fields, f"{{title description cjk}}: {whole}", limit)
+                found.append((PHRASE_WEIGHT, list({*in_text, *elsewhere})))
+        scores: dict[int, float] = defaultdict(float)
+        for weight, rowids in found:
+            for rowid in rowids:
+                scores[rowid] += weight * self.total_weight
+        return scores
+
+    def _newest(self, indexes: list[Index], expression: str, limit: int) -> list[int]:
+        queries = (f"{index.select('rowid')} ORDER BY rowid DESC LIMIT ?" for index in indexes)
+        return [row for query in queries for row in self.brain.values(query, expression, limit)]
+
+    def _count_whole_or_start(self, term: Term) -> _Counted:
+        counted = self._count(term)
+        return self._count(start) if not counted.rows and (start := as_prefix(term)) else counted
 
     def _count(self, term: Term) -> _Counted:
         places = [(index, f"cjk: {term.expression}") for index in self.indexes.fields]
@@ -59,7 +87,7 @@ class Scorer:
             places.append((self.indexes.text, term.expression))
         # Stale entries are counted too, since FTS5's own weight of the term counts them.
         counts = [(i, e, self._rows(i._replace(current="1"), e)) for i, e in places]
-        in_fields = sum(self._rows(index, _in_fields(term)) for index in self.indexes.fields)
+        in_fields = self.indexes.count(_in_fields(term))
         rows = max(in_fields, sum(count for _, _, count in counts))
         weight = log(1 + (max(self.brain.size - rows, 0) + 0.5) / (rows + 0.5))
         return _Counted(term, weight, rows, [place for place in counts if place[2]])
@@ -81,8 +109,7 @@ class Scorer:
             for index, wanted in [*places, (self.indexes.text, expression)]:
                 limit = -1 if is_rare else room // len(group)
                 if limit:
-                    newest = index.select("rowid") + " ORDER BY rowid DESC LIMIT ?"
-                    rowids = self.brain.values(newest, wanted, limit)
+                    rowids = self._newest([index], wanted, limit)
                     found.update(rowids)
                     room -= 0 if is_rare else len(rowids) * len(group)
         return found

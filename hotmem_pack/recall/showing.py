@@ -8,9 +8,11 @@ from msgspec.structs import replace
 
 from ..errors import UsageError
 from ..lifecycle import is_live
+from ..mount.fulltext import link_mark
 from ..record import Link, Record
 from .brain import Brain, MountPath, open_brain
 from .citing import Citation, cite
+from .indexes import Indexes
 
 _LISTED_CHOICES = 10
 
@@ -87,7 +89,8 @@ def _without_unseen_ids(record: Record, links: list[Neighbour]) -> Record:
 
 
 def _backlinks(brain: Brain, record: Record) -> Iterator[Neighbour]:
-    rows = brain.where(f"""instr({brain.sql["metadata"]}, '"links"')""")
+    linkers = Indexes(brain, marks_only=True).matching(f"marks: {link_mark(record.id)}")
+    rows = brain.in_order(linkers)
     for other in sorted((other for _, other in rows), key=lambda r: (r.identifier, r.id)):
         links = (link for link in other.pack.get("links", ()) if link.get("id") == record.id)
         if other.id != record.id and is_live(other, brain.now) and (link := next(links, None)):

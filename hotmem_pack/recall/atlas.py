@@ -1,0 +1,112 @@
+"""The lie of a brain: its folders, its own index pages and the pages most linked to."""
+
+from collections import Counter
+from collections.abc import Iterator
+from heapq import nlargest
+from itertools import islice
+
+from ..lifecycle import is_live
+from ..mount.fulltext import link_mark, link_target
+from ..record import Record
+from .brain import listed
+from .indexes import Indexes
+
+SURVEYED_ROWS = 3000
+_NOT_KNOWLEDGE = ("index", "log", "source", "asset", "instructions", "message")
+
+
+def held_back(indexes: Indexes) -> int:
+    """How many records the audience may not see."""
+    audiences = indexes.brain.audiences
+    if "team" not in audiences:
+        return indexes.brain.size - indexes.count("marks: public")
+    return 0 if "private" in audiences else indexes.count("marks: private")
+
+
+def folders(indexes: Indexes) -> Counter[str]:
+    """Live records by namespace and top folder, among the `SURVEYED_ROWS` newest."""
+    brain = indexes.brain
+    sql = brain.sql
+    rows = brain.connection.execute(
+        f"SELECT rowid, {sql['namespace']}, {sql['source_uri']}, {sql['ttl_seconds']} IS NOT NULL "
+        f"OR {sql['promotion_state']} = 'ARCHIVED' FROM memories ORDER BY rowid DESC LIMIT ?",
+        (SURVEYED_ROWS,),
+    ).fetchall()
+    seen = {rowid for rowid, *_ in rows}
+    if "team" not in brain.audiences:
+        seen.intersection_update(indexes.matching("marks: public"))
+    elif "private" not in brain.audiences:
+        seen.difference_update(indexes.matching("marks: private"))
+    doubtful = [rowid for rowid, *_, may_be_dead in rows if may_be_dead]
+    seen.difference_update(doubtful)
+    seen.update(rowid for rowid, record in brain.in_order(doubtful) if is_live(record, brain.now))
+    counts: Counter[str] = Counter()
+    for rowid, namespace, path, _ in rows:
+        if rowid in seen:
+            folder, slash, _ = str(path or "").partition("/")
+            is_folder = slash and folder and ":" not in folder
+            parts = (namespace, f"{folder}/" if is_folder else "")
+            counts["/".join(str(part) for part in parts if part) or "(no namespace)"] += 1
+    return counts
+
+
+def root_indexes(indexes: Indexes, limit: int) -> list[Record]:
+    """The topmost index page of each namespace."""
+    brain = indexes.brain
+    path = brain.sql["source_uri"]
+    shallow_first = brain.values(
+        f"SELECT rowid FROM memories WHERE rowid IN ({listed(indexes.matching('marks: index'))}) "
+        f"ORDER BY length({path}) - length(replace({path}, '/', '')), identifier LIMIT ?",
+        10 * limit,
+    )
+    found: dict[str, Record] = {}
+    for _, record in brain.in_order(shallow_first):
+        if is_live(record, brain.now):
+            found.setdefault(record.namespace, record)
+    return list(found.values())[:limit]
+
+
+def leading_pages(indexes: Indexes, limit: int) -> list[Record]:
+    """The most linked pages and then, where links are few, the newest records."""
+    brain = indexes.brain
+    pages = _most_linked(indexes, limit)
+    known = {page.id for page in pages}
+    newest = (record for _, record in brain.where("1 ORDER BY rowid DESC"))
+    others = (r for r in newest if r.id not in known and _is_knowledge(r, indexes))
+    return pages + list(islice(others, limit - len(pages)))
+
+
+def _is_knowledge(record: Record, indexes: Indexes) -> bool:
+    return (
+        record.pack.get("role") not in _NOT_KNOWLEDGE
+        and bool(record.fact_text or record.fact_summary)
+        and is_live(record, indexes.brain.now)
+    )
+
+
+def _most_linked(indexes: Indexes, limit: int) -> list[Record]:
+    """Links from index pages, and from pages that the audience may not see, do not count."""
+    audiences = indexes.brain.audiences
+    linkers = "NOT index"
+    if "private" not in audiences:
+        linkers += " NOT private" if "team" in audiences else " AND public"
+    pages = (page for page in _link_targets(indexes) if _is_knowledge(page, indexes))
+    counted = [
+        (indexes.count(f"marks: ({link_mark(page.id)} {linkers})"), page)
+        for page in sorted(islice(pages, 2 * limit), key=lambda page: page.identifier)
+    ]
+    return [page for count, page in nlargest(limit, counted, key=lambda pair: pair[0]) if count]
+
+
+def _link_targets(indexes: Indexes) -> Iterator[Record]:
+    """Records by the number of entries that link to them, whatever those entries are."""
+    execute = indexes.brain.connection.execute
+    counts: Counter[str] = Counter()
+    for index in indexes.fields:
+        words = f"temp.{index.schema}_words"
+        execute(f"CREATE VIRTUAL TABLE {words} USING fts5vocab({index.schema}, {index.name}, col)")
+        query = f"SELECT term, doc FROM {words} WHERE term >= 'toh' AND term <= 'toy' AND col = ?"
+        counts.update(dict(execute(query, ("marks",)).fetchall()))
+    for mark, _ in counts.most_common():
+        if row := indexes.brain.by_id(link_target(mark)):
+            yield row[1]
