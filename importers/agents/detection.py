@@ -19,7 +19,7 @@ _CLAUDE_STATE = {".credentials.json", "history.jsonl", "shell-snapshots", "stats
 _is_daily_note = re.compile(r"\d{4}-\d\d-\d\d(-.*)?\.md").fullmatch
 _is_transcript = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}\.jsonl").fullmatch
 # Claude Code names a project by its absolute path, with a dash for each slash.
-_is_project_name = re.compile(r"(-|[A-Za-z]--)[A-Za-z0-9-]+").fullmatch
+is_project_name = re.compile(r"(-|[A-Za-z]--)[A-Za-z0-9-]+").fullmatch
 _has_claude_type = re.compile(
     rb"(?:\xef\xbb\xbf)?---\r?\n(?:.*\n)*? *type: *[\"']?(?:user|feedback|project|reference)\b"
 ).match
@@ -32,7 +32,7 @@ def names_in(folder: Path) -> set[str]:
         return set()
 
 
-def _own_name(folder: Path) -> str:
+def own_name(folder: Path) -> str:
     return os.path.basename(os.path.abspath(folder))
 
 
@@ -41,7 +41,7 @@ def detect_hermes(source: Source) -> Match:
     is_home = (
         not names_in(source.path / "memories").isdisjoint(HERMES_FILES)
         or len(names & _HERMES_STATE) + ("memories" in names) >= 3
-        or (bool(names) and _own_name(source.path) == ".hermes")
+        or (bool(names) and own_name(source.path) == ".hermes")
     )
     return Match.CERTAIN if is_home or is_hermes_memories(source.path) else Match.NO
 
@@ -49,13 +49,12 @@ def detect_hermes(source: Source) -> Match:
 def is_hermes_memories(folder: Path) -> bool:
     """Whether this is the `memories` folder of a home, rather than the home."""
     pages = {name for name in names_in(folder) if name.endswith(".md")}
-    return _own_name(folder) == "memories" and bool(pages) and pages.issubset(HERMES_FILES)
+    return own_name(folder) == "memories" and bool(pages) and pages.issubset(HERMES_FILES)
 
 
 def is_openclaw_state(folder: Path) -> bool:
     """Whether this is the folder that holds OpenClaw's configuration and its workspaces."""
-    names = names_in(folder)
-    return "openclaw.json" in names or (bool(names) and _own_name(folder) == ".openclaw")
+    return own_name(folder) == ".openclaw" or "openclaw.json" in names_in(folder)
 
 
 def detect_openclaw(source: Source) -> Match:
@@ -76,28 +75,26 @@ def claude_depth(folder: Path) -> int | None:
     """How many levels above the memory folders this is, in `projects/<project>/memory`."""
     names = names_in(folder)
     if "projects" in names and (
-        _own_name(folder) == ".claude"
+        own_name(folder) == ".claude"
         or not names.isdisjoint(_CLAUDE_STATE)
         or _holds_projects(folder / "projects")
     ):
         return 3
-    if _own_name(folder) == "projects" and _holds_projects(folder):
+    if own_name(folder) == "projects" and _holds_projects(folder):
         return 2
-    if any(map(_is_transcript, names)) or (
-        "memory" in names and _is_project_name(_own_name(folder))
-    ):
+    if any(map(_is_transcript, names)) or ("memory" in names and is_project_name(own_name(folder))):
         return 1
     return 0 if "MEMORY.md" in names and _is_claude_memory(folder, names) else None
 
 
 def _holds_projects(folder: Path) -> bool:
-    return any(map(_is_project_name, names_in(folder)))
+    return any(map(is_project_name, names_in(folder)))
 
 
 def _is_claude_memory(folder: Path, names: set[str]) -> bool:
     if not names.isdisjoint({*_OPENCLAW_PERSONA, "index.md", "_bundle.kdl"}):
         return False
-    if _own_name(folder) == "memory":
+    if own_name(folder) == "memory":
         return True
     if not all(name.endswith(".md") or name.startswith(".") for name in names):
         return False

@@ -1,0 +1,47 @@
+"""Claude Code's auto memory as one private record for each file."""
+
+import os
+import re
+from collections.abc import Iterator
+from pathlib import Path
+
+from hotmem_pack.lifecycle import annotate
+from hotmem_pack.record import Record
+from hotmem_pack.source import Source
+
+from ..markdown.folder import read_folder
+from ..markdown.meaning import as_text
+from .detection import claude_depth, is_project_name, own_name
+from .homes import memory_files
+
+_PART = r"[^./][^/]*"
+_LEVELS = ("projects", _PART, "memory")
+
+
+def read(source: Source) -> Iterator[Record]:
+    depth = claude_depth(source.path) or 0
+    levels = _LEVELS[len(_LEVELS) - depth :]
+    project = Path(os.path.abspath(source.path)).parent.name
+    if own_name(source.path) == "memory" and is_project_name(project):
+        # Every project's folder has this name, and one must not replace another in a mount.
+        source.namespace = source.options.get("namespace") or project
+    prefix = "".join(f"{level}/" for level in levels)
+    on_the_way = ["/".join(levels[:end]) + "/?" for end in range(1, depth + 1)]
+    is_memory = re.compile(rf"{prefix}({_PART}/)*{_PART}\.md").fullmatch
+    files = memory_files(source, is_memory, "|".join([*on_the_way, f"{prefix}({_PART}/)+"]))
+    origin = f"claude-memory:{source.namespace}"
+    source.saw_all_of(origin)
+    for record, page in read_folder(
+        source, files, format="claude-memory", origin=origin, role_of=_role_of
+    ):
+        fields = page.fields if page else {}
+        nested = fields.get("metadata")
+        if "title" not in fields and (name := as_text(fields.get("name"))):
+            annotate(record, title=name)
+        if "type" not in fields and type(nested) is dict:
+            annotate(record, kind=as_text(nested.get("type")))
+        yield annotate(record, audience="private")
+
+
+def _role_of(path: str) -> str:
+    return "index" if path.rpartition("/")[2] == "MEMORY.md" else "memory"

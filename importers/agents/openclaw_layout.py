@@ -1,0 +1,53 @@
+"""The memory files of an OpenClaw workspace, and the ledger of those that an export wrote."""
+
+import os
+import re
+from pathlib import Path
+
+import msgspec
+
+WORKSPACE = "workspace/"  # In the state folder.
+IMPORTS = "memory/imports/hotmem/"
+LEDGER = f"{IMPORTS}.ledger.json"
+PERSONA_FILES = ("AGENTS.md", "IDENTITY.md", "SOUL.md")
+_PART = r"[^./][^/]*"
+FOLDERS = rf"memory(/{_PART})*/|memory"
+is_memory = re.compile(
+    rf"MEMORY\.md|USER\.md|DREAMS\.md|dreams\.md|memory(/{_PART})+\.md|{IMPORTS[:-1]}(/{_PART})+"
+).fullmatch
+_is_excerpt = re.compile(r"memory/\d{4}-\d\d-\d\d-\d{4}\.md").fullmatch
+
+
+class Written(msgspec.Struct):
+    """What an export wrote for a record: each file's SHA-256 by path, with the page first."""
+
+    origin: str
+    files: dict[str, str]
+
+
+def role_of(path: str) -> str:
+    if path in PERSONA_FILES:
+        return "instructions"
+    if path.lower() == "dreams.md" or path.startswith("memory/dreaming/"):
+        return "log"
+    return "source" if _is_excerpt(path) else "memory"
+
+
+def read_ledger(workspace: Path) -> dict[str, Written]:
+    """By record id. Without a ledger, every page counts as the owner's own."""
+    path = workspace.resolve() / LEDGER
+    if os.path.realpath(path) != str(path) or not path.is_file():
+        return {}
+    try:
+        ledger = msgspec.json.decode(path.read_bytes(), type=dict[str, Written])
+    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
+        return {}
+    return {
+        name: written
+        for name, written in ledger.items()
+        if written.files and all(map(_is_import, written.files))
+    }
+
+
+def _is_import(path: str) -> bool:
+    return path.startswith(IMPORTS) and bool(is_memory(path)) and not re.search(r"[\\\0]", path)

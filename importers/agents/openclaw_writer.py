@@ -1,0 +1,146 @@
+"""Records added to an OpenClaw workspace. No file of the workspace's own is ever replaced."""
+
+import os
+import posixpath
+import re
+from functools import partial
+from hashlib import file_digest, sha256
+from pathlib import Path
+
+from hotmem_pack.exporting import Export
+from hotmem_pack.record import Record, canonical, to_json
+from hotmem_pack.spool import Spool
+
+from ..markdown.carrying import carried_page
+from ..markdown.names import stays_inside
+from ..markdown.placing import Makeup, Place, Placer, is_file
+from ..markdown.writing import Style, create, own_page, write_carried
+from .detection import is_openclaw_state
+from .homes import additions, home_of, place_in
+from .openclaw_layout import (
+    IMPORTS,
+    LEDGER,
+    PERSONA_FILES,
+    WORKSPACE,
+    Written,
+    is_memory,
+    read_ledger,
+)
+from .openclaw_reader import label
+
+# OpenClaw halves the score of a file with such a name every 30 days.
+_is_dated = re.compile(r"\d{4}-\d\d-\d\d").match
+
+
+def write(export: Export) -> None:
+    home = home_of(export)
+    workspace = home / WORKSPACE if is_openclaw_state(home) else home
+    if os.path.islink(workspace) and workspace != home:
+        place_in(home, WORKSPACE)
+    others = export.cleanup.enter_context(Spool())
+    with additions(export, workspace) as export.path:
+        for record in export.records():
+            if not _write_own(export, record, workspace):
+                others.extend([canonical(record)])
+        dead = _Imports(export, workspace).write(others)
+    for place in () if export.dry_run else dead:
+        place.unlink(missing_ok=True)
+
+
+def _write_own(export: Export, record: Record, workspace: Path) -> bool:
+    """Put a file from a workspace in its old place, unless another file is there."""
+    path = record.source_uri.removeprefix(WORKSPACE)
+    is_own = record.pack.get("format") == "openclaw" and is_file(record) and stays_inside(path)
+    if not (is_own and (is_memory(path) or path in PERSONA_FILES)):
+        return False
+    attachment, data = export.attachment(record), b""
+    if record.memory_type != "file":
+        own = own_page(record, partial(label, path=path))
+        attachment, data = None, carried_page(record, path) if own is None else own
+    elif not attachment:
+        return False
+    checksum = attachment.checksum if attachment else sha256(data).hexdigest()
+    present = next(
+        (root for root in (export.path, workspace) if os.path.lexists(root / path)), None
+    )
+    if present is None:
+        with create(export, path) as file:
+            attachment.copy_to(file.write) if attachment else file.write(data)
+    elif _checksum(present / path) != checksum:
+        export.warn("kept", f"the one that is there stays; this one goes to {IMPORTS}", path)
+        return False
+    return True
+
+
+class _Imports(Placer):
+    """The pages below `IMPORTS`. A record keeps its page from one export to the next."""
+
+    def __init__(self, export: Export, workspace: Path) -> None:
+        super().__init__(Makeup(), (), ())
+        self.export, self.workspace = export, workspace
+        self.ledger = read_ledger(workspace)
+        self.placed: dict[str, tuple[str, Place]] = {}
+        taken = {path for written in self.ledger.values() for path in written.files}
+        for root in (workspace, export.path):
+            files = (path for path in (root / IMPORTS).rglob("*") if not path.is_dir())
+            taken.update(path.relative_to(root).as_posix() for path in files)
+        for path in sorted(taken):
+            self.names.claim(path.removeprefix(IMPORTS))
+
+    def place(self, record: Record, has_attachment: bool) -> Place:
+        earlier = list(self.ledger[record.id].files) if record.id in self.ledger else []
+        if len(earlier) == 1 + has_attachment:
+            place = Place(*earlier)
+        else:
+            page, attachment = super().place(record, has_attachment)
+            folder, name = posixpath.split(page)
+            if _is_dated(name):
+                page = self.names.claim(f"{folder}/note-{name}")
+            place = Place(IMPORTS + page, attachment and IMPORTS + attachment)
+        self.placed[record.id] = record.pack.get("origin", ""), place
+        return place
+
+    def write(self, records: Spool) -> list[Path]:
+        """Returns the files to take out: unedited pages of records that are no longer live."""
+        export, before = self.export, dict(self.ledger)
+        write_carried(export, records, self, Style(wikilinks=False, indexes=lambda entries: ()))
+        for name, (origin, place) in self.placed.items():
+            self._settle(name, Written(origin, {p: _checksum(export.path / p) for p in place if p}))
+        dead = []
+        for name in sorted(before.keys() - self.placed.keys()):
+            written = before[name]
+            if name in export.intake.ids and not self._is_edited(written):
+                dead += [place_in(self.workspace, path) for path in self.ledger.pop(name).files]
+            elif written.origin in export.intake.origins:
+                message = "an earlier export wrote this page, and this one does not; it stays"
+                export.warn("left-over", message, next(iter(written.files)))
+        if self.ledger != before:
+            with create(export, LEDGER) as file:
+                file.write(to_json(self.ledger))
+        return dead
+
+    def _settle(self, name: str, new: Written) -> None:
+        export, old = self.export, self.ledger.get(name)
+        is_there = old and all((self.workspace / path).exists() for path in old.files)
+        is_edited = old and self._is_edited(old)
+        if is_edited and not export.force:
+            export.withhold("edited")
+            message = "it was edited in the workspace, so it stays; --force replaces it"
+            export.warn("kept", message, next(iter(new.files)))
+        elif new != old or is_edited or not is_there:
+            self.ledger[name] = new
+            return
+        for path in new.files:
+            (export.path / path).unlink()
+
+    def _is_edited(self, written: Written) -> bool:
+        places = {self.workspace / path: checksum for path, checksum in written.files.items()}
+        return any(os.path.lexists(p) and _checksum(p) != known for p, known in places.items())
+
+
+def _checksum(path: Path) -> str:
+    """Empty for a link, which is never followed."""
+    if path.is_symlink() or not path.is_file():
+        return ""
+    with path.open("rb") as file:
+        return file_digest(file, "sha256").hexdigest()

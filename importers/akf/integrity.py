@@ -1,0 +1,102 @@
+"""Holding a bundle to its manifest, before any of it is loaded."""
+
+import os
+import posixpath
+from collections.abc import Iterator, Mapping
+
+from blake3 import blake3
+
+from hotmem_pack.errors import RefusedError
+from hotmem_pack.folders import File
+from hotmem_pack.report import Notice
+from hotmem_pack.source import CHUNK_BYTES, Source, is_within
+
+from ..markdown import is_markdown
+from ..markdown.pages import read_bytes
+from . import manifest
+from .layout import BUNDLE, EVIDENCE, HISTORY, INTEGRITY, MANIFEST, is_page, role_of
+
+_FAULTS = {
+    "changed": "does not match its digest in the manifest",
+    "missing": "is in the manifest but not in the bundle",
+    "unlisted": "is not in the manifest",
+}
+_MAX_NAMED = 5
+
+
+def digest_of(location: str) -> str:
+    hasher = blake3()
+    with open(location, "rb", buffering=0) as file:
+        while chunk := file.read(CHUNK_BYTES >> 4):
+            hasher.update(chunk)
+    return hasher.hexdigest()
+
+
+def check(source: Source, files: Mapping[str, File]) -> dict[str, str]:
+    """Returns each file's digest. Raises `RefusedError`, unless forced or under `check`."""
+    digests = {path: digest_of(file.location) for path, file in files.items()}
+    if any(path.startswith(f"{INTEGRITY}signatures/") for path in files):
+        message = "the signatures are carried along, but not checked"
+        source.warn("signatures-unchecked", message, f"{INTEGRITY}signatures")
+    try:
+        listed = _listed(files, digests)
+    except ValueError as reason:
+        source.warn("manifest-unchecked", f"the pages are unchecked: {reason}", MANIFEST)
+        return digests
+    faults = [
+        Notice(path, f"page-{fault}", _FAULTS[fault])
+        for path, fault in sorted(_faults(source, listed, digests))
+    ]
+    if faults and not source.force and source.findings is None:
+        named = "; ".join(f"{fault.where} {fault.message}" for fault in faults[:_MAX_NAMED])
+        more = f", and {len(faults) - _MAX_NAMED:,} more" if len(faults) > _MAX_NAMED else ""
+        raise RefusedError(
+            f"{source.name} is not as its manifest says: {named}{more}. Restore it from a good "
+            "copy or, if the change is yours, load it with --force",
+            faults,
+        )
+    for fault in faults:
+        if source.findings is None:
+            source.warn(fault.code, fault.message, fault.where)
+        source.lint(fault.code, fault.message, f"{fault.where}:1", error=True)
+    return digests
+
+
+def _listed(files: Mapping[str, File], digests: Mapping[str, str]) -> dict[str, str]:
+    if MANIFEST not in files:
+        raise ValueError("there is no manifest")
+    listed = manifest.parse(read_bytes(files[MANIFEST]))
+    # One match shows that these are plain BLAKE3 digests of files, and not of something else.
+    if not any(digests.get(path) == digest for path, digest in listed.items()):
+        raise ValueError("the manifest matches no page, so it may be made in another way")
+    return {path: digest for path, digest in listed.items() if not path.startswith(INTEGRITY)}
+
+
+def _faults(
+    source: Source, listed: Mapping[str, str], digests: Mapping[str, str]
+) -> Iterator[tuple[str, str]]:
+    for path, digest in listed.items():
+        if path in digests:
+            if digests[path] != digest:
+                yield path, "changed"
+        elif not _is_left_out(source, path):
+            yield path, "missing"
+    # Beyond pages, a manifest answers only for the sorts of file that it lists.
+    covered = {"page", *map(_sort_of, listed)}
+    for path in digests.keys() - listed.keys():
+        if not path.startswith(INTEGRITY) and _sort_of(path) in covered:
+            yield path, "unlisted"
+
+
+def _is_left_out(source: Source, path: str) -> bool:
+    place = source.path / path
+    return "\0" not in path and is_within(place, source.path) and os.path.isfile(place)
+
+
+def _sort_of(path: str) -> str:
+    if is_page(path):
+        return "page"
+    area = next((folder for folder in (HISTORY, EVIDENCE) if path.startswith(folder)), "")
+    if is_markdown(path):
+        return area + role_of(path)
+    return BUNDLE if path == BUNDLE else area + posixpath.splitext(path)[1]

@@ -1,0 +1,185 @@
+"""What a sidecar says. No schema is public, so it is read by its shape and likely spellings."""
+
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any
+
+import msgspec
+
+from hotmem_pack.lifecycle import (
+    AUDIENCES,
+    HIDDEN_STATUSES,
+    annotate,
+    audience_of,
+    expiry_of,
+    format_instant,
+    is_hidden,
+    parse_instant,
+    status_of,
+)
+from hotmem_pack.record import Audience, Record, to_json
+
+from ..markdown.carrying import checksum, shown_title
+from ..markdown.labels import stated_audience, stated_status
+from ..markdown.meaning import as_tags, as_text
+from . import kdl
+from .kdl import Node
+
+_WRAPPERS = {"page", "meta", "metadata", "document", "doc", "akf", "sidecar", "lifecycle"}
+_AUDIENCE = {"audience", "disclosure", "visibility"}
+_TEXTS = {
+    "title": ("title", "name"),
+    "kind": ("kind", "type"),
+    "summary": ("description", "summary"),
+    "status": ("status", "state"),
+    "created": ("created", "created_at"),
+    "updated": ("updated", "updated_at", "modified", "published", "published_at"),
+    "stale_after": ("stale_after", "review_after", "review_by"),
+    "expires_at": ("expires_at", "expires"),
+    "name": ("id", "page_id", "slug"),
+}
+_INSTANTS = ("created", "updated", "stale_after", "expires_at")
+_RELATIONS = {
+    **dict.fromkeys(("link", "links", "related", "see_also"), "related"),
+    **dict.fromkeys(("source", "sources", "evidence", "cites"), "source"),
+    **{name: name for name in ("supersedes", "superseded_by")},
+}
+_STATES = {
+    **dict.fromkeys(("proposed", "candidate", "staged"), "draft"),
+    **dict.fromkeys(("withdrawn", "rejected"), "revoked"),
+    "retired": "deprecated",
+}
+_MAX_TAGS = 200
+
+
+class Labels(msgspec.Struct, omit_defaults=True):
+    """An empty value is one that the sidecar does not state."""
+
+    audience: Audience | None = None
+    title: str = ""
+    kind: str = ""
+    summary: str = ""
+    status: str = ""
+    created: str = ""
+    updated: str = ""
+    stale_after: str = ""
+    expires_at: str = ""
+    name: str = ""  # The page's own id, by which other sidecars may refer to it.
+    tags: list[str] = []
+
+
+class Sidecar(msgspec.Struct):
+    labels: Labels
+    links: list[tuple[str, str]] = []  # Target and relation.
+    is_generated: bool = False  # By an export, and not edited since.
+
+
+def parse(data: bytes) -> Sidecar:
+    """Raises `ValueError`, with the reason."""
+    nodes = kdl.parse(data)
+    stated: dict[str, list[Node]] = {}
+    for node in _own(nodes):
+        stated.setdefault(node.name, []).append(node)
+
+    def texts(*names: str) -> list[str]:
+        found = (node for name in names for node in stated.get(name, ()))
+        return [text for node in found for value in node.values if (text := as_text(value))]
+
+    values = {field: next(iter(texts(*names)), "") for field, names in _TEXTS.items()}
+    values |= {field: "" for field in _INSTANTS if not parse_instant(values[field])}
+    values["status"] = _status(texts(*_TEXTS["status"]))
+    tags = [value for name in ("tags", "tag") for value in _values(stated.get(name, ()))]
+    labels = Labels(audience=_audience(nodes, stated), tags=as_tags(tags), **values)
+    links = [(path, rel) for name, rel in _RELATIONS.items() for path in _targets(stated, name)]
+    mark = texts("generated")
+    is_generated = bool(mark) and mark[0] == _mark(nodes[0].children[:-1]) and len(nodes) == 1
+    return Sidecar(labels, links, is_generated)
+
+
+def _own(nodes: list[Node]) -> Iterator[Node]:
+    """The nodes that speak of the page itself, rather than of a link or an author."""
+    for node in nodes:
+        is_only_block = len(nodes) == 1 and node.children and not _is_known(node.name)
+        if node.name in _WRAPPERS or is_only_block:
+            yield from _own(node.children)
+        else:
+            yield node
+
+
+def _is_known(name: str) -> bool:
+    return name in _AUDIENCE or name in _RELATIONS or name in ("tags", "author", "history")
+
+
+def _values(nodes: Iterable[Node]) -> list[Any]:
+    return [value for node in kdl.descend(nodes) for value in node.values]
+
+
+def _targets(stated: dict[str, list[Node]], name: str) -> list[str]:
+    found = kdl.descend(stated.get(name, ()))
+    keys = {*_RELATIONS, "path", "target", "to", "page", "href", "_"}
+    return [v for node in found if node.name in keys for v in node.values if type(v) is str and v]
+
+
+def _audience(nodes: list[Node], stated: dict[str, list[Node]]) -> Audience | None:
+    """Only the page's own label opens it up, but a narrower one anywhere closes it again."""
+    labels: list[Audience] = []
+    for node in kdl.descend(nodes):
+        if node.name in _AUDIENCE:
+            labels += [_label(value) for value in _values([node]) or [None]]
+        elif node.name == "private" and node.values not in ([False], ["false"]):
+            labels.append("private")
+    narrowest = min(labels, key=AUDIENCES.index, default=None)
+    return narrowest if narrowest == "private" or not _AUDIENCE.isdisjoint(stated) else None
+
+
+def _label(value: Any) -> Audience:
+    return stated_audience({"visibility": as_text(value)})[0] or "private"
+
+
+def _status(words: list[str]) -> str:
+    found = [_STATES.get(word.lower()) or stated_status({"status": word}) for word in words]
+    return max(found, key=lambda status: (status in HIDDEN_STATUSES, status == "draft"), default="")
+
+
+def without(labels: Labels, is_secret: Callable[[str], bool]) -> Labels:
+    """The labels, less any text that gives something away."""
+    secret = {f: "" for f in ("title", "kind", "summary", "name") if is_secret(getattr(labels, f))}
+    tags = [tag for tag in labels.tags if not is_secret(tag)]
+    return msgspec.structs.replace(labels, tags=tags, **secret)
+
+
+def apply(record: Record, labels: Labels) -> None:
+    """What a sidecar states outranks frontmatter, but does not revive a hidden page."""
+    record.fact_summary = labels.summary or record.fact_summary
+    record.tags = list(labels.tags) or record.tags
+    record.created_at = labels.created or record.created_at
+    record.updated_at = labels.updated or record.updated_at
+    keys = ("audience", "title", "kind", "stale_after", "expires_at")
+    info: dict[str, Any] = {key: value for key in keys if (value := getattr(labels, key))}
+    if labels.status in HIDDEN_STATUSES or (labels.status and not is_hidden(record)):
+        info["status"] = labels.status
+    annotate(record, **info)
+
+
+def render(record: Record) -> bytes:
+    """A sidecar that says what the record now says."""
+    expiry = expiry_of(record)
+    single = {
+        "title": shown_title(record),
+        "audience": audience_of(record),
+        "status": status_of(record),
+        "kind": record.pack.get("kind", "")[:200],
+        "summary": (record.fact_summary or "")[:2000],
+        "created": (record.created_at or "")[:100],
+        "updated": (record.updated_at or "")[:100],
+        "stale-after": record.pack.get("stale_after", "")[:100],
+        "expires-at": format_instant(expiry) if expiry else "",
+    }
+    fields = {key: [text] for key, text in single.items() if text}
+    if tags := as_tags(record.tags[:_MAX_TAGS]):
+        fields["tags"] = [tag[:200] for tag in tags]
+    nodes = [Node(key.replace("-", "_"), texts, []) for key, texts in fields.items()]
+    return kdl.block("page", fields | {"generated": [_mark(nodes)]})
+
+
+def _mark(nodes: list[Node]) -> str:
+    return checksum(to_json([(node.name, [*map(str, _values([node]))]) for node in nodes]))

@@ -1,0 +1,197 @@
+"""Records as a bundle: the files that they came from, or pages with sidecars and a manifest."""
+
+import os
+from collections.abc import Iterable
+from functools import partial
+
+from msgspec.structs import replace
+
+from hotmem_pack.exporting import Export
+from hotmem_pack.lifecycle import HIDDEN_STATUSES, audience_of, is_expired, is_hidden
+from hotmem_pack.record import Record
+from hotmem_pack.spool import Spool
+
+from ..markdown.carrying import carried_page
+from ..markdown.indexes import Entry, index_per_folder
+from ..markdown.names import new_file
+from ..markdown.placing import Makeup, Place, Placer
+from ..markdown.writing import Style, create, index_entry, own_page, write_carried
+from . import manifest, sidecars
+from .integrity import digest_of
+from .layout import (
+    BUNDLE,
+    CHANGELOG,
+    CONTEXT_RULE,
+    HISTORY,
+    INDEX,
+    INTEGRITY,
+    MANIFEST,
+    is_page,
+    is_summary,
+    sidecar_names,
+)
+from .native import Kept, keep, kept_by, render_bundle
+
+_indexes = partial(index_per_folder, format="akf", name=INDEX)
+
+
+def write(export: Export) -> None:
+    records = export.spooled()
+    makeup = Makeup.of(records)
+    names = {namespace for _, namespace in makeup.sources}
+    name = (names.pop() if len(names) == 1 else "") or "memory"
+    if makeup.are_all_files and makeup.only_format == "akf":
+        _OwnBundle(export).write(records, name)
+        return
+    placer = _Placer(makeup)
+    write_carried(export, records, placer, Style(wikilinks=False, indexes=_indexes))
+    for record in records:
+        _put(export, sidecar_names(placer.pages[record.id])[0], sidecars.render(record))
+    _put(export, BUNDLE, render_bundle(name))
+    _put(export, MANIFEST, manifest.render(_digests(export)))
+
+
+class _Placer(Placer):
+    """Keeps records from elsewhere out of the places that mean something in a bundle."""
+
+    def __init__(self, makeup: Makeup) -> None:
+        taken = (CONTEXT_RULE.lower(), "_bundle.md", HISTORY[:-1], INTEGRITY[:-1])
+        super().__init__(makeup, (INDEX, CHANGELOG), taken)
+        self.pages: dict[str, str] = {}
+
+    def place(self, record: Record, has_attachment: bool) -> Place:
+        if record.memory_type == "file" and record.source_uri.lower().rstrip(". /").endswith(
+            ".kdl"
+        ):
+            uri, identifier = f"{record.source_uri}.bin", f"{record.identifier}.bin"
+            record = replace(record, source_uri=uri, identifier=identifier)
+        place = super().place(record, has_attachment)
+        self.pages[record.id] = place.page
+        return place
+
+
+class _OwnBundle:
+    def __init__(self, export: Export) -> None:
+        self.export = export
+        self.entries: list[Entry] = []
+        self.seals: list[Record] = []  # The manifest and the signatures.
+        self.sidecar_records: dict[str, Record] = {}
+        self.unlabelled: list[Record] = []
+        self.was = ""
+
+    def write(self, records: Spool, name: str) -> None:
+        export = self.export
+        for record in records:
+            if record.pack.get("kind") == "sidecar" and record.source_uri.endswith(".kdl"):
+                self.sidecar_records[record.source_uri] = record
+        for record in records:
+            if record.source_uri.startswith(INTEGRITY):
+                self.seals.append(record)
+            elif not record.source_uri.endswith(".kdl") or record.pack.get("kind") != "sidecar":
+                self._write_file(record)
+        for record in self.sidecar_records.values():
+            self._write_asset(record)
+        digests = _digests(export)
+        self.seals = [seal for seal in self.seals if self._write_asset(seal)]
+        sealed = {
+            seal.source_uri: digest_of(str(export.path / seal.source_uri)) for seal in self.seals
+        }
+        if manifest.tree_digest(digests | sealed) != self.was:
+            self._renew(name, digests)
+
+    def _write_file(self, record: Record) -> None:
+        export, path, kept = self.export, record.source_uri, kept_by(record)
+        if record.memory_type == "file":
+            if not self._write_asset(record):
+                return
+            is_unchanged = kept is not None and _asset_is_unchanged(record, kept)
+        else:
+            data = own_page(record, partial(_relabel, kept=kept)) if kept else None
+            is_unchanged, has_expired = data is not None, is_expired(record, export.now)
+            _put(
+                export,
+                path,
+                carried_page(record, path, is_expired=has_expired) if data is None else data,
+            )
+            if is_page(path):
+                self.entries.append(index_entry(record, path, has_expired))
+        if path == BUNDLE and kept:
+            self.was = kept.covers
+        if sidecar_names(path):
+            self._write_sidecar(record, kept if is_unchanged else None)
+
+    def _write_sidecar(self, record: Record, kept: Kept | None) -> None:
+        export, names = self.export, sidecar_names(record.source_uri)
+        if kept and not kept.sidecar:
+            self.unlabelled += (
+                [record]
+                if is_summary(record.source_uri) or record.source_uri == CONTEXT_RULE
+                else []
+            )
+        elif kept and kept.sidecar in names and kept.text is not None:
+            _put(export, kept.sidecar, kept.text.encode())
+        elif not (kept and self._has_bytes(kept.sidecar)):
+            if self.sidecar_records.pop(names[0], None):
+                export.withhold("outdated")
+            _put(export, names[0], sidecars.render(record))
+
+    def _has_bytes(self, sidecar: str) -> bool:
+        record = self.sidecar_records.get(sidecar)
+        return bool(record and self.export.attachment(record))
+
+    def _write_asset(self, record: Record) -> bool:
+        if attachment := self.export.attachment(record):
+            with create(self.export, record.source_uri) as file:
+                attachment.copy_to(file.write)
+        else:
+            self.export.withhold("bytes-missing")
+            message = "the source has only a reference to it; export from a package or a mount"
+            self.export.warn("missing-file", message, record.source_uri)
+        return attachment is not None
+
+    def _renew(self, name: str, digests: dict[str, str]) -> None:
+        """Make a whole bundle of one that was filtered or changed."""
+        export = self.export
+        # These took their audience from pages that may be gone now.
+        added = {sidecar_names(r.source_uri)[0]: sidecars.render(r) for r in self.unlabelled}
+        added |= {path: text.encode() for path, text in _indexes(self.entries)}
+        for path, data in (added | {BUNDLE: render_bundle(name)}).items():
+            if not os.path.lexists(export.path / path):
+                _put(export, path, data)
+                digests[path] = digest_of(str(export.path / path))
+        place = new_file(export.path, MANIFEST)
+        place.write_bytes(manifest.render(digests))
+        self._drop_outdated(self.seals, digest_of(str(place)))
+
+    def _drop_outdated(self, seals: Iterable[Record], digest: str) -> None:
+        for seal in seals:
+            kept = kept_by(seal)
+            if not kept or kept.covers != digest:
+                self.export.withhold("outdated")
+                if seal.source_uri != MANIFEST:
+                    place = self.export.path / seal.source_uri
+                    place.unlink()
+                    if not any(place.parent.iterdir()):
+                        os.removedirs(place.parent)
+
+
+def _relabel(record: Record, kept: Kept) -> None:
+    sidecars.apply(record, kept.labels)
+    keep(record, kept)
+
+
+def _asset_is_unchanged(record: Record, kept: Kept) -> bool:
+    was_hidden = kept.labels.status in HIDDEN_STATUSES
+    return (kept.labels.audience, was_hidden) == (audience_of(record), is_hidden(record))
+
+
+def _put(export: Export, path: str, data: bytes) -> None:
+    with create(export, path) as file:
+        file.write(data)
+
+
+def _digests(export: Export) -> dict[str, str]:
+    start = len(str(export.path)) + 1
+    walked = os.walk(export.path)
+    places = (os.path.join(folder, name) for folder, _, names in walked for name in names)
+    return {place[start:].replace(os.sep, "/"): digest_of(place) for place in places}
