@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 from hotmem_pack.lifecycle import annotate
-from hotmem_pack.record import Link, Record, derive_id
+from hotmem_pack.record import Link, Record, derive_id, to_json
 from hotmem_pack.report import Report
 from hotmem_pack.source import Source
 
@@ -45,6 +45,8 @@ class _Graph:
         self.source = source
         self.namespace = source.namespace
         self.origin = f"{NAME}:{self.namespace}"
+        # Records are short and many, so what they all share is annotated once.
+        self.shared = annotate(Record(), format=NAME, origin=self.origin).pack
         self.entity_copies = names
         self.relation_copies: dict[str, int] = {}
 
@@ -55,47 +57,48 @@ class _Graph:
             place["copy"] = copy
             self.source.lint("duplicate-entity", f"an earlier entity is also named {name!r}")
         entity_id = self._entity_id(name, copy)
-        record = Record(id=entity_id, fact_text=entity_text(name, kind))
-        native = place | _extra(item, ENTITY_KEYS)
-        yield self._placed(record, item, name, role="entity", kind=kind, native=native)
+        info = {"role": "entity", "kind": kind, "native": place | _extra(item, ENTITY_KEYS)}
+        yield self._record(entity_id, entity_text(name, kind), item, name, info)
         copies: dict[str, int] = {}
         for position, text in enumerate(item["observations"]):
-            record = Record(
-                id=derive_id(entity_id, str(_count(copies, text)), text),
-                fact_text=text,
-                fact_summary=None if text else EMPTY_OBSERVATION,
-                parent_memory=entity_id,
-            )
-            links = [Link(target=name, id=entity_id, rel="about")]
-            native = {**place, "position": position}
-            yield self._placed(record, item, name, role="memory", links=links, native=native)
+            links = [{"target": name, "id": entity_id, "rel": "about"}]
+            info = {"role": "memory", "links": links, "native": {**place, "position": position}}
+            own_id = derive_id(entity_id, str(_count(copies, text)), text)
+            record = self._record(own_id, text, item, name, info)
+            record.parent_memory = entity_id
+            record.fact_summary = None if text else EMPTY_OBSERVATION
+            yield record
 
     def relation(self, item: Item) -> Record:
         start, kind, end = item["from"], item["relationType"], item["to"]
-        key = derive_id(self.origin, "relation", repr((start, kind, end)))
-        record = Record(
-            id=derive_id(key, str(_count(self.relation_copies, key))),
-            fact_text=relation_text(start, kind, end),
-        )
-        links = [self._link(start, "subject"), self._link(end, kind)]
-        native = {"entity": start, "to": end} | _extra(item, RELATION_KEYS)
-        return self._placed(
-            record, item, start, role="relation", kind=kind, links=links, native=native
-        )
+        key = derive_id(self.origin, "relation", to_json([start, kind, end]).decode())
+        own_id = derive_id(key, str(_count(self.relation_copies, key)))
+        info = {
+            "role": "relation",
+            "kind": kind,
+            "links": [self._link(start, "subject"), self._link(end, kind)],
+            "native": {"entity": start, "to": end} | _extra(item, RELATION_KEYS),
+        }
+        return self._record(own_id, relation_text(start, kind, end), item, start, info)
 
     def _entity_id(self, name: str, copy: int = 0) -> str:
         return derive_id(self.origin, "entity", str(copy), name)
 
     def _link(self, name: str, rel: str) -> Link:
         target = self._entity_id(name) if name in self.entity_copies else None
-        return Link(target=name, id=target, rel=rel)
+        return {"target": name, "id": target, "rel": rel}
 
-    def _placed(self, record: Record, item: Item, name: str, **info: Any) -> Record:
-        record.namespace, record.identifier = self.namespace, f"{self.namespace}/{name}"
-        record.source = NAME
+    def _record(self, own_id: str, text: str, item: Item, name: str, info: Item) -> Record:
         if AUDIENCE_KEY in item:
             info["audience"] = "private"
-        return annotate(record, format=NAME, origin=self.origin, title=name, **info)
+        return Record(
+            id=own_id,
+            identifier=f"{self.namespace}/{name}",
+            namespace=self.namespace,
+            fact_text=text,
+            source=NAME,
+            metadata={"pack": {**self.shared, "title": name, **info}},
+        )
 
 
 def _count(copies: dict[str, int], key: str) -> int:
@@ -106,5 +109,5 @@ def _count(copies: dict[str, int], key: str) -> int:
 
 
 def _extra(item: Item, known: frozenset[str]) -> dict[str, Any]:
-    keys = item.keys() - known - {AUDIENCE_KEY}
+    keys = len(item) > len(known) and item.keys() - known - {AUDIENCE_KEY}
     return {"extra": {key: item[key] for key in keys}} if keys else {}

@@ -12,7 +12,7 @@ from hotmem_pack.record import Link, Record, derive_id
 from hotmem_pack.source import Source
 from hotmem_pack.stores import table_columns
 
-from . import NAME
+from . import NAME, ledger
 from .layout import HISTORY_TABLES, history_table
 from .payloads import to_record
 
@@ -32,6 +32,7 @@ class History:
         self.namespace = source.options.get("namespace") or NAME
         tables = table_columns(connection)
         self.table = table = history_table(tables) or "history"
+        self.has_ledger = ledger.TABLE in tables
         old, new, event = HISTORY_TABLES[table]
 
         def column(name: str) -> str:
@@ -56,6 +57,14 @@ class History:
         )
         return {name for name, is_deleted, _ in self.connection.execute(query) if is_deleted}
 
+    def _deleted_exports(self, stored: dict[str, Stored] | None) -> dict[str, str]:
+        """By memory, the id of an exported record that no memory stands for any more."""
+        if stored is None or not self.has_ledger:
+            return {}
+        held = {place.id or name for name, place in stored.items()}
+        exported = ledger.record_ids(self.connection, self.deleted())
+        return {name: own for name, own in exported.items() if own not in held}
+
     def replay(self, stored: dict[str, Stored] | None) -> Iterator[Record]:
         """Every memory and earlier version; with `stored`, only what the vector store lacks."""
         source = self.source
@@ -73,14 +82,16 @@ class History:
             f"SELECT {self.columns}, {self.old_text}, {self.is_deletion}, rowid FROM {self.table} "
             f"WHERE memory_id IN {self.changed} ORDER BY memory_id, rowid"
         )
+        exported = self._deleted_exports(stored)
         for name, events in groupby(rows, itemgetter(0)):
             versions, is_deleted = self._versions(list(events))
             if not versions:
                 continue
             last = versions.pop()
+            last.id = exported.get(name) or name
             place = stored.get(name) if stored else None
             for number, version in enumerate(versions):
-                yield _as_revision(version, number, place)
+                yield _as_revision(version, number, (place and place.id) or last.id, place)
             if place:
                 continue
             if is_deleted or stored is not None:
@@ -160,8 +171,7 @@ def _pack_info(origin: str, actor: str | None, role: str | None) -> Any:
     return to_record("", {"data": "-", "actor_id": actor, "role": role}, origin, "").pack
 
 
-def _as_revision(version: Record, number: int, place: Stored | None) -> Record:
-    current = (place and place.id) or version.id
+def _as_revision(version: Record, number: int, current: str, place: Stored | None) -> Record:
     version.id, version.parent_memory = derive_id(version.id, str(number)), current
     if place:
         version.namespace, version.identifier = place.namespace, place.identifier

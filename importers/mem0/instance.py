@@ -153,7 +153,7 @@ def failing_as(message: str) -> Iterator[None]:
 @contextmanager
 def _quiet_mem0() -> Iterator[ModuleType]:
     """Mem0 reads its environment, and writes to its home folder, when it is imported."""
-    if "mem0" in sys.modules:
+    if sys.modules.get("mem0"):
         if import_module("mem0.memory.telemetry").MEM0_TELEMETRY:
             raise UsageError(
                 "this program has imported mem0 with its telemetry on; "

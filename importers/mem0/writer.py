@@ -1,16 +1,21 @@
 """Brings a Mem0 instance into step with the source, a memory for each record."""
 
+import sqlite3
 from collections import Counter
 from collections.abc import Iterator
+from contextlib import closing, suppress
 from typing import Any, NamedTuple
 
-from hotmem_pack.errors import RefusedError
+from hotmem_pack.absence import find_gone
+from hotmem_pack.carry import restore
+from hotmem_pack.errors import InvalidRecord
 from hotmem_pack.exporting import Export
-from hotmem_pack.lifecycle import audience_of, audiences_within, parse_instant
-from hotmem_pack.record import Record, canonical
+from hotmem_pack.lifecycle import audience_of, parse_instant
+from hotmem_pack.record import Record, canonical, derive_id
 from hotmem_pack.spool import Spool
 
 from .instance import Destination, failing_as
+from .ledger import Ledger
 from .payloads import CARRIED, DERIVED_KEYS, EXPIRY, OWNERS, Payload, carried_in, to_payload
 
 # `update` can neither change these nor take a key away.
@@ -41,99 +46,120 @@ def write(export: Export) -> None:
             if export.attachment(record):
                 export.lose("attachment")
     if not export.dry_run:
-        with destination.opened() as memory:
-            _Sync(export, memory).run(spool)
+        with (
+            destination.opened() as memory,
+            closing(sqlite3.connect(memory.config.history_db_path, isolation_level=None)) as log,
+        ):
+            _Sync(export, memory, log).run(spool)
 
 
 class _Sync:
-    def __init__(self, export: Export, memory: Any) -> None:
+    def __init__(self, export: Export, memory: Any, log: sqlite3.Connection) -> None:
         self.export = export
+        self.log = log
         self.memory = memory
         self.user_id = export.settings.get("user_id")
+        deletions = log.execute("SELECT memory_id FROM history WHERE event = 'DELETE'")
+        self.deleted = {name for (name,) in deletions}
         with failing_as("Mem0 could not list its memories"):
             self.present = {_key(item): item for item in _list(memory)}
 
     def run(self, spool: Spool) -> None:
         dead = self._dead({record.id for record in spool})
+        self.ledger = Ledger(self.log)
+        changes: Counter[str] = Counter()
         with failing_as("Mem0 stopped part of the way; run the export again to finish it"):
             for record in spool:
-                self._put(record)
+                outcome = self._put(record)
+                if outcome in ("added", "updated"):
+                    changes[outcome] += 1
+                else:
+                    self.export.withhold(outcome)
             for memory_id in dead:
-                self.memory.delete(memory_id)
-        if dead:
-            message = f"{len(dead)} memories were deleted: their records are now hidden or gone"
-            self.export.warn("deleted", message)
+                self._delete(memory_id)
+                changes["removed"] += 1
+        self.export.report.changes = dict(changes)
 
     def _dead(self, wanted: set[str]) -> list[str]:
         """The memories whose record the source now hides, or shows to be gone."""
         intake = self.export.intake
-        origins, unread = intake.origins, intake.unread
-        dead = []
-        held: Counter[str] = Counter()
-        gone: Counter[str] = Counter()
-        for (name, _), item in self.present.items():
-            carried = carried_in(item.payload)
-            earlier = Record(metadata=carried.record.get("metadata", {}) if carried else {})
-            origin = earlier.pack.get("origin", "")
-            held[origin] += 1
-            if name in wanted or name in unread or name in intake.withheld_ids:
-                continue
-            if name in intake.ids:
-                dead.append(item.memory_id)
-            elif origin in origins and audience_of(earlier) in audiences_within(origins[origin]):
-                dead.append(item.memory_id)
-                gone[origin] += 1
-        for origin, count in gone.items():
-            if 2 * count > held[origin] and not self.export.force:
-                raise RefusedError(
-                    f"this would delete {count} of the {held[origin]} memories from {origin!r}. If "
-                    "it is another source of the same name, use --namespace; to go on, --force"
-                )
-        return dead
+        rows = (
+            (name, *_origin_and_audience(item.payload), True)
+            for (name, _), item in self.present.items()
+        )
+        hint = "export its JSONL"
+        gone = set(find_gone(rows, intake, mirror=False, force=self.export.force, keep_hint=hint))
+        return [
+            item.memory_id
+            for (name, _), item in self.present.items()
+            if name in gone or (name not in wanted and name in intake.ids)
+        ]
 
-    def _put(self, record: Record) -> None:
+    def _put(self, record: Record) -> str:
+        """Says what was done, or why nothing was."""
         payload = to_payload(record, self.user_id)
         # A record that was read from this very instance is there under its own id.
         own = self.present.get((record.id, None))
         if own and not carried_in(own.payload):
-            self._put_back(record, payload, own)
-            return
+            return self._put_back(record, payload, own)
         old = self.present.get(_key(_Present("", payload)))
-        if old is None and self.memory.history(record.id):
-            self.export.withhold("deleted")
-        elif old is None:
-            self._add(payload)
-        elif old.payload[CARRIED] == payload[CARRIED]:
-            self.export.withhold("unchanged")  # An edit made in Mem0 since then stands.
-        elif _is_updatable(old.payload, payload):
+        if old is None:
+            earlier = {record.id, *self.ledger.memories_given(_mark(payload))}
+            if not earlier.isdisjoint(self.deleted):
+                return "deleted"
+            self._add(record, payload)
+            return "added"
+        if old.payload[CARRIED] == payload[CARRIED]:
+            return "unchanged"  # An edit made in Mem0 since then stands.
+        if _is_updatable(old.payload, payload):
             metadata = {k: v for k, v in payload.items() if k != "data"}
             self.memory.update(old.memory_id, payload["data"], metadata=metadata)
+            self.ledger.note(old.memory_id, record.id, _mark(payload))
         else:
-            self._add(payload)
-            self.memory.delete(old.memory_id)
+            self._add(record, payload)
+            self._delete(old.memory_id)
+        return "updated"
 
-    def _put_back(self, record: Record, payload: Payload, own: _Present) -> None:
+    def _put_back(self, record: Record, payload: Payload, own: _Present) -> str:
         """Change what differs, unless Mem0's version is the newer. Its owner stays."""
         ours, theirs = map(parse_instant, (record.updated_at, own.payload.get("updated_at")))
         unsaid = {CARRIED, "role", *DERIVED_KEYS, *_FIXED_KEYS}
         changes = {k: v for k, v in payload.items() if k not in unsaid and own.payload.get(k) != v}
         if not changes or (theirs and (not ours or ours < theirs)):
-            self.export.withhold("unchanged")
-        else:
-            changes.pop("data", None)
-            self.memory.update(own.memory_id, payload["data"], metadata=changes)
+            return "unchanged"
+        changes.pop("data", None)
+        self.memory.update(own.memory_id, payload["data"], metadata=changes)
+        return "updated"
 
-    def _add(self, payload: Payload) -> None:
+    def _add(self, record: Record, payload: Payload) -> None:
         metadata = dict(payload)
         message = {"content": metadata.pop("data"), "role": metadata.pop("role")}
         message["name"] = metadata.pop("actor_id", None)
         arguments = {key: metadata.pop(key) for key in (*OWNERS, EXPIRY) if key in metadata}
-        self.memory.add([message], metadata=metadata, infer=False, **arguments)
+        added = self.memory.add([message], metadata=metadata, infer=False, **arguments)
+        self.ledger.note(added["results"][0]["id"], record.id, _mark(payload))
+
+    def _delete(self, memory_id: str) -> None:
+        self.ledger.note_our_deletion(memory_id)
+        self.memory.delete(memory_id)
+
+
+def _mark(payload: Payload) -> str:
+    return derive_id(payload[CARRIED])
 
 
 def _key(item: _Present) -> _Key:
     carried = carried_in(item.payload)
     return (str(carried.record.get("id")), carried.for_user) if carried else (item.memory_id, None)
+
+
+def _origin_and_audience(payload: Payload) -> tuple[str, str]:
+    """A memory that we did not write belongs to no origin."""
+    if carried := carried_in(payload):
+        with suppress(InvalidRecord):
+            record = restore(carried.record, "-")
+            return record.pack.get("origin", ""), audience_of(record)
+    return "", "private"
 
 
 def _is_updatable(old: Payload, new: Payload) -> bool:
