@@ -1,0 +1,74 @@
+"""Records as a UMP 1.0 array, one to a line."""
+
+from collections.abc import Iterable
+from contextlib import suppress
+
+import msgspec
+
+from hotmem_pack.exporting import Export
+from hotmem_pack.record import Record, canonical
+
+from . import integrity
+from .documents import document_of, parents_of, record_of, with_carry
+from .reader import ORIGIN_PREFIX
+from .schema import Document, fields_of, labels_of
+
+_encode = msgspec.json.Encoder().encode
+
+
+def write(export: Export) -> None:
+    records = export.spooled()
+    successors = _successors(records)
+    origins = [name for name in export.intake.origins_met if name.startswith(ORIGIN_PREFIX)]
+    # Read back, a file has one origin; the records of several need theirs carried.
+    origin = origins[0] if len(origins) == 1 else ""
+    owner = export.settings.get("owner")
+    with export.path.open("wb") as file:
+        file.write(b"[")
+        separator = b"\n"
+        for record in records:
+            document = document_of(record, owner, successors.get(record.id, []))
+            file.write(separator + _encode(_completed(export, record, document, origin)))
+            separator = b",\n"
+        file.write(b"\n]\n")
+
+
+def _successors(records: Iterable[Record]) -> dict[str, list[str]]:
+    found: dict[str, list[str]] = {}
+    for record in records:
+        for parent in parents_of(record):
+            found.setdefault(parent, []).append(record.id)
+    return found
+
+
+def _completed(export: Export, record: Record, document: Document, origin: str) -> Document:
+    """The document with what it cannot say by itself, unless that would break its signature."""
+    if export.attachment(record):
+        export.lose("attachment")
+    if document.get("integrity") is not None and not _is_intact(document):
+        del document["integrity"]
+        export.lose("ump.integrity")
+    is_signed = document.get("integrity") is not None
+    if is_signed or record.pack.get("format") == "ump":
+        fields = fields_of(document)
+        read_back = record_of(document, fields, labels_of(fields), origin)
+        if canonical(read_back) == canonical(record):
+            return document
+        if is_signed:
+            export.lose_all_but(record, _same_fields(record, read_back))
+            return document
+    return with_carry(document, record)
+
+
+def _is_intact(document: Document) -> bool:
+    """Whether the hash is known to fit. A signature that we cannot check stays with such a hash."""
+    fits = False
+    with suppress(integrity.Uncheckable):
+        fits = not integrity.hash_fault(document)
+        return fits and not integrity.signature_fault(document)
+    return fits
+
+
+def _same_fields(one: Record, other: Record) -> list[str]:
+    same = [name for name in one.__struct_fields__ if getattr(one, name) == getattr(other, name)]
+    return same + [f"pack.{key}" for key, value in one.pack.items() if other.pack.get(key) == value]
