@@ -32,6 +32,7 @@ from .pages import LINE_END, Page
 Replacement = tuple[int, int, str]  # Start, end, and the text to put there.
 _MAX_SHOWN_CHARS = 2000
 _MAX_SHOWN_TAGS = 200
+_MAX_SHOWN_BYTES = 1 << 17
 _APPLIED_KEYS = {"type", "title", "description", "tags", "status", "stale_after", "expires_at"}
 
 
@@ -106,7 +107,7 @@ def shown_fields(record: Record, is_expired: bool = False) -> dict[str, Any]:
     """The frontmatter that says, to any reader, what the record now says."""
     info, status, expiry = record.pack, status_of(record), expiry_of(record)
     own = record.metadata.get("frontmatter") if info else None
-    own = own if type(own) is dict else {}
+    own = own if type(own) is dict and len(to_json(own)) <= _MAX_SHOWN_BYTES else {}
     role = info.get("role", "file" if record.memory_type == "file" else "memory")
     stale = [limit for limit in (parse_instant(info.get("stale_after")), expiry) if limit]
     if status != "active" or is_expired:
@@ -158,7 +159,7 @@ def restored(page: Page, carried: Carried) -> tuple[Record, bool]:
     record = restore(stored, text)
     fields = {key: value for key, value in page.fields.items() if key != CARRY_KEY}
     if checksum(to_json(fields)) != carried.fields:
-        before = shown_fields(record, carried.expired)
+        before = frontmatter.read(frontmatter.write(shown_fields(record, carried.expired))).fields
         # A key that could not be read was not taken out.
         is_damaged = any(problem.is_unreadable for problem in page.problems)
         _apply_edits(record, before, before | fields if is_damaged else fields)

@@ -56,6 +56,8 @@ def read(text: str) -> Frontmatter:
         return Frontmatter("", _labels(block), problems)
     if _misplaced(text, len(head)):
         message = "a second frontmatter block is kept as text; merge it into the first"
+        second = text[len(head) : len(head) + 4096].partition("---")[2].partition("\n---")[0]
+        fields = {k: v for k, v in _labels(second).items() if k != "status"} | fields
         problems.append(Problem(head.count("\n") + 1, message, is_unreadable=False))
     return Frontmatter(head, fields, problems)
 

@@ -28,7 +28,9 @@ def index_mark(body: str) -> tuple[bool, bool] | None:
     return checksum(rest.strip().encode()) != mark[2], mark[1] == "private"
 
 
-def index_per_folder(entries: Iterable[Entry], format: str) -> Iterator[tuple[str, str]]:
+def index_per_folder(
+    entries: Iterable[Entry], format: str, name: str = "index.md"
+) -> Iterator[tuple[str, str]]:
     """The path and text of an index for each folder, which lists its pages and its folders."""
     pages = _by_folder(entries)
     below: dict[str, set[str]] = {"": set()}
@@ -40,15 +42,13 @@ def index_per_folder(entries: Iterable[Entry], format: str) -> Iterator[tuple[st
             private.update([folder] if has_private else [])
             if not folder:
                 break
-            parent, _, name = folder.rpartition("/")
-            below.setdefault(parent, set()).add(name)
+            parent, _, child = folder.rpartition("/")
+            below.setdefault(parent, set()).add(child)
             folder = parent
     for folder, names in below.items():
-        folders = [
-            Entry(posixpath.join(folder, n, "index.md"), n, "", False) for n in sorted(names)
-        ]
+        folders = [Entry(posixpath.join(folder, n, name), n, "", False) for n in sorted(names)]
         sections = {"Pages": pages.get(folder, []), "Folders": folders}
-        yield posixpath.join(folder, "index.md"), _text(sections, folder, format, folder in private)
+        yield posixpath.join(folder, name), _text(sections, folder, format, folder in private)
 
 
 def single_index(entries: list[Entry], format: str) -> str:

@@ -24,23 +24,25 @@ class Linker:
         self.resolver = resolver
         self.ids = ids
         self.by_name = by_name
-        # Most wikilinks lead to the same file from any page.
+        # Most wikilinks lead to the same file from any page. Records share these links.
         self._settled: dict[str, Link] = {}
         self._ambiguous: dict[str, str] = {}
 
     def links(self, page: Page, *, lint: bool = True) -> list[Link]:
-        folder, ids = page.path.rpartition("/")[0], self.ids
+        folder, ids, settled = page.path.rpartition("/")[0], self.ids, self._settled.get
         self._ambiguous.clear()
         names, paths, cited = body_targets(page.body)
         links: dict[str | tuple[str, str], Link] = {}
         for name in names:
-            if link := self._settled.get(name) or self._wikilink(name, folder):
-                links[link["target"]] = link.copy()
+            if link := settled(name) or self._wikilink(name, folder):
+                links[link["target"]] = link
         for target in paths:
             if target not in links and (path := self._path(target, folder)) != _NO_LINK:
                 links[target] = {"target": target, "id": path and ids[path], "rel": "link"}
-        others = field_targets(page.fields, page.head)
-        for target, form, rel in (*others, *((name, "mention", "source") for name in cited)):
+        others = list(field_targets(page.fields, page.head))
+        for name in cited:
+            others.append((name, "mention", "source"))
+        for target, form, rel in others:
             if (path := self._field(target, form, rel, page)) not in (_NO_LINK, page.path):
                 links[target, rel] = {"target": target, "id": path and ids[path], "rel": rel}
         if lint and self.source.findings is not None:
@@ -59,7 +61,9 @@ class Linker:
 
     def _name(self, target: str, folder: str, is_cited: bool = False) -> tuple[str | None, bool]:
         """The path, and whether it is the same from every folder."""
-        name = target.partition("#")[0].partition("^")[0].strip()
+        name = target
+        if "#" in name or "^" in name:
+            name = name.partition("#")[0].partition("^")[0].strip()
         if not name or "://" in name:
             return _NO_LINK, True
         if name.startswith(("./", "../", "/")):
@@ -68,8 +72,8 @@ class Linker:
             choice = self.resolver.by_name(name.lstrip("./"), prefer_source=is_cited)
             return self._pick(choice, target, folder), False
         # `[[C#]]` may be a page's name.
-        choice = self.resolver.by_ending(target) if name != target else None
-        choice = choice or self.resolver.by_name(name, prefer_source=is_cited)
+        name = target if name is not target and self.resolver.has_name(target) else name
+        choice = self.resolver.by_name(name, prefer_source=is_cited)
         return self._pick(choice, target, folder), not choice or len(choice.paths) == 1
 
     def _path(self, target: str, folder: str) -> str | None:
@@ -81,7 +85,7 @@ class Linker:
             return self._pick(choice, target, folder)
         return path
 
-    def _field(self, target: str, form: Form | str, rel: str, page: Page) -> str | None:
+    def _field(self, target: str, form: Form, rel: str, page: Page) -> str | None:
         folder, is_cited = page.path.rpartition("/")[0], rel == "source"
         if form == "name" or not target:
             return self._name(target, folder, is_cited)[0]

@@ -8,17 +8,21 @@ from typing import Any, Literal, NamedTuple
 Form = Literal["name", "path", "mention"]
 
 # Possessive throughout, so that no text makes them backtrack.
-WIKILINK = re.compile(r"\[\[(?<!\\\[\[)([^\[\]|\n]++)(?:\|([^\[\]\n]*+))?\]\](?!\()")
-_INLINE = re.compile(r"\]\((?<!\\\]\()[ \t]*+(<[^<>\n]*+>|(?:[^()\n]++|\([^()\n]*+\))++(?=\)))")
+_DESTINATION = r"\((?<!\\\]\()[ \t]*+(<[^<>\n]*+>|(?:[^()\n]++|\([^()\n]*+\))++(?=\)))"
+_INLINE = re.compile(rf"\]{_DESTINATION}")
+# In the same pass, an empty match tells that there may be a definition.
+_INLINE_OR_COLON = re.compile(rf"\](?:{_DESTINATION}|:)")
+_WIKILINK = re.compile(r"\[\[(?<!\\\[\[)([^\[\]|\n]++)[^\[\]\n]*+\]\](?!\()")
 _DEFINITION = re.compile(
     r"""^ {0,3}\[[^\[\]^\n][^\[\]\n]*+\]:[ \t]*+(<[^<>\n]*+>|\S++)(?=[ \t]*+(?:["'(]|$))""",
     re.MULTILINE,
 )
 _CITATION = re.compile(r"\^\[([^\[\]\n]++)\](?<=\.md\])")
+_indented = re.compile(r"\n>* {4}").search
 _title = re.compile(r"""\s["']""").search
 is_external = re.compile(r"[A-Za-z][A-Za-z0-9+.-]*+:(?! )|//|www\.").match
 _SOURCE_KEYS = ("sources", "source")
-_PATH_KEYS = ("resource", "computation", "executor", "attester", "related")
+_PATH_KEYS = (*_SOURCE_KEYS, "resource", "computation", "executor", "attester", "related")
 
 
 class Written(NamedTuple):
@@ -31,9 +35,21 @@ class Written(NamedTuple):
     label: str = ""
 
 
+def _may_have_code(text: str) -> bool:
+    # One character is found many times faster than several.
+    return (
+        "`" in text
+        or "\t" in text
+        or ("~" in text and "~~~" in text)
+        or ("<" in text and "<!--" in text)
+        or text.startswith("    ")
+        or _indented(text) is not None
+    )
+
+
 def without_code(text: str) -> str:
     """The text with its code and comments blanked out, and every offset the same."""
-    if not ("`" in text or "    " in text or "\t" in text or "~~~" in text or "<!--" in text):
+    if not _may_have_code(text):
         return text
     from pyromark import events_with_range
 
@@ -58,10 +74,10 @@ def body_targets(body: str) -> tuple[list[str], list[str], list[str]]:
     if "[" not in body:
         return [], [], []
     prose = without_code(body)
-    names = [name for name, _ in WIKILINK.findall(prose)]
-    paths = _INLINE.findall(prose)
-    if "]:" in prose:
-        paths += _DEFINITION.findall(prose)
+    names = _WIKILINK.findall(prose)
+    paths = _INLINE_OR_COLON.findall(prose) if "(" in prose or ":" in prose else []
+    if "" in paths:
+        paths = [*filter(None, paths), *_DEFINITION.findall(prose)]
     cited = _CITATION.findall(prose) if "^" in prose else []
     return names, list(map(_destination, paths)), cited
 
@@ -85,8 +101,8 @@ def written_links(body: str) -> list[Written]:
     if "[" not in body:
         return []
     prose, found = without_code(body), []
-    for match in WIKILINK.finditer(prose):
-        label = body[match.start(2) : match.end(2)] if match[2] else ""
+    for match in _WIKILINK.finditer(prose):
+        label = body[match.end(1) + 1 : match.end() - 2]
         found.append(Written(*match.span(), wikilink_target(match[1]), "name", label))
     for pattern in (_INLINE, _DEFINITION):
         for match in pattern.finditer(prose):
@@ -102,7 +118,7 @@ def field_targets(fields: dict[str, Any], head: str) -> Iterator[tuple[str, Form
         for key, value in fields.items():
             for name in _wikilinks_in(value):
                 yield wikilink_target(name), "name", "source" if key in _SOURCE_KEYS else key
-    for key in (*_SOURCE_KEYS, *_PATH_KEYS):
+    for key in _PATH_KEYS:
         if key in fields:
             value = fields[key]
             for item in value if type(value) is list else [value]:
@@ -113,7 +129,7 @@ def field_targets(fields: dict[str, Any], head: str) -> Iterator[tuple[str, Form
 
 def _wikilinks_in(value: Any) -> Iterator[str]:
     if type(value) is str:
-        yield from (name for name, _ in WIKILINK.findall(value))
+        yield from _WIKILINK.findall(value)
     elif type(value) is dict:
         for item in value.values():
             yield from _wikilinks_in(item)

@@ -16,7 +16,7 @@ from . import frontmatter
 LINE_END = re.compile(r"\r\n?|\n")
 _LETTERS = {"\n": "n", "\r\n": "w", "\r": "r"}
 _ENDS = {letter: end for end, letter in _LETTERS.items()}
-_FIRST_READ = 1 << 16
+_CHUNK_BYTES = 1 << 16
 # Leaves room in the record for what is derived from the text.
 MAX_PAGE_BYTES = MAX_RECORD_BYTES - (8 << 20)
 
@@ -40,17 +40,18 @@ class Page:
         return self.head.count("\n") + 1
 
 
-def read_bytes(file: File) -> bytes:
-    """The file, or enough of it to see that it is too large for a page."""
+def read_bytes(file: File, limit: int = MAX_RECORD_BYTES) -> bytes:
+    """The file, or its first `limit` bytes: by default, more than a page may have."""
     # Half the time of `open`, which counts when a bundle has thousands of small pages.
     descriptor = os.open(file.location, os.O_RDONLY | getattr(os, "O_BINARY", 0))
     try:
-        chunks = [os.read(descriptor, _FIRST_READ)]
-        while chunks[-1] and len(chunks) * _FIRST_READ <= MAX_RECORD_BYTES:
-            chunks.append(os.read(descriptor, _FIRST_READ))
+        chunks = []
+        while limit > 0 and (chunk := os.read(descriptor, min(limit, _CHUNK_BYTES))):
+            chunks.append(chunk)
+            limit -= len(chunk)
     finally:
         os.close(descriptor)
-    return chunks[0] if len(chunks) <= 2 else b"".join(chunks)
+    return b"".join(chunks)
 
 
 def parse_page(path: str, data: bytes) -> Page:

@@ -14,6 +14,7 @@ from .names import Names, portable, slug, stays_inside
 
 # Names that make agents obey a file, or take a folder for their home. A title earns none of them.
 _MEANINGFUL = frozenset({*INSTRUCTION_FILES, "index.md", "log.md", "memory.md", "user.md"})
+_HOME_FOLDERS = ("memory", "memories")
 _FOLDER_FORMATS = ("okf", "wiki")
 
 
@@ -53,6 +54,11 @@ def is_file(record: Record) -> bool:
     return bool(record.pack) and record.identifier == f"{record.namespace}/{record.source_uri}"
 
 
+def _folder(namespace: str) -> str:
+    name = portable(namespace.replace("/", "-") or "records")
+    return f"{name}-records/" if name.lower() in _HOME_FOLDERS else f"{name}/"
+
+
 class Placer:
     """Gives out places. `reserved` are the names, and `taken` the paths, that the format keeps."""
 
@@ -66,7 +72,7 @@ class Placer:
         self.is_at_root = makeup.only_format in _FOLDER_FORMATS
 
     def place(self, record: Record, has_attachment: bool) -> Place:
-        folder = "" if self.is_at_root else portable(record.namespace or "records") + "/"
+        folder = "" if self.is_at_root else _folder(record.namespace)
         is_asset = record.memory_type == "file"
         if is_file(record):
             wanted = folder + record.source_uri

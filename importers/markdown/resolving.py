@@ -10,7 +10,8 @@ from urllib.parse import unquote
 from . import is_markdown
 
 _FOLDER_PAGES = ("index.md", "_index.md", "README.md")
-_PUNCTUATION = re.compile(r"[\W_]+")
+_MAX_LOOSE_PARTS = 16
+_PUNCTUATION = re.compile(r"[^\w/]+")
 
 
 class Choice:
@@ -55,6 +56,10 @@ class Resolver:
         """The file of a Markdown link. "" for a folder that has no page of its own."""
         if target[0] == "/" and target[1:] in self.paths:
             return target[1:]
+        if (beside := f"{folder}/{target}") in self.paths:
+            return beside
+        if target in self.paths and f"{beside}.md" not in self.paths:
+            return target
         bare = target.partition("#")[0].partition("?")[0]
         for spelling in dict.fromkeys((unquote(bare), bare, target)):
             spelling = normalize("NFC", spelling)
@@ -106,6 +111,9 @@ class Resolver:
             paths = [path for path in paths if self.is_source(path) == prefer_source] or paths
         return Choice(paths)
 
+    def has_name(self, name: str) -> bool:
+        return name in self._exact
+
     def by_ending(self, path: str, *, prefer_source: bool = False) -> Choice | None:
         """Like `by_name`, for a path that must be the end of a file's, but for its case."""
         is_known = _stem(normalize("NFC", path)).casefold() in self._folded
@@ -113,12 +121,12 @@ class Resolver:
 
     def _loosely(self, name: str) -> list[str] | None:
         """By the last part alone, ignoring punctuation. The parts before it narrow the choice."""
-        parts = [_PUNCTUATION.sub("", part) for part in name.split("/")]
+        parts = _squashed(name).split("/")[-_MAX_LOOSE_PARTS:]
         for start in range(len(parts)) if parts[-1] else ():
-            if paths := self._squashed.get("/".join(parts[start:])):
+            if paths := self._loose.get("/".join(parts[start:])):
                 if start and len(paths) <= 64:  # `en/oak` for `wiki-en/oak`, not `wiki-ru/oak`.
-                    ending = "".join(parts[start - 1 :])
-                    return [p for p in paths if _squash(_stem(p)).endswith(ending)] or paths
+                    ending = "/".join(parts[start - 1 :])
+                    return [p for p in paths if _squashed(_stem(p)).endswith(ending)] or paths
                 return paths
         return None
 
@@ -128,21 +136,33 @@ class Resolver:
         return {above for folder in direct for above in _upwards(folder)}
 
     @cached_property
+    def _stems(self) -> list[tuple[str, str]]:
+        return [(path, _stem(path)) for path in self.paths]
+
+    @cached_property
     def _exact(self) -> dict[str, list[str]]:
         return self._by_endings(str)
 
     @cached_property
     def _folded(self) -> dict[str, list[str]]:
-        return self._by_endings(str.casefold)
+        is_folded = all(stem == stem.casefold() for _, stem in self._stems)
+        return self._exact if is_folded else self._by_endings(str.casefold)
 
     @cached_property
-    def _squashed(self) -> dict[str, list[str]]:
-        return self._by_endings(lambda stem: "/".join(map(_squash, stem.split("/"))))
+    def _loose(self) -> dict[str, list[str]]:
+        endings = self._by_endings(_squashed)
+        # `[[map]]` for `map.canvas`, if nothing else has that name.
+        for path, stem in self._stems:
+            if path == stem:
+                endings.setdefault(
+                    _squashed(posixpath.splitext(path)[0]).rpartition("/")[2], [path]
+                )
+        return endings
 
     def _by_endings(self, spell: Callable[[str], str]) -> dict[str, list[str]]:
         endings: dict[str, list[str]] = {}
-        for path in self.paths:
-            ending = spell(_stem(path))
+        for path, stem in self._stems:
+            ending = spell(stem)
             while ending:
                 endings.setdefault(ending, []).append(path)
                 ending = ending.partition("/")[2]
@@ -164,8 +184,8 @@ def _stem(path: str) -> str:
     return path.rpartition(".")[0] if is_markdown(path) else path
 
 
-def _squash(name: str) -> str:
-    return _PUNCTUATION.sub("", name.casefold())
+def _squashed(path: str) -> str:
+    return _PUNCTUATION.sub("", path.casefold().replace("_", ""))
 
 
 def _upwards(folder: str) -> Iterator[str]:

@@ -3,7 +3,6 @@
 import posixpath
 import re
 from collections.abc import Iterator
-from contextlib import suppress
 
 from hotmem_pack.errors import InvalidRecord
 from hotmem_pack.folders import File, file_id
@@ -13,7 +12,11 @@ from .carrying import carried_by
 from .indexes import index_mark
 from .meaning import as_tags, as_text
 from .pages import NotAPage, parse_page, read_bytes, with_lf
+from .yaml_values import YamlError, load
 
+_GLANCE_BYTES = 1024
+_SMALL_BYTES = 640
+_MAX_NAMING_BYTES = 1 << 16
 _NAMING = re.compile(rb"\n(?:title|alias|aliases):.*+(?:\n[ \t-](?!--).*+)*+")
 
 
@@ -23,33 +26,33 @@ class Survey:
         self.ids = {file.path: file_id(namespace, file.path) for file in files}
         self.attachments: dict[str, File] = {}  # By the path of the page that carries the record.
         self.attached: set[str] = set()
-        self._naming: list[tuple[str, bytes]] = []
+        self._tops: list[tuple[str, bytes]] = []
         claims: list[tuple[bool, str, str, str]] = []
         for file in files:
-            if is_markdown(file.path):
-                # The reading proper reports these.
-                try:
-                    data = read_bytes(file)
-                except OSError:
-                    continue
-                self._note_names(file.path, data)
-                if b"hotmem" in data:
-                    with suppress(NotAPage, InvalidRecord):
-                        claims += self._claims(file.path, data)
+            if not is_markdown(file.path):
+                continue
+            try:
+                top = _top(file)
+                if b"hotmem" in top or file.path.endswith("index.md"):
+                    claims += self._claims(file.path, read_bytes(file))
+            except (OSError, NotAPage, InvalidRecord):
+                continue  # Reported when the file's turn comes.
+            # Small frontmatter is kept whole, as picking its lines takes longer.
+            self._tops.append((file.path, top if len(top) <= _SMALL_BYTES else _naming(top)))
         if claims:
             self._settle(claims, {file.path: file for file in files})
 
-    def _note_names(self, path: str, data: bytes) -> None:
-        if b"---" in data[:16] and (lines := _NAMING.findall(data, 0, data.find(b"\n---", 8))):
-            self._naming.append((path, b"".join(lines)[:4096]))
-
     def other_names(self) -> Iterator[tuple[str, list[str], str]]:
         """Each page's path, aliases and title."""
-        for path, lines in self._naming:
-            fields = frontmatter.read(with_lf(f"---{lines.decode(errors='ignore')}\n---")).fields
-            aliases = as_tags(fields.get("aliases", fields.get("alias")))
-            if path in self.ids:
-                yield path, aliases, as_text(fields.get("title"))
+        for path, top in self._tops:
+            if path in self.ids and (lines := _naming(top)):
+                try:
+                    fields = load(text := lines.decode(errors="ignore"))
+                except YamlError:
+                    fields = frontmatter.read(with_lf(f"---{text}\n---")).fields
+                if type(fields) is dict:
+                    aliases = fields.get("aliases") or fields.get("alias")
+                    yield path, as_tags(aliases) if aliases else [], as_text(fields.get("title"))
 
     def _claims(self, path: str, data: bytes) -> Iterator[tuple[bool, str, str, str]]:
         page = parse_page(path, data)
@@ -74,3 +77,19 @@ class Survey:
                 self.attachments[path] = files[beside]
                 self.attached.add(beside)
                 self.ids[beside] = self.ids[path]
+
+
+def _top(file: File) -> bytes:
+    """The frontmatter, roughly."""
+    data = read_bytes(file, _GLANCE_BYTES)
+    opening = data.find(b"---", 0, 64)
+    if opening < 0:
+        return b""
+    if (closing := data.find(b"\n---", opening)) < 0:
+        data = read_bytes(file)
+        closing = data.find(b"\n---", opening)
+    return data[:closing]
+
+
+def _naming(top: bytes) -> bytes:
+    return b"".join(_NAMING.findall(top))[:_MAX_NAMING_BYTES]

@@ -20,11 +20,33 @@ from .carrying import carried_page, shown_title
 from .indexes import Entry
 from .meaning import page_record
 from .names import new_file
-from .pages import NotAPage, page_bytes, parse_page
+from .pages import MAX_PAGE_BYTES, NotAPage, page_bytes, parse_page
 from .placing import Makeup, Place, Placer, is_file
 from .relinking import link_changes
 
 _MAX_LISTED_CHARS = 200
+# What the reader works out again from a file and its path.
+_ASSET_FIELDS = frozenset(
+    [
+        "attachment",
+        "byte_length",
+        "byte_offset",
+        "fact_summary",
+        "id",
+        "identifier",
+        "memory_type",
+        "namespace",
+        "source",
+        "source_checksum",
+        "source_format",
+        "source_uri",
+        "pack.audience",
+        "pack.format",
+        "pack.origin",
+        "pack.role",
+        "pack.title",
+    ]
+)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -43,7 +65,7 @@ def write_folder(export: Export, style: Style) -> None:
     if makeup.are_all_files and makeup.only_format == export.target.name:
         _write_own(export, records)
     else:
-        _write_carried(export, records, Placer(makeup, style.reserved, ["index.md"]), style)
+        write_carried(export, records, Placer(makeup, style.reserved, ["index.md"]), style)
 
 
 def _write_own(export: Export, records: Spool) -> None:
@@ -51,7 +73,7 @@ def _write_own(export: Export, records: Spool) -> None:
         if record.memory_type == "file":
             _write_own_asset(export, record)
             continue
-        with _create(export, record.source_uri) as file:
+        with create(export, record.source_uri) as file:
             file.write(own_page(record) or _changed_page(export, record))
 
 
@@ -63,12 +85,16 @@ def _write_own_asset(export: Export, record: Record) -> None:
     elif not is_live(record, export.now):
         export.withhold("hidden")  # A file has no place to say so.
     else:
-        with _create(export, record.source_uri) as file:
+        export.lose_all_but(record, _ASSET_FIELDS)
+        with create(export, record.source_uri) as file:
             attachment.copy_to(file.write)
 
 
-def own_page(record: Record) -> bytes | None:
-    """The page's own file with its present text, unless that would misstate the record."""
+def own_page(record: Record, finish: Callable[[Record], object] | None = None) -> bytes | None:
+    """The page's own file with its present text, unless that would misstate the record.
+
+    `finish` does to a page's record what the format's reader does to it.
+    """
     data, info = page_bytes(record), record.pack
     try:
         page = parse_page(record.source_uri, data)
@@ -81,6 +107,8 @@ def own_page(record: Record) -> bytes | None:
         origin=info.get("origin", ""),
         role=info.get("role", ""),
     )
+    if finish:
+        finish(read)
     # What follows from the text is worked out again by the reader.
     is_rewritten = page.checksum != record.source_checksum
     derived = ("links", "title") if is_rewritten and "title" not in page.fields else ("links",)
@@ -93,7 +121,8 @@ def _changed_page(export: Export, record: Record) -> bytes:
     return carried_page(record, record.source_uri, is_expired=is_expired(record, export.now))
 
 
-def _write_carried(export: Export, records: Spool, placer: Placer, style: Style) -> None:
+def write_carried(export: Export, records: Spool, placer: Placer, style: Style) -> None:
+    """Each record as a page that carries it, with its attachment beside it, and the indexes."""
     places: dict[str, Place] = {}
     renamed: set[str] = set()
     for record in records:
@@ -112,14 +141,17 @@ def _write_carried(export: Export, records: Spool, placer: Placer, style: Style)
             is_expired=has_expired,
             attachment=posixpath.basename(place.attachment),
         )
-        with _create(export, place.page) as file:
+        if len(page) > MAX_PAGE_BYTES:
+            export.lose("all but the text")
+            export.warn("too-large", "this page would be read back as an asset", place.page)
+        with create(export, place.page) as file:
             file.write(page)
         if attachment := export.attachment(record):
-            with _create(export, place.attachment) as file:
+            with create(export, place.attachment) as file:
                 attachment.copy_to(file.write)
-        entries.append(_entry(record, place.page, has_expired))
+        entries.append(index_entry(record, place.page, has_expired))
     for path, text in style.indexes(entries):
-        with _create(export, path) as file:
+        with create(export, path) as file:
             file.write(text.encode())
 
 
@@ -129,14 +161,15 @@ def _linked(place: Place) -> str:
     return place.attachment if is_asset else place.page
 
 
-def _entry(record: Record, path: str, has_expired: bool) -> Entry:
+def index_entry(record: Record, path: str, has_expired: bool) -> Entry:
     is_dead = has_expired or is_hidden(record)
     summary = "Deprecated." if is_dead else (record.fact_summary or "")[:_MAX_LISTED_CHARS]
     title = shown_title(record)[:_MAX_LISTED_CHARS]
     return Entry(path, title, summary, audience_of(record) == "private")
 
 
-def _create(export: Export, path: str) -> IO[bytes]:
+def create(export: Export, path: str) -> IO[bytes]:
+    """A new file in the export."""
     try:
         return new_file(export.path, path).open("xb")
     except FileExistsError:
