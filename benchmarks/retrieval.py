@@ -1,6 +1,6 @@
 """Does search find the page? Ours beside HotMem's, on the same mounts of public corpora.
 
-    PYTHONPATH=tests python -m benchmarks.retrieval
+    PYTHONPATH=tests python -m benchmarks.retrieval  # every corpus and kind of query
 
 Queries are made mechanically from a page: its title, its description, a few words in a row from
 its body, or the text of a link to it. Where pages share a title, description or link text, any
@@ -23,6 +23,8 @@ import peers
 import hotmem_pack
 from hotmem_pack.lifecycle import is_live
 from hotmem_pack.record import Record
+
+from . import harness
 
 # Ranking is tuned on the first half only.
 SPLITS = {
@@ -95,14 +97,14 @@ def rates(search: Callable[[str], list[str]], sample: list[Case]) -> tuple[float
     return first / len(sample), top_five / len(sample)
 
 
-def run(scratch: Path) -> list[dict[str, Any]]:
+def run(scratch: Path, seed: int = 7) -> list[dict[str, Any]]:
     """A row for each corpus and kind of query. Rates are from 0 to 1."""
     rows = []
     for split, corpora in SPLITS.items():
         for corpus in corpora:
             mount = scratch / f"retrieval-{corpus}"
             hotmem_pack.clone(peers.SHARED / "corpora" / f"{corpus}.tar.gz", mount)
-            samples = cases(list(hotmem_pack.read(mount)), corpus)
+            samples = cases(list(hotmem_pack.read(mount)), f"{seed} {corpus}")
             with peers.hotmem_server("--mount", mount) as url:
                 for kind, sample in samples.items():
                     row = {"split": split, "corpus": corpus, "kind": kind, "queries": len(sample)}
@@ -112,6 +114,7 @@ def run(scratch: Path) -> list[dict[str, Any]]:
     return rows
 
 
+HEADER = ["Half", "Corpus", "Query", "Count", "First", "Top 5", "HotMem first", "HotMem top 5"]
 _RATES = ("ours_first", "ours_top5", "hotmem_first", "hotmem_top5")
 
 
@@ -125,17 +128,23 @@ def totals(rows: list[dict[str, Any]]) -> Iterator[dict[str, Any]]:
                 yield {"split": split, "corpus": "all", "kind": kind, "queries": count, **means}
 
 
-def table(rows: list[dict[str, Any]]) -> str:
-    lines = [
-        "| Half | Corpus | Query | Count | First | Top 5 | HotMem first | HotMem top 5 |",
-        "|---|---|---|--:|--:|--:|--:|--:|",
-    ]
-    for row in [*rows, *totals(rows)]:
-        cells = [str(row[key]) for key in ("split", "corpus", "kind", "queries")]
-        lines.append(f"| {' | '.join(cells + [f'{row[key]:.1%}' for key in _RATES])} |")
-    return "\n".join(lines)
+def table_cells(row: dict[str, Any]) -> list[str]:
+    labels = [str(row[key]) for key in ("split", "corpus", "kind", "queries")]
+    return labels + [f"{row[key]:.1%}" for key in _RATES]
+
+
+def main(seed: int, rounds: int) -> None:
+    """Publish the totals and the worst corpus for titles. One round says all."""
+    with tempfile.TemporaryDirectory() as folder:
+        rows = run(Path(folder), seed)
+    titles = [row for row in rows if row["kind"] == "title"]
+    worst = min(titles, key=lambda row: row["ours_first"])
+    shown = [*totals(rows), worst | {"kind": "title, in the worst corpus"}]
+    harness.publish("retrieval", HEADER, list(map(table_cells, shown)))
 
 
 if __name__ == "__main__":
-    with tempfile.TemporaryDirectory() as folder:
-        print(table(run(Path(folder))))
+    with tempfile.TemporaryDirectory() as scratch:
+        measured = run(Path(scratch))
+    for line in [HEADER, *map(table_cells, [*measured, *totals(measured)])]:
+        print("{:9} {:16} {:12} {:>6} {:>7} {:>7} {:>13} {:>13}".format(*line))

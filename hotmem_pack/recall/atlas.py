@@ -29,16 +29,11 @@ def folders(indexes: Indexes) -> Counter[str]:
     sql = brain.sql
     rows = brain.connection.execute(
         f"SELECT rowid, {sql['namespace']}, {sql['source_uri']}, {sql['ttl_seconds']} IS NOT NULL "
-        f"OR {sql['promotion_state']} = 'ARCHIVED' FROM memories ORDER BY rowid DESC LIMIT ?",
-        (SURVEYED_ROWS,),
+        f"OR {sql['promotion_state']} = 'ARCHIVED' FROM memories WHERE {indexes.visible} "
+        f"ORDER BY rowid DESC LIMIT {SURVEYED_ROWS}"
     ).fetchall()
-    seen = {rowid for rowid, *_ in rows}
-    if "team" not in brain.audiences:
-        seen.intersection_update(indexes.matching("marks: public"))
-    elif "private" not in brain.audiences:
-        seen.difference_update(indexes.matching("marks: private"))
     doubtful = [rowid for rowid, *_, may_be_dead in rows if may_be_dead]
-    seen.difference_update(doubtful)
+    seen = {rowid for rowid, *_ in rows}.difference(doubtful)
     seen.update(rowid for rowid, record in brain.in_order(doubtful) if is_live(record, brain.now))
     counts: Counter[str] = Counter()
     for rowid, namespace, path, _ in rows:
@@ -56,7 +51,8 @@ def root_indexes(indexes: Indexes, limit: int) -> list[Record]:
     path = brain.sql["source_uri"]
     shallow_first = brain.values(
         f"SELECT rowid FROM memories WHERE rowid IN ({listed(indexes.matching('marks: index'))}) "
-        f"ORDER BY length({path}) - length(replace({path}, '/', '')), identifier LIMIT ?",
+        f"AND {indexes.visible} ORDER BY length({path}) - length(replace({path}, '/', '')), "
+        "identifier LIMIT ?",
         10 * limit,
     )
     found: dict[str, Record] = {}
@@ -71,7 +67,8 @@ def leading_pages(indexes: Indexes, limit: int) -> list[Record]:
     brain = indexes.brain
     pages = _most_linked(indexes, limit)
     known = {page.id for page in pages}
-    newest = (record for _, record in brain.where("1 ORDER BY rowid DESC"))
+    rows = brain.where(f"{indexes.visible} AND {brain.may_be_live} ORDER BY rowid DESC")
+    newest = (record for _, record in rows)
     others = (r for r in newest if r.id not in known and _is_knowledge(r, indexes))
     return pages + list(islice(others, limit - len(pages)))
 

@@ -36,6 +36,8 @@ class Brain:
         }
         if "NULL" in (self.sql["id"], self.sql["identifier"], self.sql["fact_text"]):
             raise UsageError("the mount's database is not HotMem's; name another folder")
+        # Cheap conditions in SQL, which some rows pass that should not.
+        self.may_be_live = f"{self.sql['promotion_state']} IS NOT 'ARCHIVED'"
         self.may_have_pack = f"""instr({self.sql["metadata"]}, '"pack"')"""
 
     def values(self, query: str, *arguments: Any) -> list[Any]:
@@ -59,17 +61,20 @@ class Brain:
         rows = self.unchecked(condition, arguments)
         return (row for row in rows if audience_of(row[1]) in self.audiences)
 
-    def in_order(
-        self, rowids: Iterable[int], condition: str = "1", arguments: Sequence[Any] = ()
-    ) -> Iterator[Row]:
+    def in_order(self, rowids: Iterable[int]) -> Iterator[Row]:
         """These rows, read only as far as the caller goes."""
         rowids = iter(rowids)
         while batch := list(islice(rowids, _BATCH)):
-            found = dict(self.where(f"rowid IN ({listed(batch)}) AND {condition}", arguments))
+            found = dict(self.where(f"rowid IN ({listed(batch)})"))
             yield from ((rowid, found[rowid]) for rowid in batch if rowid in found)
 
     def by_id(self, name: str) -> Row | None:
         return next(self.where("id = ?", (name,)), None)
+
+
+def storable(text: str) -> str:
+    """Text that SQLite can take. An argument that was not UTF-8 holds lone surrogates."""
+    return text.encode(errors="replace").decode()
 
 
 def listed(rowids: Iterable[int]) -> str:

@@ -58,6 +58,20 @@ class Indexes:
         found = (self.brain.values(index.select("rowid"), expression) for index in self.fields)
         return [rowid for rowids in found for rowid in rowids]
 
+    def _subquery(self, expression: str) -> str:
+        """`matching` as a subquery, for an expression that holds no text of a user."""
+        queries = (index.select("rowid").replace("?", f"'{expression}'") for index in self.fields)
+        return f"({' UNION ALL '.join(queries)})"
+
+    @cached_property
+    def visible(self) -> str:
+        """SQL that passes over the rows beyond the audience, without their being read."""
+        if "team" not in self.brain.audiences:
+            return f"rowid IN {self._subquery('marks: public')}"
+        if "private" not in self.brain.audiences:
+            return f"rowid NOT IN {self._subquery('marks: private')}"
+        return "1"
+
     def count(self, expression: str) -> int:
         queries = (index.select("count(*)") for index in self.fields)
         return sum(self.brain.values(query, expression)[0] for query in queries)

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from ..errors import UsageError
 from ..mount.fulltext import runs, spaced
+from .brain import storable
 
 MAX_QUERY_CHARACTERS = 10_000
 _PREFIX_LETTERS = 5
@@ -69,7 +70,8 @@ _FILLER_WORDS = frozenset(fold(_FILLER).split())
 
 
 def phrase(text: str) -> str:
-    """An expression for these words in a row. They hold no quotation mark."""
+    """An expression for these words in a row."""
+    text = text.replace('"', " ").replace("\0", " ")
     return f'"{text if text.isascii() else spaced(text)}"'
 
 
@@ -79,7 +81,7 @@ def parse(text: str) -> Query:
     words = words_of(text)
     telling = [word for word in words if fold(word) not in _FILLER_WORDS] or words
     terms = {term.text.lower(): term for word in telling for term in _terms(word)}
-    return Query(text.strip().encode(errors="replace").decode(), words, list(terms.values()))
+    return Query(storable(text.strip()), words, list(terms.values()))
 
 
 def _terms(word: str) -> list[Term]:

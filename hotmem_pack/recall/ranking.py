@@ -8,11 +8,14 @@ from ..errors import UsageError
 from ..lifecycle import TRUST_TIERS, is_live, trust_of
 from ..mount.fulltext import names_of
 from ..record import Record
-from .brain import Brain, Row
-from .query import fold, words_of
+from .brain import Brain, Row, listed, storable
+from .indexes import Indexes
+from .query import fold, phrase, words_of
 from .scoring import Scorer
 
 FIRST_BUDGET = 4000
+# If this many of the best rows do not fill the results, the filters are applied first instead.
+_FIRST_READ = 512
 # How many of the best scored records get a closer look, at least and at most.
 MIN_POOL, MAX_POOL = 40, 200
 # Compiled knowledge comes before what it was compiled from, and before lists of it.
@@ -42,26 +45,31 @@ class Filters(NamedTuple):
         return (
             self.namespace in (None, record.namespace)
             and self.role in (None, info.get("role", ""))
-            and (self.kind is None or fold(self.kind) == fold(info.get("kind", "")))
-            and (self.tag is None or fold(self.tag) in [fold(str(tag)) for tag in record.tags])
+            and (self.kind is None or self.kind.lower() == info.get("kind", "").lower())
+            and (self.tag is None or self.tag.lower() in [str(tag).lower() for tag in record.tags])
             and (self.trust is None or self.trust in _tiers_up_to(trust_of(record)))
             and (self.include_hidden or is_live(record, brain.now))
         )
 
-    def sieve(self, brain: Brain) -> tuple[str, list[Any]]:
-        """SQL that cheaply drops most of the rows that `accepts` would."""
-        conditions = ["1"]
-        arguments: list[str | bytes] = []
+    def candidates(self, indexes: Indexes) -> list[int]:
+        """Rows that may be accepted. SQL finds them far quicker than `accepts` could."""
+        brain = indexes.brain
+        conditions = [indexes.visible, "1" if self.include_hidden else brain.may_be_live]
+        arguments = []
         if self.namespace:
-            conditions.append(f"{brain.sql['namespace']} = CAST(? AS TEXT)")
-            arguments.append(self.namespace.encode(errors="replace"))
+            conditions.append(f"{brain.sql['namespace']} = ?")
+            arguments.append(storable(self.namespace))
+        for label in (self.kind, self.role, "human" if self.trust == "human" else None):
+            if label and label.isascii() and label.isalnum():
+                conditions.append(f"instr(lower({brain.sql['metadata']}), ?)")
+                arguments.append(f'"{label.lower()}"')
         if self.kind or self.role or self.trust in TRUST_TIERS[1:]:
             conditions.append(brain.may_have_pack)
-        if self.tag and self.tag.isascii() and self.tag.isalnum():
-            tags = brain.sql["tags"]
-            conditions.append(f"(instr(lower({tags}), ?) OR {tags} GLOB '*[^ -[^-~]*')")
-            arguments.append(self.tag.lower())
-        return " AND ".join(conditions), arguments
+        if self.tag and words_of(self.tag):
+            tagged = indexes.matching(f"tags: {phrase(storable(self.tag))}")
+            conditions.append(f"rowid IN ({listed(tagged)})")
+        query = f"SELECT rowid FROM memories WHERE {' AND '.join(conditions)}"
+        return brain.values(query, *arguments)
 
 
 class Ranked(NamedTuple):
@@ -76,12 +84,20 @@ def _tiers_up_to(tier: Any) -> tuple[str, ...]:
 
 def rank(scorer: Scorer, filters: Filters, limit: int) -> list[Ranked]:
     budget = FIRST_BUDGET
+    if filters.tag:
+        scorer.restrict(filters.candidates(scorer.indexes))
     while True:
         scores = scorer.scores(budget)
-        pool = _pool(_accepted(scorer.brain, scores, filters), limit)
+        is_final = scorer.eligible is not None or scorer.is_exhaustive(budget)
+        best_first = sorted(scores, key=scores.__getitem__, reverse=True)
+        rows = scorer.brain.in_order(best_first if is_final else best_first[:_FIRST_READ])
+        pool = _pool((row for row in rows if filters.accepts(row[1], scorer.brain)), limit)
         if len(pool) >= limit or scorer.is_exhaustive(budget):
             break
-        budget *= 8
+        if scorer.eligible is None:
+            scorer.restrict(filters.candidates(scorer.indexes))
+        else:
+            budget *= 8
     wanted = _folded_words(scorer.query.text)
     ranked = [
         Ranked(_closer_look(scorer, wanted, record, scores[rowid]), rowid, record)
@@ -89,12 +105,6 @@ def rank(scorer: Scorer, filters: Filters, limit: int) -> list[Ranked]:
     ]
     ranked.sort(key=lambda hit: (-hit.score, -hit.record.importance, hit.record.id))
     return ranked[:limit]
-
-
-def _accepted(brain: Brain, scores: dict[int, float], filters: Filters) -> Iterator[Row]:
-    best_first = sorted(scores, key=scores.__getitem__, reverse=True)
-    rows = brain.in_order(best_first, *filters.sieve(brain))
-    return (row for row in rows if filters.accepts(row[1], brain))
 
 
 def _pool(rows: Iterator[Row], limit: int) -> list[Row]:

@@ -34,19 +34,29 @@ class Scorer:
         self.indexes = indexes
         self.brain = indexes.brain
         self.query = query
+        self.eligible: int | None = None
+        self._among = "1"
         self._sizes: dict[Index, int] = {indexes.text: self.brain.size}
         counted = map(self._count_whole_or_start, query.terms)
         self.terms = sorted((c for c in counted if c.rows), key=lambda c: c.rows)[:MAX_TERMS]
         self.weights = {c.term: c.weight for c in self.terms}
         self.total_weight = sum(self.weights.values()) or 1.0
 
+    def restrict(self, rowids: list[int]) -> None:
+        """From now on, spend the budget on these rows only."""
+        execute = self.brain.connection.execute
+        execute("CREATE TEMP TABLE eligible(row INTEGER PRIMARY KEY)")
+        execute("INSERT INTO eligible SELECT value FROM json_each(?)", (f"[{listed(rowids)}]",))
+        self.eligible, self._among = len(rowids), "+rowid IN temp.eligible"
+
     def is_exhaustive(self, budget: int) -> bool:
         """Whether `scores` covers every matching row."""
-        return sum(c.rows for c in self.terms) <= budget
+        most = self.brain.size if self.eligible is None else self.eligible
+        return sum(min(c.rows, most) for c in self.terms) <= budget
 
     def scores(self, budget: int) -> dict[int, float]:
         """Scores by rowid, for about `budget` pairs of row and term at most."""
-        terms, among = self.terms, "1"
+        terms, among = self.terms, self._among
         scores = self._as_a_whole(budget // 8)
         if not self.is_exhaustive(budget):
             terms = _rarest(terms, budget * _READ_PER_SCORED) or terms[:1]
@@ -74,7 +84,8 @@ class Scorer:
         return scores
 
     def _newest(self, indexes: list[Index], expression: str, limit: int) -> list[int]:
-        queries = (f"{index.select('rowid')} ORDER BY rowid DESC LIMIT ?" for index in indexes)
+        newest = f"AND {self._among} ORDER BY rowid DESC LIMIT ?"
+        queries = (f"{index.select('rowid')} {newest}" for index in indexes)
         return [row for query in queries for row in self.brain.values(query, expression, limit)]
 
     def _count_whole_or_start(self, term: Term) -> _Counted:
@@ -107,7 +118,7 @@ class Scorer:
             columns = f"{{{' '.join(FIELD_WEIGHTS)} cjk}}: ({expression})"
             places = [(index, columns) for index in self.indexes.fields]
             for index, wanted in [*places, (self.indexes.text, expression)]:
-                limit = -1 if is_rare else room // len(group)
+                limit = -1 if is_rare else max(room, 0) // len(group)
                 if limit:
                     rowids = self._newest([index], wanted, limit)
                     found.update(rowids)

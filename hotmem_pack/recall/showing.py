@@ -10,7 +10,7 @@ from ..errors import UsageError
 from ..lifecycle import is_live
 from ..mount.fulltext import link_mark
 from ..record import Link, Record
-from .brain import Brain, MountPath, open_brain
+from .brain import Brain, MountPath, open_brain, storable
 from .citing import Citation, cite
 from .indexes import Indexes
 
@@ -52,7 +52,7 @@ def show(
 
 
 def _find(brain: Brain, name: str, namespace: str | None, include_hidden: bool) -> Record:
-    name = name.encode(errors="replace").decode()
+    name = storable(name)
     spellings = (name, unicodedata.normalize("NFC", name).removeprefix("./").lstrip("/"))
     for column in ("id", "identifier", "source_uri"):
         rows = brain.where(f"{brain.sql[column]} IN (?, ?)", spellings)
