@@ -34,13 +34,13 @@ def write(export: Export) -> None:
     plan.make(records)
     files = _files(export, plan, records)
     if export.dry_run:
-        for _ in files:
-            pass
+        export.report.changes["added"] = sum(1 for _ in files)
         return
     # Staged inside a store that exists, since only that is sure to be writable.
     with stage(root / "new" if there else root) as staged:
         staged.path.mkdir()
         paths = _write_all(staged.path, files)
+        export.report.changes["added"] = len(paths)
         if there is None:
             staged.publish(private=export.is_private)
         else:

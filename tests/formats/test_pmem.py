@@ -186,14 +186,14 @@ def test_appending_changes_no_file_reuses_no_epoch_and_adds_nothing_twice(tmp_pa
     store = Path(shutil.copytree(SAMPLE, tmp_path / "store"))
     facts = [fact(name, id=name, created_at="2026-03-02T07:00:00Z") for name in "abc"]
     source = write_jsonl(tmp_path / "in.jsonl", facts)
-    api.export(source, "pmem", store, dry_run=True)
+    assert api.export(source, "pmem", store, dry_run=True).changes == {"added": 3}
     assert read_tree(store) == read_tree(SAMPLE)
     api.export(source, "pmem", store)
     after = read_tree(store)
     assert read_tree(SAMPLE).items() <= after.items()
     assert len({parts(data)[0]["epoch"] for data in after.values()}) == 8
     for again, place in ((source, store), (source, store / "kb"), (SAMPLE, store)):
-        api.export(again, "pmem", place)
+        assert api.export(again, "pmem", place).changes == {"added": 0}
         assert read_tree(store) == after
 
 
