@@ -14,7 +14,7 @@ import msgspec
 from .errors import explained
 from .intake import Intake
 from .lifecycle import audience_of, is_live, is_stale
-from .record import Record
+from .record import Link, Record
 from .report import Finding, Notice, RecordsReport
 from .source import Place, ReadOptions
 from .spool import Spool
@@ -129,10 +129,10 @@ class Checker:
                 node.targets[name] = target
             # Nobody may mend the links of preserved material.
             elif not name and target and "://" not in target and role != "source":
-                missing.append(target)
-        for number, target in enumerate(missing):
-            line = _line_of(target, record) if path and number < MAX_LOCATED_LINKS else 0
-            self._dangling(node, target, f"{path}:{line}" if line else where)
+                missing.append(link)
+        for number, link in enumerate(missing):
+            line = _line_of(link, record) if path and number < MAX_LOCATED_LINKS else 0
+            self._dangling(node, link["target"], f"{path}:{line}" if line else where)
 
     def _note(self, node: Node, code: str, message: str, where: str = "") -> None:
         self._found.append((node, Finding(where or node.where, code, message)))
@@ -232,15 +232,17 @@ def _nearest(indexes: dict[tuple[str, str], str], node: Node) -> str | None:
     return None
 
 
-def _line_of(target: str, record: Record) -> int:
+def _line_of(link: Link, record: Record) -> int:
     """The line of its file that has a link, or 0."""
     head, text = record.pack.get("native", {}).get("head"), record.fact_text
     head = head if type(head) is str else ""
+    target = link["target"]
+    if link.get("rel") != "link" and (start := head.find(target)) >= 0:
+        return head.count("\n", 0, start) + 1
     for opening in ("[[", "](", "](<", "]: "):
         if (start := text.find(opening + target)) >= 0:
             return head.count("\n") + text.count("\n", 0, start) + 1
-    start = head.find(target)
-    return head.count("\n", 0, start) + 1 if start >= 0 else 0
+    return 0
 
 
 def file_of(notice: Notice) -> str:
