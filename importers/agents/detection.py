@@ -74,11 +74,8 @@ def detect_openclaw(source: Source) -> Match:
 def claude_depth(folder: Path) -> int | None:
     """How many levels above the memory folders this is, in `projects/<project>/memory`."""
     names = names_in(folder)
-    if "projects" in names and (
-        own_name(folder) == ".claude"
-        or not names.isdisjoint(_CLAUDE_STATE)
-        or _holds_projects(folder / "projects")
-    ):
+    signs = ("projects" in names, own_name(folder) == ".claude", bool(names & _CLAUDE_STATE))
+    if sum(signs) >= 2 or _holds_projects(folder / "projects"):
         return 3
     if own_name(folder) == "projects" and _holds_projects(folder):
         return 2

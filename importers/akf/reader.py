@@ -9,7 +9,7 @@ from unicodedata import normalize
 from msgspec.structs import replace
 
 from hotmem_pack.folders import File, asset_record, walk
-from hotmem_pack.lifecycle import annotate, audience_of
+from hotmem_pack.lifecycle import annotate, audience_of, audiences_within
 from hotmem_pack.record import Audience, Link, Record, canonical
 from hotmem_pack.source import Source
 from hotmem_pack.spool import Spool
@@ -46,6 +46,7 @@ class _Bundle:
         self.before = source.report.invalid, source.report.left_out
         self.files = {file.path: file for file in walk(source)}
         self.digests = integrity.check(source, self.files)
+        self.wanted = audiences_within(source.options.get("audience"))
         self.pairs = pair_sidecars(self.files)
         self.sidecars: dict[str, _Found] = {}
         self.claims: dict[str, Claim] = {}
@@ -188,7 +189,8 @@ class _Bundle:
         audience = audience_of(record)
         for link in links:
             other = self.paths.get(link.get("id") or "", "")
-            if path in self.untouched and other in self.untouched:
+            is_as_exported = path in self.untouched and other in self.untouched
+            if is_as_exported and self.disclosure.audiences[other] in self.wanted:
                 continue
             # An id is a hash of a path, and would tell a wider audience that the page exists.
             if narrowest(audience, self.disclosure.audiences.get(other)) != audience:

@@ -175,6 +175,14 @@ def test_a_link_to_a_private_page_is_not_resolved_for_the_team(tmp_path):
     assert warnings_of(source) == [("a.md", "names-private-page")]
 
 
+def test_an_exported_link_to_a_private_page_is_not_resolved_for_the_team(tmp_path):
+    wiki = write_tree(tmp_path / "in", {"a.md": "See [[b]].", "b.md": "---\nprivate: true\n---\nB"})
+    hotmem_pack.export(wiki, "akf", tmp_path / "out")
+    assert hotmem_pack.inspect(tmp_path / "out").digest == hotmem_pack.inspect(wiki).digest
+    [record] = hotmem_pack.read(tmp_path / "out", audience="team")
+    assert [link["id"] for link in record.pack["links"]] == [None]
+
+
 def test_the_public_get_only_public_pages(tmp_path):
     hotmem_pack.export(SAMPLES / "akf", "akf", tmp_path / "out", audience="public")
     assert b"runing" not in b"".join(read_tree(tmp_path / "out").values())
