@@ -11,7 +11,7 @@ from .tally import Tally
 
 @explained()
 def inspect(source: Place, *, force: bool = False, **options: Unpack[ReadOptions]) -> InspectReport:
-    """Describe any source. Of a package only the manifest is read; `verify` checks the rest."""
+    """Describe any source. A package is described by its manifest: of a URL, no more is read."""
     report = InspectReport()
     with Intake(source, options, report, force=force, accept_delta=True) as intake:
         report.format = intake.formats[0].name
@@ -19,6 +19,8 @@ def inspect(source: Place, *, force: bool = False, **options: Unpack[ReadOptions
             from .package.reader import open_package
 
             package = open_package(intake.sources[0], manifest_only=True)
+            if not intake.sources[0].url:
+                package.check_frames()
             package.describe(report)
             report.counts = package.manifest.counts
             return report

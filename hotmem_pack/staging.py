@@ -5,6 +5,7 @@ import shutil
 import sqlite3
 import sys
 import tempfile
+import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
@@ -18,15 +19,25 @@ WORKSPACE_PREFIX = ".hotmem-pack-tmp-"
 def workspace(parent: Path | None = None) -> Iterator[Path]:
     """A private scratch folder. Those that killed runs left in `parent` are cleared first."""
     parent = parent or Path(tempfile.gettempdir())
-    for old in parent.glob(f"{WORKSPACE_PREFIX}*/lock"):
-        with suppress(sqlite3.Error, OSError), closing(_lock(old.parent)):
-            shutil.rmtree(old.parent)
+    clear_leftovers(parent)
     folder = Path(tempfile.mkdtemp(prefix=WORKSPACE_PREFIX, dir=parent))
     try:
         with closing(_lock(folder)):
+            (folder / "locked").touch()
             yield folder
     finally:
         shutil.rmtree(folder, ignore_errors=True)
+
+
+def clear_leftovers(parent: Path) -> None:
+    for old in parent.glob(f"{WORKSPACE_PREFIX}*"):
+        with suppress(sqlite3.Error, OSError):
+            if old.is_symlink() or not os.access(old, os.W_OK):
+                continue
+            if not (old / "locked").exists():
+                time.sleep(0.5)  # Its owner may be about to lock it.
+            with closing(_lock(old)):
+                shutil.rmtree(old)
 
 
 def _lock(folder: Path) -> sqlite3.Connection:
@@ -52,6 +63,10 @@ class Stage:
         """Move the result into place. What is private, or replaces what was, stays owner-only."""
         if private or (self.destination.exists() and not self.destination.stat().st_mode & 0o077):
             restrict(self.path)
+        if Path.cwd().is_relative_to(self.destination):
+            raise UsageError(f"{self.destination} is or holds the current folder; name another")
+        if os.path.exists(f"{self.destination}-wal"):  # It would be played into the new file.
+            raise UsageError(f"{self.destination} is a database in use; stop its program first")
         sync_tree(self.path)
         self.destination.parent.mkdir(parents=True, exist_ok=True)
         if replace_folder and self.destination.exists():
@@ -94,11 +109,10 @@ def check_destination(
         inside = target.is_relative_to(source) and not (is_own_kind and replaceable)
         if inside or source.is_relative_to(target):
             raise UsageError(f"{destination} is, holds or lies in the source; name another place")
-    if folder and Path.cwd().is_relative_to(target) and is_own_kind is None:
-        raise UsageError(f"{destination} is or holds the current folder; name a new folder")
     if not replaceable and not force:
-        kind = "a folder that is not empty" if folder else "a file of another kind"
-        raise UsageError(f"{destination} is {kind}; name another place, or use --force")
+        kind = "is a file of another kind" if is_own_kind else "exists"
+        state = "is a folder that is not empty" if folder else kind
+        raise UsageError(f"{destination} {state}; name another place, or use --force")
 
 
 def restrict(path: Path) -> None:

@@ -87,5 +87,9 @@ def main() -> None:
     except PackError as error:
         fail(error, as_json="--json" in sys.argv)
         sys.exit(error.exit_code)
+    except SystemExit as end:
+        if isinstance(end.__context__, BrokenPipeError):
+            sys.exit(141)  # As if by SIGPIPE. Typer's 1 would mean invalid records.
+        raise
     finally:
         gc.freeze()  # Spares a last collection of everything on the way out.

@@ -70,7 +70,7 @@ def inspect(
         for group, counts in report.counts.items():
             listed = ", ".join(f"{label or '(none)'} {n:,}" for label, n in counts.items())
             out(one_line(f"{group}: {listed}"))
-    finish(report, f"{report.invalid:,} invalid", as_json=as_json)
+    finish(report, "", as_json=as_json)
 
 
 def diff(

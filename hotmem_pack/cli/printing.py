@@ -100,7 +100,8 @@ def finish(report: Report, summary: str, *, as_json: bool, failed: bool = False)
         extras = {"withheld": report.withheld, "left out": report.left_out}
         notes = ", ".join(f"{count:,} {name}" for name, count in extras.items() if count)
         first, newline, rest = summary.partition("\n")
-        say(first + (f" ({notes})" if notes else "") + newline + rest)
+        if summary or notes:
+            say((f"{first} ({notes})" if first and notes else first or notes) + newline + rest)
     if report.invalid or failed:
         raise typer.Exit(1)
 

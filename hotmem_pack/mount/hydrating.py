@@ -101,7 +101,7 @@ def _create(
 ) -> None:
     from .building import build
 
-    replaces = proven and rules.force and folder.exists()
+    replaces = proven and rules.force and folder.exists() and any(folder.iterdir())
     # A folder that exists is filled, not replaced: it may be a volume, or someone's current one.
     fills = folder.exists() and not replaces
     with ExitStack() as stack:

@@ -61,6 +61,10 @@ class Package:
     def damaged_frames(self) -> list[Frame]:
         return [frame for frame in self.manifest.frames if self._stored(frame) is None]
 
+    def check_frames(self) -> None:
+        if damaged := self.damaged_frames():
+            raise self.damaged(describe_damage(damaged[0]))
+
     def content(self, frame: Frame) -> bytes:
         stored = self._stored(frame)
         if stored is None:
@@ -214,8 +218,7 @@ def open_package(source: Source, *, manifest_only: bool = False) -> Package:
 
 def read(source: Source) -> Iterator[Record]:
     package = open_package(source)
-    if damaged := package.damaged_frames():
-        raise package.damaged(describe_damage(damaged[0]))
+    package.check_frames()
     return records_of(source, package)
 
 

@@ -1,0 +1,57 @@
+"""Each reader and writer, against JSONL's time for a megabyte."""
+
+from .harness import Run, ours, publish, size_of, typical
+from .inputs import make
+
+MANY, FILES = 100_000, 10_000
+# Format, the name to write, and the input: a file for each record means fewer records.
+WRITERS = [
+    ("jsonl", "our-out.jsonl", "records", MANY),
+    ("hotmem-package", "our-out", "records", MANY),
+    ("hotmem-snapshot", "our-out", "records", MANY),
+    ("amh", "our-out.db", "records", MANY),
+    ("amh", "our-out.json", "records", MANY),
+    ("ump", "our-out.ump.json", "records", MANY),
+    ("mcp-memory", "our-out.jsonl", "records", MANY),
+    ("pmp", "our-out.jsonl", "records", MANY),
+    ("pmem", "our-out", "okf", FILES),
+    ("okf", "our-out", "okf", FILES),
+    ("wiki", "our-out", "wiki", FILES),
+    ("akf", "our-out", "okf", FILES),
+    ("openclaw", "our-out", "okf", FILES),
+]
+# Read from inputs of their own, since we do not write what these readers take.
+READERS = {"pmp": ("pmp", MANY), "mem0": ("mem0", MANY)}
+
+
+def _timed(command: str, rounds: int, clear: str) -> Run:
+    return typical([ours(command, clear=clear) for _ in range(rounds)])
+
+
+def main(seed: int, rounds: int) -> None:
+    measured: dict[str, dict[str, tuple[float, float]]] = {}
+
+    def read(label: str, source: str) -> None:
+        run = _timed(f"import {source} -o our-read.jsonl", rounds, "our-read.jsonl")
+        measured.setdefault(label, {})["read"] = run.seconds, size_of(source) / 1e6
+
+    for name, output, kind, count in WRITERS:
+        label = f"{name} ({output.partition('.')[2]})" if name == "amh" else name
+        ours(f"pack {make(kind, count, seed)} -o our.hmpack")
+        export = f"export our.hmpack --to {name} -o {output} --audience private"
+        run = _timed(export, rounds, "our-out*")
+        measured[label] = {"write": (run.seconds, size_of(output) / 1e6)}
+        if name not in READERS:
+            read(label, output)
+    for name, (kind, count) in READERS.items():
+        read(name, make(kind, count, seed))
+
+    rows = []
+    for label, sides in measured.items():
+        row = [label]
+        for side, (base_seconds, base_size) in sorted(measured["jsonl"].items()):
+            seconds, size = sides.get(side, (0, 0))
+            ratio = seconds / size / (base_seconds / base_size) if size else 0
+            row += [f"{size:.0f} MB in {seconds:.2f} s", f"{ratio:.1f}x"] if size else ["", ""]
+        rows.append(row)
+    publish("formats", ["Format", "Read", "Per MB", "Write", "Per MB"], rows)
