@@ -1,6 +1,7 @@
 """Database values as JSON, and the order of a table's rows."""
 
 from base64 import b64decode, b64encode
+from contextlib import suppress
 from math import isfinite
 from typing import Any
 
@@ -26,13 +27,15 @@ def _wrapped(value: Any) -> Any:
 
 def sql_value(value: Any) -> Any:
     """What `storable` was given. Any other object or array becomes JSON text."""
-    match value:
-        case {"$blob": str(encoded)}:
-            return b64decode(encoded)
-        case {"$real": str(spelled)}:
-            return float(spelled)
-        case dict() | list():
-            return msgspec.json.encode(value).decode()
+    with suppress(ValueError):
+        match value:
+            case {"$blob": str(encoded)}:
+                return b64decode(encoded, validate=True)
+            case {"$real": str(spelled)}:
+                return float(spelled)
+    is_too_large = type(value) is int and not -(2**63) <= value < 2**63
+    if is_too_large or isinstance(value, dict | list):
+        return msgspec.json.encode(value).decode()
     return value
 
 

@@ -148,7 +148,9 @@ def keep_columns(record: Record, row: Row, right_hash: str) -> None:
     """Keep what `row_of` needs to give this very row again."""
     plain = plain_row(record)
     plain["content_hash"] = right_hash
-    columns = {name: value for name, value in row.items() if plain.get(name, ...) != value}
+    # A column that its user added is kept even where it is NULL, but not on others' records.
+    absent = ... if record.pack.get("format") == "amh" else None
+    columns = {name: value for name, value in row.items() if plain.get(name, absent) != value}
     if "trust_proof" in columns or "content_hash" in columns:
         keep(record, columns=columns, proven=[right_hash, plain["source_tier"]])
     elif columns:

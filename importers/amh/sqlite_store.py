@@ -30,6 +30,7 @@ _TABLES = {
     "granted_at expires_at? status",
     CARRY_TABLE: "memory_id entry",
 }
+_IDENTITY_TABLES = ("principals", "grants")  # A library user's store may not have them.
 _DEFAULTS = {
     "amh_version": "'0.1'",
     "version": "1",
@@ -79,7 +80,8 @@ def read(source: Source, path: Path) -> Iterator[Record]:
             statements.append(statement)
         else:
             source.warn("not-carried", f"the {kind} {name} is not plain data, so it is left out")
-    return records_from_rows(source, tables, extras={"schema": statements} if statements else {})
+    extras = {"schema": statements, "lacks": [t for t in _IDENTITY_TABLES if t not in tables]}
+    return records_from_rows(source, tables, extras={k: v for k, v in extras.items() if v})
 
 
 def _rows(connection: sqlite3.Connection, table: str, names: list[str]) -> Iterator[Row]:
@@ -92,11 +94,14 @@ def _quoted(name: str) -> str:
     return '"' + name.replace('"', '""') + '"'
 
 
-def write(export: "Export", tables: dict[str, Iterable[Row]], statements: list[str]) -> None:
+def write(
+    export: "Export", tables: dict[str, Iterable[Row]], statements: list[str], lacks: set[str]
+) -> None:
     with closing(sqlite3.connect(export.path, isolation_level=None)) as connection:
         connection.executescript("PRAGMA journal_mode=OFF; PRAGMA synchronous=OFF; BEGIN")
+        unwanted = {CARRY_TABLE, *lacks.intersection(_IDENTITY_TABLES)} - tables.keys()
         for table in _TABLES:
-            if table != CARRY_TABLE or table in tables:
+            if table not in unwanted:
                 connection.execute(_definition(table))
         # An index may name a column that only the rows will add, so it gets a second try.
         later = [statement for statement in statements if not _define(connection, statement)]
@@ -104,7 +109,8 @@ def write(export: "Export", tables: dict[str, Iterable[Row]], statements: list[s
             if refused := _fill(connection, table, rows):
                 export.lose(f"amh.{table}", refused)
         for name, columns in _INDEXES.items():
-            connection.execute(f"CREATE INDEX IF NOT EXISTS {name} ON {columns}")
+            if columns.partition("(")[0] not in unwanted:
+                connection.execute(f"CREATE INDEX IF NOT EXISTS {name} ON {columns}")
         for statement in later:
             if not _define(connection, statement):
                 export.lose("amh.schema")
@@ -147,9 +153,11 @@ def _fill(connection: sqlite3.Connection, table: str, rows: Iterable[Row]) -> in
     for names, alike in groupby(rows, key=tuple):
         try:
             _widen(connection, table, names)
-        except sqlite3.OperationalError:
+        except (sqlite3.OperationalError, sqlite3.ProgrammingError, ValueError) as error:
             if table == "memories":
-                raise
+                raise UsageError(
+                    f"a memory has a key that cannot be a column ({error}); write to a .json name"
+                ) from error
             refused += sum(1 for _ in alike)
             continue
         # A JSON store may leave `version` out; REPLACE puts the default in place of a NULL.

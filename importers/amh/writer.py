@@ -32,6 +32,7 @@ class _Entry(msgspec.Struct):
 class _Store(msgspec.Struct):
     rows: dict[str, list[_Entry]] = {}
     schema: list[str] = []
+    lacks: list[str] = []
     keys: dict[str, Any] = {}
 
 
@@ -69,7 +70,7 @@ def write(export: Export) -> None:
         else:
             for key in sorted(draft.keys):
                 export.lose(f"amh.{key}")
-            sqlite_store.write(export, tables, list(draft.schema))
+            sqlite_store.write(export, tables, list(draft.schema), draft.lacks)
 
 
 def _refuse_open_store(export: Export) -> None:
@@ -90,6 +91,7 @@ class _Draft:
         self.export = export
         self.scratch = scratch
         self.schema: dict[str, None] = {}
+        self.lacks: set[str] = set()
         self.keys: dict[str, Any] = {}
         self.borne: set[str] = set()  # The origins whose store-wide rows have arrived.
         scratch.executescript(
@@ -134,6 +136,7 @@ class _Draft:
             self.borne.add(origin)
             self._put_entries(kept.store.rows, None)
             self.schema.update(dict.fromkeys(kept.store.schema))
+            self.lacks.update(kept.store.lacks)
             self.keys.update(kept.store.keys)
         if row["status"] == "active" and row["content_hash"]:
             rival = (
