@@ -22,7 +22,9 @@ _is_hex = re.compile(r"[0-9a-f]+").fullmatch
 
 @cache
 def _run() -> re.Pattern[str]:
-    return re.compile(f"([{UNSPACED}]+)")  # Takes milliseconds, which most searches can save.
+    """Compiled on first use, as that takes milliseconds which most searches can save."""
+    # `re` skips to a leading range several times faster than it tries `[...]+` at each place.
+    return re.compile(f"([\u0e00-\U0003ffff](?<=[{UNSPACED}])[{UNSPACED}]*)")
 
 
 def runs(text: str) -> list[str]:

@@ -24,7 +24,7 @@ def held_back(indexes: Indexes) -> int:
 
 
 def folders(indexes: Indexes) -> Counter[str]:
-    """Live records by namespace and top folder, among the `SURVEYED_ROWS` newest."""
+    """Live records by namespace and folder, two deep, among the `SURVEYED_ROWS` newest."""
     brain = indexes.brain
     sql = brain.sql
     rows = brain.connection.execute(
@@ -38,9 +38,9 @@ def folders(indexes: Indexes) -> Counter[str]:
     counts: Counter[str] = Counter()
     for rowid, namespace, path, _ in rows:
         if rowid in seen:
-            folder, slash, _ = str(path or "").partition("/")
-            is_folder = slash and folder and ":" not in folder
-            parts = (namespace, f"{folder}/" if is_folder else "")
+            above = str(path or "").split("/")[:-1]
+            is_relative = above and above[0] and ":" not in above[0]
+            parts = (namespace, f"{'/'.join(above[:2])}/" if is_relative else "")
             counts["/".join(str(part) for part in parts if part) or "(no namespace)"] += 1
     return counts
 

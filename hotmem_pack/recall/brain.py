@@ -13,7 +13,7 @@ from typing import Any
 from ..errors import InvalidRecord, UsageError, explained
 from ..lifecycle import audience_of, audiences_within
 from ..mount.access import reading
-from ..mount.rows import expressions, to_record
+from ..mount.rows import expressions, to_record, to_records
 from ..mount.schema import is_tracked
 from ..record import Record
 
@@ -52,10 +52,15 @@ class Brain:
     def unchecked(self, condition: str, arguments: Sequence[Any] = ()) -> Iterator[Row]:
         """Rows of any audience, for indexing and counting. An invalid row is passed over."""
         names = list(self.sql)
-        query = f"SELECT {', '.join(self.sql.values())}, rowid FROM memories WHERE {condition}"
-        for row in self.connection.execute(query, arguments):
-            with suppress(InvalidRecord):
-                yield row[-1], to_record(row, names)
+        query = f"SELECT rowid, {', '.join(self.sql.values())} FROM memories WHERE {condition}"
+        cursor = self.connection.execute(query, arguments)
+        while rows := cursor.fetchmany(_BATCH):
+            if len(rows) == _BATCH and (records := to_records([row[1:] for row in rows], names)):
+                yield from zip((row[0] for row in rows), records, strict=True)
+                continue
+            for rowid, *values in rows:
+                with suppress(InvalidRecord):
+                    yield rowid, to_record(values, names)
 
     def where(self, condition: str, arguments: Sequence[Any] = ()) -> Iterator[Row]:
         rows = self.unchecked(condition, arguments)

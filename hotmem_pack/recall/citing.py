@@ -1,15 +1,15 @@
 """How a record is named and qualified wherever it is served."""
 
+from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
-
-from msgspec import Struct
 
 from ..lifecycle import audience_of, is_expired, is_hidden, is_stale, status_of, trust_of
 from ..record import Record
 
 
-class Citation(Struct, kw_only=True):
+@dataclass(kw_only=True)
+class Citation:
     """`checksum` is the SHA-256 of the source file or, without one, HotMem's content hash."""
 
     id: str

@@ -5,10 +5,9 @@ import shlex
 import shutil
 import sys
 from codecs import BOM_UTF8
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
-
-from msgspec import Struct
 
 from ..errors import UsageError, explained
 from ..staging import stage
@@ -24,7 +23,8 @@ TIMEOUT_SECONDS = 10
 _RUN = ["-P", "-m", "hotmem_pack", "hook", "run"]
 
 
-class HookReport(Struct):
+@dataclass
+class HookReport:
     """`command` is that of the hook now installed, if there is one."""
 
     settings: str

@@ -1,10 +1,9 @@
 """`context`: whole, cited pages within a byte budget, for an agent to read."""
 
 import re
+from dataclasses import dataclass
 from datetime import datetime
 from typing import NamedTuple
-
-from msgspec import Struct
 
 from ..errors import UsageError
 from ..record import Record
@@ -27,7 +26,8 @@ _FRAME = (
 _BACKTICKS = re.compile("`{3,}")
 
 
-class ContextReport(Struct, kw_only=True):
+@dataclass(kw_only=True)
+class ContextReport:
     """`text` is the packet, of `size` bytes. `held_back` counts the whole mount, not matches."""
 
     text: str

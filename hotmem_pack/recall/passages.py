@@ -12,7 +12,7 @@ from .scoring import Scorer
 
 SNIPPET_CHARACTERS = 200
 _LEAD = 50
-_MOST_MENTIONS = 5000
+_MOST_MARKED_CHARACTERS = 200_000  # The time that FTS5 takes to mark a text grows as its square.
 _MARKER = "\ufdd0"  # A noncharacter, which Unicode keeps for such internal use.
 _HEADING_OR_FENCE = re.compile(r"^ {0,3}(?:(#{1,6})[ \t]+|(`{3,}|~{3,}))(.*)", re.MULTILINE)
 
@@ -31,7 +31,7 @@ def best_passage(scorer: Scorer, rowid: int, record: Record) -> Passage:
     text = record.fact_text
     mentions = _mentions(scorer, rowid, text)
     if not mentions:
-        return Passage(_snippet(record.fact_summary or text, 0))
+        return Passage(_snippet(record.fact_summary or text))
     starts, headings = _sections(text)
     by_section: dict[int, list[Mention]] = {}
     for mention in mentions:
@@ -47,7 +47,10 @@ def best_passage(scorer: Scorer, rowid: int, record: Record) -> Passage:
     start = max(line_start, position - _LEAD)
     if start > line_start:
         start = text.find(" ", start, position) + 1 or start
-    snippet = "…" * (start > line_start) + _snippet(text, start)
+    # A match in a heading is shown with what follows it, even if that is a deeper heading.
+    is_in_heading = section > 0 and line_start == starts[section]
+    end = [*starts, len(text), len(text)][section + 1 + is_in_heading]
+    snippet = "…" * (start > line_start) + _snippet(text[start:end])
     return Passage(snippet, headings[section], _first_line(record) + text.count("\n", 0, position))
 
 
@@ -58,30 +61,40 @@ def _first_line(record: Record) -> int:
 
 
 def _mentions(scorer: Scorer, rowid: int, text: str) -> list[Mention]:
-    """Where the terms are. The index marks words, as only it knows their stems."""
-    found: dict[int, Term] = {}
-    if words := [term for term in scorer.weights if not term.is_unspaced]:
-        index = scorer.indexes.text
-        query = index.select(f"highlight({index.name}, 0, '{_MARKER}', '{_MARKER}')")
-        expression = " OR ".join(term.expression for term in words)
-        marked = scorer.brain.values(f"{query} AND rowid = ?", expression, rowid)
-        parts = marked[0].split(_MARKER, 2 * _MOST_MENTIONS) if marked and marked[0] else []
-        position = 0
-        terms: dict[str, Term] = {}
-        for before, word in zip(parts[::2], parts[1::2], strict=False):
-            if word not in terms:
-                terms[word] = max(words, key=lambda t: _likeness(fold(t.text), fold(word)))
-            found[position + len(before)] = terms[word]
-            position += len(before) + len(word)
-    if not text.isascii():
+    """Where the terms are, in order."""
+    is_long = len(text) > _MOST_MARKED_CHARACTERS
+    found = {} if is_long else _marked_by_index(scorer, rowid)
+    if is_long or not text.isascii():
         # That index sees neither unspaced words nor the words that touch them.
-        for term in scorer.weights:
-            if term.is_unspaced or term not in found.values():
-                edge = "" if term.is_unspaced else "[a-z0-9]"
-                pattern = f"(?<!{edge}){term.text}(?!{edge})" if edge else term.text
-                for match in re.finditer(pattern, text, re.IGNORECASE):
-                    found.setdefault(match.start(), term)
+        marked = set(found.values())
+        for term in (term for term in scorer.weights if term not in marked):
+            # A term holds no character that is special in a pattern.
+            stem = term.text[: max(5, len(term.text) - 3)]
+            pattern = term.text if term.is_unspaced else f"(?<![a-z0-9]){stem}"
+            for match in re.finditer(pattern, text, re.IGNORECASE):
+                found.setdefault(match.start(), term)
     return sorted(found.items())
+
+
+def _marked_by_index(scorer: Scorer, rowid: int) -> dict[int, Term]:
+    """Only the index knows which words have the stem of a term."""
+    words = [term for term in scorer.weights if not term.is_unspaced]
+    if not words:
+        return {}
+    index = scorer.indexes.text
+    query = index.select(f"highlight({index.name}, 0, '{_MARKER}', '{_MARKER}')")
+    expression = " OR ".join(term.expression for term in words)
+    marked = scorer.brain.values(f"{query} AND rowid = ?", expression, rowid)
+    parts = marked[0].split(_MARKER) if marked and marked[0] else []
+    found: dict[int, Term] = {}
+    terms: dict[str, Term] = {}
+    position = 0
+    for before, word in zip(parts[::2], parts[1::2], strict=False):
+        if word not in terms:
+            terms[word] = max(words, key=lambda term: _likeness(fold(term.text), fold(word)))
+        found[position + len(before)] = terms[word]
+        position += len(before) + len(word)
+    return found
 
 
 def _likeness(first: str, second: str) -> tuple[int, int]:
@@ -123,8 +136,8 @@ def _densest(scorer: Scorer, mentions: list[Mention]) -> tuple[float, int]:
     return best
 
 
-def _snippet(text: str, start: int) -> str:
-    end = start + SNIPPET_CHARACTERS
+def _snippet(text: str) -> str:
+    end = SNIPPET_CHARACTERS
     if end < len(text):
         end = max(text.rfind(" ", end - 20, end + 1), 0) or end
-    return " ".join(text[start:end].split()) + "…" * bool(text[end : end + 80].strip())
+    return " ".join(text[:end].split()) + "…" * bool(text[end : end + 80].strip())

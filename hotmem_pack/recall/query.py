@@ -9,6 +9,7 @@ from .brain import storable
 
 MAX_QUERY_CHARACTERS = 10_000
 _PREFIX_LETTERS = 5
+_LONG_RUN = 16
 # From this length, a word is also sought with and without the German ending "en".
 _LONG_WORD = 8
 # Words that frame a question. They count only in a query that has no others.
@@ -88,7 +89,7 @@ def _terms(word: str) -> list[Term]:
     if not word.isascii() and len(runs(word)) > 1:
         # Where its words end is unknown, so each pair of characters counts, and so does the whole.
         pairs = [word[start : start + 2] for start in range(len(word) - 1)]
-        return [Term(part, phrase(part), is_unspaced=True) for part in [word, *pairs]]
+        return [Term(part, phrase(part), is_unspaced=True) for part in [word[:_LONG_RUN], *pairs]]
     # The index knows English stems and ignores Latin accents, but none of these other forms.
     stem = _russian_stem(word.lower())
     forms = [stem or word, (stem or word).replace("ё", "е").replace("ß", "ss")]

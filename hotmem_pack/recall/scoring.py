@@ -15,7 +15,7 @@ TITLE_START_WEIGHT = 0.5
 PHRASE_WEIGHT = 1.0
 IDENTIFIER_WEIGHT = 3.0
 MAX_TERMS = 64
-_MAX_PHRASE_WORDS = 32
+_MAX_PHRASE_WORDS = 64
 # A term's whole list of rows is read even to score a few: this many entries for each one scored.
 _READ_PER_SCORED = 25
 
@@ -70,8 +70,8 @@ class Scorer:
         words, fields = self.query.words, self.indexes.fields
         named = "SELECT rowid FROM memories WHERE identifier = ? AND identifier != ''"
         found = [(IDENTIFIER_WEIGHT, self.brain.values(named, self.query.text))]
-        if self.terms and len(words) <= _MAX_PHRASE_WORDS:
-            whole = phrase(" ".join(words))
+        whole = phrase(" ".join(words))
+        if self.terms and whole.count(" ") < _MAX_PHRASE_WORDS:
             found.append((TITLE_START_WEIGHT, self._newest(fields, f"title: ^{whole}", limit)))
             if len(words) > 1:
                 in_text = self._newest([self.indexes.text], whole, limit)

@@ -1,6 +1,6 @@
 """`search`: ranked hits with citations."""
 
-from msgspec import Struct
+from dataclasses import dataclass
 
 from ..errors import UsageError
 from .brain import MountPath, open_brain
@@ -12,7 +12,8 @@ from .ranking import Filters, rank
 from .scoring import Scorer
 
 
-class Hit(Citation, kw_only=True):
+@dataclass(kw_only=True)
+class Hit(Citation):
     """`heading` and `line` place the snippet in the record's text, if it matched there."""
 
     snippet: str
@@ -21,7 +22,8 @@ class Hit(Citation, kw_only=True):
     score: float
 
 
-class SearchReport(Struct):
+@dataclass
+class SearchReport:
     results: list[Hit]
 
 

@@ -3,6 +3,7 @@
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import fields
 from typing import TYPE_CHECKING, Any
 
 import msgspec
@@ -93,7 +94,7 @@ def _build(mount: MountPath, audience: str) -> "MCPServer[Any]":
             name, mount, namespace=namespace, audience=audience, include_hidden=False
         )
         record = shown.record
-        citation = {key: getattr(shown, key) for key in Citation.__struct_fields__}
+        citation = {field.name: getattr(shown, field.name) for field in fields(Citation)}
         about = {"description": record.fact_summary, "tags": record.tags}
         return {**citation, **about, "text": record.fact_text}
 

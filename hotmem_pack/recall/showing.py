@@ -2,8 +2,8 @@
 
 import unicodedata
 from collections.abc import Iterator
+from dataclasses import dataclass
 
-from msgspec import Struct
 from msgspec.structs import replace
 
 from ..errors import UsageError
@@ -17,7 +17,8 @@ from .indexes import Indexes
 _LISTED_CHOICES = 10
 
 
-class Neighbour(Struct, kw_only=True):
+@dataclass(kw_only=True)
+class Neighbour:
     """A link as written, and the record at its other end: None if there is none to see."""
 
     target: str
@@ -25,7 +26,8 @@ class Neighbour(Struct, kw_only=True):
     record: Citation | None
 
 
-class ShowReport(Citation, kw_only=True):
+@dataclass(kw_only=True)
+class ShowReport(Citation):
     record: Record
     links: list[Neighbour]
     backlinks: list[Neighbour]

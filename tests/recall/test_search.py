@@ -142,6 +142,12 @@ def test_a_hit_cites_the_best_section_by_its_line_in_the_file(tmp_path):
     assert hit.snippet.startswith("Watering acid soil")
 
 
+def test_a_very_long_page_is_cited_too(mount_of):
+    text = "# Filler\nThe oak grows.\n" * 20_000 + "## End\nWatering an acid oak.\n# After\nMore"
+    [hit] = search("water the acid oak", mount_of(fact("long", text))).results
+    assert (hit.heading, hit.line, hit.snippet) == ("End", 40_002, "Watering an acid oak.")
+
+
 def test_dead_records_are_left_out_and_stale_ones_marked(mount_of, page):
     mount = mount_of(
         page("live", "oak", stale_after="2999-01-01"),
@@ -191,12 +197,14 @@ def test_common_words_in_a_large_mount_lose_no_good_match(mount_of):
     mount = mount_of(
         fact("all", "green small leaf, and a stem"),
         fact("rare", "green samara"),
-        fact("filtered", "green and long and slow to read", namespace="far"),
+        fact("filtered", "green and long and slow to read", namespace="far", tags=["rare"]),
         *(fact(f"n{n}", f"{('green small', 'small leaf', 'leaf green')[n % 3]} {n}") for n in many),
     )
     assert ids("leaf small green", mount)[0] == "all"
     assert ids("green leaf samara", mount)[0] == "rare"
     assert ids("green", mount, namespace="far") == ["filtered"]
+    assert ids("green", mount, tag="rare") == ["filtered"]
+    assert ids("green", mount, audience="public") == []
     assert len(ids("green", mount, limit=5000)) == 5000
 
 
