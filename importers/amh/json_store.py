@@ -25,7 +25,7 @@ _NESTED = {
 }
 _OPTIONAL = ("version", "valid_until", "supersedes", "content_hash")
 _JSON_TEXT = ("trust_proof", "provenance_chain")
-_DEFAULTS = dict.fromkeys(_OPTIONAL) | {
+_DEFAULTS = dict.fromkeys(_OPTIONAL + _JSON_TEXT) | {
     "amh_version": "0.1",
     "content_format": "text/plain",
     "source_ref": "",
@@ -113,7 +113,7 @@ def _flattened(memory: dict[str, Any]) -> Row:
             if not nested:
                 del row[outer]
     for column in _JSON_TEXT:
-        if column in row:
+        if column in memory:
             row[column] = _encode(row[column]).decode()
     return row
 

@@ -76,9 +76,12 @@ def kept_of(record: Record) -> dict[str, Any]:
 
 def keep(record: Record, **values: Any) -> None:
     """Add to `native.amh`."""
-    native = {**record.pack.get("native", {}), "amh": {**kept_of(record), **values}}
-    if record.pack:
-        record.pack["native"] = native
+    info = record.pack
+    native = info.get("native", {})
+    earlier = native.get("amh")
+    native = {**native, "amh": earlier | values if isinstance(earlier, dict) else values}
+    if info:
+        info["native"] = native
     else:
         annotate(record, native=native)
 
@@ -104,6 +107,15 @@ def new_record(row: Row, origin: str) -> Record:
     )
     record.content_hash = content_hash(record)
     return annotate(record, **_labels(row) | {"format": "amh", "origin": origin, "role": "memory"})
+
+
+def is_as_read(record: Record, row: Row) -> bool:
+    """Whether reading this row gives the record, so that nothing needs to be carried."""
+    info = record.pack
+    read = new_record(row, info.get("origin", ""))
+    if info.get("native", {}).keys() == {"amh"}:
+        read.pack["native"] = info["native"]
+    return read == record
 
 
 def _labels(row: Row) -> PackInfo:
@@ -148,6 +160,8 @@ def keep_columns(record: Record, row: Row, right_hash: str) -> None:
     """Keep what `row_of` needs to give this very row again."""
     plain = plain_row(record)
     plain["content_hash"] = right_hash
+    if row == plain:
+        return
     # A column that its user added is kept even where it is NULL, but not on others' records.
     absent = ... if record.pack.get("format") == "amh" else None
     columns = {name: value for name, value in row.items() if plain.get(name, absent) != value}

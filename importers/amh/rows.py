@@ -132,7 +132,7 @@ def _records(source: Source, rows: Iterator[Row], side: _SideRows, origin: str) 
                 continue
             records.append((number, record))
             # Who did what to a public memory is still the team's business only.
-            if audience_of(record) != "public":
+            if not side.has_carried or audience_of(record) != "public":
                 owners.append(record.id)
         claimed = side.claim(owners)
         for source.line, record in records:
@@ -153,7 +153,8 @@ def _record(source: Source, row: Row, side: _SideRows, origin: str, order: Order
         record = memories.restored_record(row, carried)
     right_hash = memories.amh_hash(row)
     memories.keep_columns(record, row, right_hash)
-    if record.pack.get("format") == "amh" and (key := order.key(row["created_at"])):
+    is_amhs = carried is None or record.pack.get("format") == "amh"
+    if is_amhs and (key := order.key(row["created_at"])):
         memories.keep(record, order=key)
     _examine(source, row, record, right_hash)
     return record

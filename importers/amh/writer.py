@@ -13,13 +13,14 @@ import msgspec
 from hotmem_pack.errors import UsageError
 from hotmem_pack.exporting import Export
 from hotmem_pack.lifecycle import audience_of, parse_instant
-from hotmem_pack.record import Record, fingerprint, to_json
+from hotmem_pack.record import Record, to_json
 
 from . import json_store, memories, sqlite_store
 from .cells import sort_key
 from .memories import Row
 from .rows import CARRY_TABLE, ORIGIN_PREFIX
 
+_BATCH_ROWS = 200
 _encode = msgspec.json.Encoder().encode
 _decode = msgspec.json.Decoder().decode
 
@@ -90,12 +91,15 @@ class _Draft:
     def __init__(self, export: Export, scratch: sqlite3.Connection) -> None:
         self.export = export
         self.scratch = scratch
+        self.new_rows: list[tuple[Any, ...]] = []
+        self.new_rivals: list[tuple[Any, ...]] = []
         self.schema: dict[str, None] = {}
         self.lacks: set[str] = set()
         self.keys: dict[str, Any] = {}
         self.borne: set[str] = set()  # The origins whose store-wide rows have arrived.
         scratch.executescript(
-            "PRAGMA journal_mode=OFF; CREATE TABLE rows (name, time, ties, owner, row);"
+            "PRAGMA page_size=16384; PRAGMA journal_mode=OFF;"
+            "CREATE TABLE rows (name, time, ties, owner, row);"
             "CREATE TABLE active (memory_id, twin_key, home, valid_until, is_private)"
         )
 
@@ -105,6 +109,9 @@ class _Draft:
         for record in records:
             # Read back, a store has one origin; the records of several need theirs carried.
             self._add(record, is_merge=len(origins) > 1)
+            if len(self.new_rows) >= _BATCH_ROWS:
+                self._flush()
+        self._flush()
         for origin in sorted(origins - self.borne):
             message = (
                 f"the record that bore the principals, grants and other tables of {origin} is "
@@ -124,11 +131,8 @@ class _Draft:
         if export.attachment(record):
             export.lose("attachment")
         self._put("memories", row, sort_key(kept.order, row["created_at"]), record.id)
-        is_as_read = origin.startswith(ORIGIN_PREFIX) and (
-            fingerprint(memories.new_record(row, origin))
-            == fingerprint(memories.without_kept(record))
-        )
-        if not is_as_read or is_merge or record.has_foreign_vector:
+        is_as_read = origin.startswith(ORIGIN_PREFIX) and memories.is_as_read(record, row)
+        if not is_as_read or is_merge:
             entry = to_json(memories.carried_form(record)).decode()
             self._put(CARRY_TABLE, {"memory_id": record.id, "entry": entry}, ("", 0), record.id)
         self._put_entries(kept.rows, record.id)
@@ -146,7 +150,7 @@ class _Draft:
                 row["valid_until"],
                 audience_of(record) == "private",
             )
-            self.scratch.execute("INSERT INTO active VALUES (?, ?, ?, ?, ?)", rival)
+            self.new_rivals.append(rival)
 
     def _put_entries(self, tables: dict[str, list[_Entry]], owner: str | None) -> None:
         for table, entries in tables.items():
@@ -159,8 +163,12 @@ class _Draft:
                 )
 
     def _put(self, table: str, row: Row, key: tuple[str, int], owner: str | None) -> None:
-        values = (table, *key, owner, _encode(row))
-        self.scratch.execute("INSERT INTO rows VALUES (?, ?, ?, ?, ?)", values)
+        self.new_rows.append((table, *key, owner, _encode(row)))
+
+    def _flush(self) -> None:
+        self.scratch.executemany("INSERT INTO rows VALUES (?, ?, ?, ?, ?)", self.new_rows)
+        self.scratch.executemany("INSERT INTO active VALUES (?, ?, ?, ?, ?)", self.new_rivals)
+        self.new_rows, self.new_rivals = [], []
 
     def withhold_duplicates(self) -> None:
         """AMH allows one active memory for each text in a namespace: the one that lasts longest.

@@ -56,6 +56,8 @@ def record_of(document: Document, fields: Fields, labels: Labels, origin: str) -
     if fields.lifecycle and fields.lifecycle.salience is not None:
         record.importance = fields.lifecycle.salience
     record.content_hash = content_hash(record)
+    if labels.expires_at:
+        annotate(record, expires_at=labels.expires_at)
     # No trust label: neither an actor nor a signature says that anyone checked the text.
     return annotate(
         record,
@@ -65,7 +67,6 @@ def record_of(document: Document, fields: Fields, labels: Labels, origin: str) -
         kind=fields.kind,
         status=labels.status,
         audience=labels.audience,
-        expires_at=labels.expires_at,
         links=_links(fields),
         native={"ump": _bare(document)},
     )
@@ -82,7 +83,8 @@ def _links(fields: Fields) -> list[Link]:
 
 def _bare(document: Document) -> Document:
     """Without the text, and without a carried record."""
-    body = {key: value for key, value in document.get("body", {}).items() if key != "text"}
+    body = dict(document.get("body", ()))
+    body.pop("text", None)
     if CARRY_KEY in (body.get("structured") or ()):
         rest = {key: value for key, value in body.pop("structured").items() if key != CARRY_KEY}
         body |= {"structured": rest} if rest else {}
@@ -212,7 +214,7 @@ def _relabel(document: Document, labels: Labels, record: Record, successors: lis
         if status == "superseded" and successors:
             stated, document["superseded_by"] = "active", [ump_id(name) for name in successors]
         document["lifecycle"] = {**(document.get("lifecycle") or {}), "status": stated}
-    if end != parse_instant(labels.expires_at):
+    if end != (parse_instant(labels.expires_at) if labels.expires_at else None):
         _close(document, end)
     if status not in ("active", "draft") and (
         status != labels.status or (status == "superseded" and not labels.expires_at)

@@ -1,12 +1,12 @@
 """Records as a UMP 1.0 array, one to a line."""
 
-from collections.abc import Iterable
 from contextlib import suppress
 
 import msgspec
 
 from hotmem_pack.exporting import Export
-from hotmem_pack.record import Record, canonical
+from hotmem_pack.record import Record
+from hotmem_pack.spool import Spool
 
 from . import integrity
 from .documents import document_of, parents_of, record_of, with_carry
@@ -14,6 +14,7 @@ from .reader import ORIGIN_PREFIX
 from .schema import Document, fields_of, labels_of
 
 _encode = msgspec.json.Encoder().encode
+_decode = msgspec.json.Decoder(Record).decode
 
 
 def write(export: Export) -> None:
@@ -33,9 +34,9 @@ def write(export: Export) -> None:
         file.write(b"\n]\n")
 
 
-def _successors(records: Iterable[Record]) -> dict[str, list[str]]:
+def _successors(records: Spool) -> dict[str, list[str]]:
     found: dict[str, list[str]] = {}
-    for record in records:
+    for record in (_decode(line) for line in records.lines() if b'"supersedes"' in line):
         for parent in parents_of(record):
             found.setdefault(parent, []).append(record.id)
     return found
@@ -52,7 +53,7 @@ def _completed(export: Export, record: Record, document: Document, origin: str) 
     if is_signed or record.pack.get("format") == "ump":
         fields = fields_of(document)
         read_back = record_of(document, fields, labels_of(fields), origin)
-        if canonical(read_back) == canonical(record):
+        if read_back == record:
             return document
         if is_signed:
             export.lose_all_but(record, _same_fields(record, read_back))
