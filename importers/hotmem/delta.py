@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from hotmem_pack.changes import Changes, compare
 from hotmem_pack.dialects import parse_line
-from hotmem_pack.digest import Ids, LogicalId
+from hotmem_pack.digest import LogicalId
 from hotmem_pack.errors import InvalidRecord, RefusedError, UsageError
 from hotmem_pack.exporting import Export
 from hotmem_pack.intake import Batch
@@ -21,7 +21,16 @@ from hotmem_pack.source import Delta, Source
 
 from .layout import DELTA_V1, OPERATIONS, PACKAGE_V1
 from .reading import Manifest, damaged, payload_lines, verified
-from .rows import UNFINGERPRINTED, as_fields, fingerprint, hotmem_loads, incoming, outgoing
+from .rows import (
+    UNFINGERPRINTED,
+    as_fields,
+    as_twin,
+    fingerprint,
+    hotmem_loads,
+    incoming,
+    outgoing,
+    without_twin_mark,
+)
 from .writing import Contents, Folder
 
 
@@ -43,6 +52,7 @@ class _Operation(msgspec.Struct):
 
 
 _decode_operation = msgspec.json.Decoder(_Operation).decode
+_Write = tuple[Record | None, Record]  # The row that HotMem holds, and the one to replace it.
 
 
 def read(source: Source) -> Iterator[Record]:
@@ -74,23 +84,26 @@ def read(source: Source) -> Iterator[Record]:
 
 
 def _fingerprint_for(expected: dict[str, bytes], record: Record) -> bytes:
-    """The delta's maker knew the record as a mount of ours holds it, or as we write it."""
-    as_held, written = fingerprint(record), outgoing(record)
-    is_as_held = written is record or as_held == expected.get(record.id)
-    return as_held if is_as_held else fingerprint(written)
+    """The delta's maker knew the record as we write it or as a mount holds it, twin or not."""
+    held = without_twin_mark(replace(record))
+    written, wanted = outgoing(held), expected.get(record.id)
+    if wanted and wanted in map(fingerprint, (written, held, as_twin(written), as_twin(held))):
+        return wanted
+    return fingerprint(written)
 
 
 def write(export: Export) -> None:
     if export.since is None:
         raise UsageError("a delta needs the earlier state too; name it with --since")
-    folder, maker, base = Folder(export), _Maker(export), LogicalId()
-
-    def note_base(batch: Batch) -> None:
-        base.update([record.content_hash for record in batch.records])
-
-    with compare(export.since, export.intake, note_base, maker.note_result) as changes:
+    folder, maker = Folder(export), _Maker(export)
+    with compare(export.since, export.intake, maker.note_base, maker.note_result) as changes:
         total = folder.write_payload(OPERATIONS, maker.operations(changes, folder))
-    maker.warn()
+    if archived := maker.counts["archived"]:
+        export.warn(
+            "removals-archived",
+            f"HotMem's deltas cannot delete, so {archived} removed records are archived: "
+            "hidden from search, but still stored",
+        )
     folder.write_manifest(
         format=DELTA_V1,
         schema_version=1,
@@ -98,7 +111,7 @@ def write(export: Export) -> None:
         source={"kind": "hotmem-pack"},
         base={
             "package_format": PACKAGE_V1,
-            "logical_id": base.hexdigest(),
+            "logical_id": maker.old.contents.logical_id.hexdigest(),
             "record_count": export.since.count,
             "state_fingerprint": None,
         },
@@ -109,8 +122,29 @@ def write(export: Export) -> None:
             "total_ops": total,
         },
         resulting_state_fingerprint=maker.state.hexdigest(),
-        embedding=maker.contents.embedding,
+        embedding=maker.new.contents.embedding,
     )
+
+
+class _State:
+    """One side of a delta, as a package of it would give it to HotMem."""
+
+    def __init__(self) -> None:
+        self.contents = Contents()
+        self.twins: dict[str, Record] = {}
+
+    def add(self, batch: Batch) -> list[Record]:
+        written = self.contents.add(batch.records)
+        for record, given in zip(batch.records, written, strict=True):
+            if record.content_hash != given.content_hash:
+                self.twins[record.id] = record
+        return written
+
+    def row(self, record: Record | None) -> Record | None:
+        """What HotMem holds for a record of this state."""
+        if record is None or not hotmem_loads(record):
+            return None
+        return outgoing(as_twin(record) if record.id in self.twins else record)
 
 
 class _Maker:
@@ -118,20 +152,20 @@ class _Maker:
 
     def __init__(self, export: Export) -> None:
         self.export = export
-        self.contents = Contents()
+        self.old, self.new = _State(), _State()
         self.state = LogicalId()  # Fingerprints are summed up as content hashes are.
         self.counts: Counter[str] = Counter()
 
+    def note_base(self, batch: Batch) -> None:
+        self.old.add(batch)
+
     def note_result(self, batch: Batch) -> None:
-        self.contents.add(batch.records)
-        kept = filter(hotmem_loads, batch.records)
-        self.state.update([fingerprint(outgoing(record)).hex() for record in kept])
+        rows = filter(hotmem_loads, self.new.add(batch))
+        self.state.update([fingerprint(row).hex() for row in rows])
 
     def operations(self, changes: Changes, folder: Folder) -> Iterator[dict[str, Any]]:
         export = self.export
-        for earlier, later in self._pairs(changes):
-            old = outgoing(earlier) if earlier and hotmem_loads(earlier) else None
-            new = outgoing(later)
+        for old, new in self._in_safe_order(changes):
             if old and fingerprint(old) == fingerprint(new):  # HotMem would skip the operation.
                 for name in (*UNFINGERPRINTED, "embedding"):
                     if getattr(old, name) != getattr(new, name):
@@ -145,28 +179,42 @@ class _Maker:
                 else:
                     export.withhold("blank")  # HotMem would refuse the whole delta for it.
 
-    def _pairs(self, changes: Changes) -> Iterator[tuple[Record | None, Record]]:
-        """Removals come first, since a write deletes any other row that has its content hash."""
-        taken = Ids()
-        for _, record in changes.upserts():
-            taken.add(record.content_hash)
-        for old in filter(hotmem_loads, changes.certain_removals()):
-            archived = replace(old, promotion_state="ARCHIVED")
-            if old.content_hash in taken:
-                archived.content_hash = sha256(f"{old.content_hash}:{old.id}".encode()).hexdigest()
-            self.state.update([fingerprint(outgoing(archived)).hex()])
-            self.counts["archived"] += 1
-            yield old, archived
-        yield from changes.upserts()
+    def _in_safe_order(self, changes: Changes) -> Iterator[_Write]:
+        """A write deletes any other row that has its hash, so it waits for that row's own write."""
+        waiting: dict[str, _Write] = {}
+        for old, new in self._writes(changes):
+            keeps_hash = old and old.content_hash == new.content_hash
+            if keeps_hash or new.content_hash not in self.old.contents.hashes:
+                yield old, new
+            else:
+                waiting[new.content_hash] = old, new
+        held = {old.content_hash for old, _ in waiting.values() if old}
+        for wanted in sorted(waiting, key=held.__contains__):
+            while write := waiting.pop(wanted, None):
+                yield write
+                wanted = write[0].content_hash if write[0] else ""
 
-    def warn(self) -> None:
-        self.contents.warn_of_what_hotmem_drops(self.export)
-        if archived := self.counts["archived"]:
-            self.export.warn(
-                "removals-archived",
-                f"HotMem's deltas cannot delete, so {archived} removed records are archived: "
-                "hidden from search, but still stored",
-            )
+    def _writes(self, changes: Changes) -> Iterator[_Write]:
+        # A record that has not changed is still written if it becomes a twin, or stops being one.
+        twins = self.old.twins | self.new.twins
+        switched = {name: twins[name] for name in self.old.twins.keys() ^ self.new.twins.keys()}
+        for record in changes.certain_removals():
+            switched.pop(record.id, None)
+            if old := self.old.row(record):
+                yield old, self._archived(old)
+        for earlier, later in changes.upserts():
+            switched.pop(later.id, None)
+            yield self.old.row(earlier), self.new.row(later) or later
+        for _, record in sorted(switched.items()):
+            yield self.old.row(record), self.new.row(record) or record
+
+    def _archived(self, row: Record) -> Record:
+        archived = replace(row, promotion_state="ARCHIVED")
+        if row.content_hash in self.new.contents.hashes:
+            archived = as_twin(archived)
+        self.state.update([fingerprint(archived).hex()])
+        self.counts["archived"] += 1
+        return archived
 
 
 def _operation(old: Record | None, record: Record) -> dict[str, Any]:

@@ -15,7 +15,7 @@ from hotmem_pack.report import Notice
 from hotmem_pack.source import Source, is_within
 
 from .layout import ATTACHMENTS, MANIFEST, load_json, stated_format
-from .rows import incoming
+from .rows import incoming, without_twin_mark
 
 
 class Listed(msgspec.Struct, omit_defaults=True):
@@ -136,6 +136,6 @@ def payload_lines(
 
 def memories(source: Source, lines: Iterator[bytes]) -> Iterator[Record]:
     invalid = source.report.invalid
-    yield from map(incoming, jsonl.parse_lines(source, lines))
+    yield from map(without_twin_mark, map(incoming, jsonl.parse_lines(source, lines)))
     if source.report.invalid > invalid:
         source.origins.clear()  # An invalid line could be any record, so none is known to be gone.

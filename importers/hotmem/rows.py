@@ -14,6 +14,8 @@ from hotmem_pack.record import Record
 # HotMem stamps a record that has no `created_at` with the time of loading. No delta could foresee
 # that, and it would start a ttl afresh. An empty one it stores as it is.
 _NO_TIME = ""
+# HotMem keeps one row for each content hash, whatever its namespace, but takes any text as a hash.
+_TWIN = "+twin:"
 _VECTOR = ("embedding", "embedding_dim", "embedding_model")
 UNFINGERPRINTED = ("parent_memory", "related_memories", "snapshot_id", "updated_at")
 _FINGERPRINTED = [
@@ -35,6 +37,17 @@ _hotmem_json = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), sort_
 def incoming(record: Record) -> Record:
     if record.created_at == _NO_TIME:
         record.created_at = None
+    return record
+
+
+def as_twin(record: Record) -> Record:
+    """The record with a hash of its own, so that HotMem keeps it beside one of equal content."""
+    return replace(record, content_hash=f"{record.content_hash}{_TWIN}{record.id}")
+
+
+def without_twin_mark(record: Record) -> Record:
+    if _TWIN in record.content_hash:
+        record.content_hash = record.content_hash.removesuffix(_TWIN + record.id)
     return record
 
 

@@ -16,7 +16,7 @@ from hotmem_pack.record import HASH_DIM, HASH_MODEL, Record, to_json
 
 from .layout import ATTACHMENTS, MANIFEST
 from .reading import Listed, Scope
-from .rows import as_fields, hotmem_loads, incoming, outgoing
+from .rows import as_fields, as_twin, hotmem_loads, incoming, outgoing, without_twin_mark
 
 _BATCH = 256
 
@@ -67,23 +67,25 @@ class Folder:
 
 
 class Contents:
-    """What a manifest says of a set of records, and what HotMem will not keep of them."""
+    """A set of records as HotMem is given it, and what a manifest says of that."""
 
     def __init__(self) -> None:
         self.logical_id = LogicalId()
+        self.hashes = Ids()
+        self.blank = 0
         self._spaces: set[tuple[str, int]] = set()
-        self._hashes = Ids()
-        self._shared = self._blank = 0
 
-    def add(self, records: list[Record]) -> None:
-        hashes = [record.content_hash for record in records]
-        self.logical_id.update(hashes)
-        self._shared += len(hashes) - sum(map(self._hashes.add, hashes))
-        self._blank += len(records) - sum(map(hotmem_loads, records))
+    def add(self, records: list[Record]) -> list[Record]:
+        """The outgoing records. Of those that share a hash, all but the first are marked."""
+        is_new = self.hashes.add
+        written = [outgoing(r if is_new(r.content_hash) else as_twin(r)) for r in records]
+        self.logical_id.update([record.content_hash for record in written])
+        self.blank += len(records) - sum(map(hotmem_loads, records))
         self._spaces.update(
             (r.embedding_model, r.embedding_dim) if r.has_foreign_vector else (HASH_MODEL, HASH_DIM)
             for r in records
         )
+        return written
 
     @property
     def embedding(self) -> dict[str, Any]:
@@ -91,36 +93,20 @@ class Contents:
         model, dim = min(spaces) if len(spaces) == 1 else ("mixed", 0)
         return {"model": model, "dim": dim}
 
-    def warn_of_what_hotmem_drops(self, export: Export) -> None:
-        if self._shared:
-            export.warn(
-                "shared-content",
-                f"{self._shared} records have the identifier and text of another, and HotMem "
-                "loads only one of each; to keep all, `hydrate` a mount and let HotMem serve it",
-            )
-        if self._blank:
-            message = f"HotMem will not load {self._blank} records that have no text"
-            export.warn("blank-records", message)
-
 
 def payload(
     folder: Folder, contents: Contents, records: Iterable[Record]
 ) -> Iterator[dict[str, Any]]:
     """The lines of `memories.jsonl`. Attachments are written along the way."""
-    remaining = iter(records)
+    export, remaining = folder.export, iter(records)
     while batch := list(islice(remaining, _BATCH)):
-        contents.add(batch)
-        for record in batch:
+        for record, written in zip(batch, contents.add(batch), strict=True):
             if record.source_checksum:
                 folder.write_attachment(record)
-            written = outgoing(record)
-            if written is not record or not record.created_at:
-                _count_changes(folder.export, record, incoming(replace(written)))
+            if (read_back := without_twin_mark(incoming(replace(written)))) != record:
+                for name in ("content_hash", "created_at", "promotion_state", "ttl_seconds"):
+                    if getattr(record, name) != getattr(read_back, name):
+                        export.lose(name)
             yield as_fields(written)
-    contents.warn_of_what_hotmem_drops(folder.export)
-
-
-def _count_changes(export: Export, record: Record, read_back: Record) -> None:
-    for name in ("created_at", "promotion_state", "ttl_seconds"):
-        if getattr(record, name) != getattr(read_back, name):
-            export.lose(name)
+    if contents.blank:
+        export.warn("blank-records", f"HotMem will not load {contents.blank} that have no text")

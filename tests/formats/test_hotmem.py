@@ -8,7 +8,7 @@ from hashlib import sha256
 from pathlib import Path
 
 import pytest
-from hotmem_pack.importers.hotmem.rows import fingerprint
+from hotmem_pack.importers.hotmem.rows import fingerprint, without_twin_mark
 from hypothesis import given
 from hypothesis import strategies as st
 from support import SAMPLES, read_tree, run, run_json, sql, write_jsonl, write_tree
@@ -165,14 +165,12 @@ def test_what_is_dead_is_written_as_hotmem_hides_it(tmp_path):
     assert (revoked.promotion_state, expired.ttl_seconds) == ("ARCHIVED", 0)
 
 
-def test_records_that_hotmem_would_merge_are_pointed_out(tmp_path):
+def test_records_that_hotmem_would_merge_get_hashes_of_their_own(tmp_path):
     twins = [fact(name, "Likes tea", namespace=name) for name in "ab"]
-    source = write_jsonl(tmp_path / "in.jsonl", twins)
-    report = hotmem_pack.export(source, "hotmem-package", tmp_path / "out")
-    assert (report.written, [warning.code for warning in report.warnings]) == (
-        2,
-        ["shared-content"],
-    )
+    source, out = write_jsonl(tmp_path / "in.jsonl", twins), tmp_path / "out"
+    assert hotmem_pack.export(source, "hotmem-package", out).losses == {}
+    assert len({record.content_hash for record in hotmem_pack.read(out / "memories.jsonl")}) == 2
+    assert list(hotmem_pack.read(out)) == list(hotmem_pack.read(source))
 
 
 def test_a_snapshot_restores_its_copies_and_opens_no_target(tmp_path):
@@ -330,7 +328,7 @@ def test_a_delta_leads_to_the_new_state_with_removals_archived(old, new):
         hotmem_pack.hydrate(folder / "delta", folder / "mount")
         held = {record.id: record for record in hotmem_pack.read(folder / "mount")}
         for record in hotmem_pack.read(folder / "new.jsonl"):
-            assert fingerprint(held.pop(record.id)) == fingerprint(record)
+            assert fingerprint(without_twin_mark(held.pop(record.id))) == fingerprint(record)
         assert held.keys() == {r["id"] for r in old} - {r["id"] for r in new}
         assert all(record.promotion_state == "ARCHIVED" for record in held.values())
 

@@ -221,9 +221,8 @@ def test_hotmem_applies_our_delta(base_by, compress, given, tmp_path):
     for key in ("base", "counts", "resulting_state_fingerprint"):
         assert manifest(delta)[key] == manifest(its_own)[key]
     run("hydrate", base, "--mount", tmp_path / "ours")
-    assert run_json("hydrate", delta, "--mount", tmp_path / "ours")["digest"] == digest(
-        dump(theirs, tmp_path / "result", "--package")
-    )
+    run("hydrate", delta, "--mount", tmp_path / "ours")
+    assert as_given_to_hotmem(rows(tmp_path / "ours")) == rows(theirs)
 
 
 def test_hotmem_follows_a_chain_of_edits_to_pages(tmp_path):
@@ -278,3 +277,29 @@ def test_we_load_a_memory_bundle_as_hotmem_does(tmp_path):
     )
     assert len(sql(theirs, query)) == 6
     assert sql(tmp_path / "ours", query) == sql(theirs, query)
+
+
+def test_hotmem_keeps_the_equal_memories_of_several_users(tmp_path):
+    chain = [
+        {"ann": "tea", "bo": "tea"},
+        {"al": "tea", "ann": "tea", "bo": "tea"},
+        {"ann": "tea", "bo": "tea", "cy": "coffee"},
+        {"ann": "coffee", "bo": "tea", "cy": "coffee"},
+        {"bo": "tea", "cy": "coffee"},
+    ]
+    ours, theirs = tmp_path / "ours", tmp_path / "theirs"
+    query = "SELECT namespace, fact_text FROM memories WHERE promotion_state != 'ARCHIVED'"
+    for step, drinks in enumerate(chain):
+        records = [
+            {"id": name, "namespace": name, "identifier": "drink", "fact_text": text}
+            for name, text in drinks.items()
+        ]
+        state, out = write_jsonl(tmp_path / f"{step}.jsonl", records), tmp_path / f"out-{step}"
+        if step:
+            hotmem_pack.export(state, "hotmem-delta", out, since=tmp_path / f"{step - 1}.jsonl")
+            apply(out, theirs)
+        else:
+            hotmem_pack.export(state, "hotmem-package", out)
+            their_mount(theirs, out)
+        hotmem_pack.hydrate(out, ours)
+        assert dict(sql(theirs, query)) == dict(sql(ours, query)) == drinks
