@@ -44,7 +44,7 @@ def installed(name, *commands):
 
 def python_peer(name, *requirements):
     """The bin folder of a virtual environment with these pip arguments installed."""
-    venv = [sys.executable, "-m", "venv", "."]
+    venv = [os.path.realpath(sys.executable), "-m", "venv", "."]
     return installed(name, venv, ["bin/pip", "install", "-q", *requirements]) / "bin"
 
 
