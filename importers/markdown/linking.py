@@ -24,7 +24,7 @@ class Linker:
         self.resolver = resolver
         self.ids = ids
         self.by_name = by_name
-        # Most wikilinks lead to the same file from any page. Records share these links.
+        # Most wikilinks lead to the same file from any page.
         self._settled: dict[str, Link] = {}
         self._ambiguous: dict[str, str] = {}
 
@@ -35,7 +35,7 @@ class Linker:
         links: dict[str | tuple[str, str], Link] = {}
         for name in names:
             if link := settled(name) or self._wikilink(name, folder):
-                links[link["target"]] = link
+                links[link["target"]] = link.copy()
         for target in paths:
             if target not in links and (path := self._path(target, folder)) != _NO_LINK:
                 links[target] = {"target": target, "id": path and ids[path], "rel": "link"}

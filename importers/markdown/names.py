@@ -6,6 +6,8 @@ from collections.abc import Iterable
 from pathlib import Path
 from unicodedata import normalize
 
+from . import MARKDOWN_SUFFIXES
+
 _ILLEGAL = re.compile(r'[\x00-\x1f\x7f<>:"\\|?*]')
 _is_device = re.compile(r"(con|prn|aux|nul|com[0-9¹²³]|lpt[0-9¹²³]) *(\.|$)", re.IGNORECASE).match
 _NOT_IN_LINK = re.compile(r"[\s%#?()<>\[\]&`|]")
@@ -63,7 +65,7 @@ def portable(name: str) -> str:
         stem = name.encode()[: _MAX_NAME_BYTES - len(suffix.encode())].decode(errors="ignore")
         name = (stem + suffix).rstrip(". ") or "untitled"
     if name.startswith("."):
-        return f"_{name[1:]}"
+        return f"_{name}" if name.lower() in MARKDOWN_SUFFIXES else f"_{name[1:]}"
     return f"_{name}" if _is_device(name) or name == "node_modules" else name
 
 
@@ -77,7 +79,7 @@ def stays_inside(path: str) -> bool:
     """Whether a record's own path may be written as it is below a destination."""
     parts = path.split("/")
     # A backslash or a drive is part of a name on POSIX, and a way out on Windows.
-    is_same_here = list(Path(path).parts) == parts and not Path(path).anchor
+    is_same_here = bool(path) and list(Path(path).parts) == parts and not Path(path).anchor
     is_odd = any(part == ".." or part.lower().rstrip(". ") == ".git" for part in parts)
     fits = len(path) < 1000 and all(len(part.encode()) <= 255 for part in parts)
     return is_same_here and fits and not is_odd and "\0" not in path

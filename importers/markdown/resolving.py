@@ -51,6 +51,8 @@ class Resolver:
         self.is_source = is_source
         self.other_names = other_names
         self._choices: dict[tuple[str, bool], Choice | None] = {}
+        # The list is kept, so that its id is not used again.
+        self._among: dict[tuple[int, bool], tuple[Choice, list[str]]] = {}
 
     def by_path(self, target: str, folder: str) -> str | None:
         """The file of a Markdown link. "" for a folder that has no page of its own."""
@@ -107,9 +109,14 @@ class Resolver:
             )
         if not paths:
             return None
-        if len(paths) > 1:
-            paths = [path for path in paths if self.is_source(path) == prefer_source] or paths
-        return Choice(paths)
+        if len(paths) == 1:
+            return Choice(paths)
+        # Any number of spellings may lead to one long list, which is gone through once.
+        key = id(paths), prefer_source
+        if key not in self._among:
+            preferred = [path for path in paths if self.is_source(path) == prefer_source]
+            self._among[key] = Choice(preferred or paths), paths
+        return self._among[key][0]
 
     def has_name(self, name: str) -> bool:
         return name in self._exact

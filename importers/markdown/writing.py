@@ -26,26 +26,10 @@ from .relinking import link_changes
 
 _MAX_LISTED_CHARS = 200
 # What the reader works out again from a file and its path.
-_ASSET_FIELDS = frozenset(
-    [
-        "attachment",
-        "byte_length",
-        "byte_offset",
-        "fact_summary",
-        "id",
-        "identifier",
-        "memory_type",
-        "namespace",
-        "source",
-        "source_checksum",
-        "source_format",
-        "source_uri",
-        "pack.audience",
-        "pack.format",
-        "pack.origin",
-        "pack.role",
-        "pack.title",
-    ]
+ASSET_FIELDS = (
+    *("attachment", "byte_length", "byte_offset", "fact_summary", "id", "identifier"),
+    *("memory_type", "namespace", "source", "source_checksum", "source_format", "source_uri"),
+    *("pack.audience", "pack.format", "pack.origin", "pack.role", "pack.title"),
 )
 
 
@@ -73,8 +57,11 @@ def _write_own(export: Export, records: Spool) -> None:
         if record.memory_type == "file":
             _write_own_asset(export, record)
             continue
+        if (data := own_page(record)) is None:
+            has_expired = is_expired(record, export.now)
+            data = carried_page(record, record.source_uri, is_expired=has_expired)
         with create(export, record.source_uri) as file:
-            file.write(own_page(record) or _changed_page(export, record))
+            file.write(data)
 
 
 def _write_own_asset(export: Export, record: Record) -> None:
@@ -85,7 +72,7 @@ def _write_own_asset(export: Export, record: Record) -> None:
     elif not is_live(record, export.now):
         export.withhold("hidden")  # A file has no place to say so.
     else:
-        export.lose_all_but(record, _ASSET_FIELDS)
+        export.lose_all_but(record, ASSET_FIELDS)
         with create(export, record.source_uri) as file:
             attachment.copy_to(file.write)
 
@@ -115,10 +102,6 @@ def own_page(record: Record, finish: Callable[[Record], object] | None = None) -
     read.metadata["pack"] |= {key: info.get(key) for key in derived if key in info}
     read.content_hash, read.source_checksum = record.content_hash, record.source_checksum
     return data if fingerprint(read) == fingerprint(record) else None
-
-
-def _changed_page(export: Export, record: Record) -> bytes:
-    return carried_page(record, record.source_uri, is_expired=is_expired(record, export.now))
 
 
 def write_carried(export: Export, records: Spool, placer: Placer, style: Style) -> None:

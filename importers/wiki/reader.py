@@ -13,10 +13,12 @@ from ..markdown.folder import INSTRUCTION_FILES, read_folder
 # `raw/` or `02_sources/`, at the root or one folder down. `wiki/sources/` holds summaries.
 _is_raw = re.compile(r"([^/]+/)?([._]?raw|\d+[ _.-]*(raw|sources?))/").match
 _is_log = re.compile(r"_?log(-\d{4}(-\d\d)?)?\.md").fullmatch
+# The layer itself, without the dot-files in it.
+_HIDDEN_RAW = (".raw/", "!**/.raw/**/.*", "!**/.raw/**/.*/", "!node_modules/")
 
 
 def read(source: Source) -> Iterator[Record]:
-    files = walk(source, include=[".raw/"])
+    files = walk(source, include=_HIDDEN_RAW)
     source.saw_all_of(source.namespace)
     roles = partial(role_of, has_wiki_folder=any(file.path.startswith("wiki/") for file in files))
     for record, _ in read_folder(source, files, format="wiki", role_of=roles):
