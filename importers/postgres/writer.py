@@ -1,0 +1,177 @@
+"""Bringing the mirror up to date: COPY to a temporary table, then a merge, in one transaction."""
+
+from collections.abc import Iterator
+from itertools import count
+
+from hotmem_pack.absence import find_gone, merged_origins
+from hotmem_pack.dialects import parse_line
+from hotmem_pack.errors import InvalidRecord, UsageError
+from hotmem_pack.exporting import Export
+from hotmem_pack.intake import Intake
+from hotmem_pack.source import Attachment
+
+from . import schema
+from .connection import Connection, transaction
+from .rows import COLUMNS, HASHED, key_of, to_row
+
+_LOCK = int.from_bytes(b"hmpack")
+
+
+def _columns_of(table: str) -> str:
+    return ", ".join(f"{table}.{column}" for column in COLUMNS.split(", "))
+
+
+_INCOMING = f"""
+    CREATE TEMPORARY TABLE incoming ON COMMIT DROP AS
+    SELECT {COLUMNS}, NULL::jsonb AS links, '' AS about, '' AS abridged
+    FROM hotmem_pack.records WITH NO DATA
+"""
+# A fingerprint leaves the vector out, and a stored vector is kept if none arrives.
+_DROP_SAME = """
+    DELETE FROM pg_temp.incoming AS i USING hotmem_pack.records AS r WHERE i.id = r.id
+    AND i.fingerprint = r.fingerprint AND (NOT i.has_vector OR i.record = r.record)
+"""
+_DROP_IDENTICAL = f"""
+    DELETE FROM pg_temp.incoming AS i USING hotmem_pack.records AS r WHERE i.id = r.id
+    AND ({_columns_of("i")}) IS NOT DISTINCT FROM ({_columns_of("r")})
+"""
+_DROP_OLDER = """
+    DELETE FROM pg_temp.incoming AS i USING hotmem_pack.records AS r WHERE i.id = r.id
+    AND i.updated_at < r.updated_at AND i.origin <> ALL(%s)
+"""
+_WORDS = """
+    setweight(to_tsvector('english', hotmem_pack.plain_words(i.about)), 'A')
+    || to_tsvector('english', hotmem_pack.plain_words(coalesce(i.abridged, i.body)))
+"""
+# In place, so that rows which refer to a record in the user's own tables stay.
+_UPDATE = f"""
+    UPDATE hotmem_pack.records AS r SET ({COLUMNS}, words) = ({_columns_of("i")}, {_WORDS})
+    FROM pg_temp.incoming AS i WHERE i.id = r.id
+"""
+_INSERT = f"""
+    INSERT INTO hotmem_pack.records ({COLUMNS}, words)
+    SELECT {COLUMNS}, {_WORDS} FROM pg_temp.incoming AS i
+    WHERE NOT EXISTS (SELECT FROM hotmem_pack.records AS r WHERE r.id = i.id)
+"""
+_RELINK = """
+    DELETE FROM hotmem_pack.links USING pg_temp.incoming WHERE record_id = id;
+    INSERT INTO hotmem_pack.links (record_id, position, target, target_id, rel, weight)
+    SELECT id, position, link->>'target', link->>'target_id', link->>'rel',
+        (link->>'weight')::numeric
+    FROM pg_temp.incoming, jsonb_array_elements(links) WITH ORDINALITY AS each (link, position)
+"""
+_STORED = f"""
+    SELECT id, origin, audience,
+        CASE WHEN starts_with(id, '{HASHED}') OR starts_with(origin, '{HASHED}') THEN record END
+    FROM hotmem_pack.records
+"""
+_DROP_UNUSED_ATTACHMENTS = """
+    DELETE FROM hotmem_pack.attachments
+    WHERE NOT EXISTS (SELECT FROM hotmem_pack.records WHERE attachment = checksum)
+"""
+
+
+def write(export: Export) -> None:
+    mirror, keep = _switch(export, "mirror"), _switch(export, "keep")
+    if mirror and keep:
+        raise UsageError("keep=true removes nothing and mirror=true removes all the rest; pick one")
+    if export.url in export.intake.places:
+        raise UsageError("the output is the source; name another database")
+    with transaction(export.url or "", writing=True) as connection:
+        # One writer at a time, and an error for one from whom a policy would hide rows.
+        connection.execute(f"SELECT pg_advisory_xact_lock({_LOCK}); SET LOCAL row_security = off")
+        is_new = not schema.has_mirror(connection, export.name)
+        if is_new:
+            schema.create_tables(connection, export.name)
+        _receive(connection, export)
+        removed = 0 if keep or is_new else _remove_absent(connection, export, mirror)
+        export.report.changes = _merge(connection, export, mirror) | {"removed": removed}
+        _store_attachments(connection, export.intake)
+        _store_origins(connection, export.intake, mirror)
+        if is_new:
+            schema.create_indexes(connection)
+        if not export.dry_run:
+            connection.commit()
+
+
+def _switch(export: Export, name: str) -> bool:
+    value = export.settings.get(name, "false").lower()
+    if value not in ("true", "false"):
+        raise UsageError(f"--set {name} takes true or false")
+    return value == "true"
+
+
+def _receive(connection: Connection, export: Export) -> None:
+    connection.execute(_INCOMING)
+    with connection.cursor().copy("COPY pg_temp.incoming FROM STDIN") as copy:
+        for record in export.records():
+            copy.write_row(to_row(record, export))
+    connection.execute("ANALYZE pg_temp.incoming (id)")
+
+
+def _remove_absent(connection: Connection, export: Export, mirror: bool) -> int:
+    keys: dict[str, str] = {}
+
+    def stored() -> Iterator[tuple[str, str, str, bool]]:
+        for key, origin, audience, line in cursor.execute(_STORED):
+            name = key
+            if line:
+                try:
+                    record = parse_line(line.encode())
+                    name, origin = record.id, record.pack.get("origin", "")
+                except InvalidRecord:
+                    pass
+                keys[name] = key
+            yield name, origin, audience, True
+
+    with connection.cursor("stored") as cursor:
+        cursor.itersize = 5000
+        gone = find_gone(
+            stored(), export.intake, mirror=mirror, force=export.force, keep_hint="--set keep=true"
+        )
+    statement = "DELETE FROM hotmem_pack.records WHERE id = ANY(%s)"
+    return connection.execute(statement, [[keys.get(name, name) for name in gone]]).rowcount
+
+
+def _merge(connection: Connection, export: Export, mirror: bool) -> dict[str, int]:
+    connection.execute(_DROP_IDENTICAL if mirror else _DROP_SAME)
+    if not (mirror or export.force):
+        whole = [key_of(origin) for origin in export.intake.origins]
+        if older := connection.execute(_DROP_OLDER, [whole]).rowcount:
+            message = f"the mirror has newer versions of {older:,} records; --force replaces them"
+            export.warn("older", message)
+    updated = connection.execute(_UPDATE).rowcount
+    added = connection.execute(_INSERT).rowcount
+    connection.execute(_RELINK)
+    return {"added": added, "updated": updated}
+
+
+def _store_attachments(connection: Connection, intake: Intake) -> None:
+    connection.execute(_DROP_UNUSED_ATTACHMENTS)
+    lacking = connection.execute(
+        "SELECT attachment FROM hotmem_pack.records WHERE attachment IS NOT NULL "
+        "EXCEPT SELECT checksum FROM hotmem_pack.attachments"
+    ).fetchall()
+    statement = "COPY hotmem_pack.attachments (checksum, part, bytes) FROM STDIN (FORMAT BINARY)"
+    with connection.cursor().copy(statement) as copy:
+        copy.set_types(["text", "int4", "bytea"])
+
+        def store(attachment: Attachment) -> None:
+            parts = count()
+            attachment.copy_to(lambda data: copy.write_row((checksum, next(parts), data)))
+            if next(parts) == 0:
+                copy.write_row((checksum, 0, b""))
+
+        for (checksum,) in lacking:
+            if checksum in intake.attachments:
+                store(intake.attachments[checksum])
+
+
+def _store_origins(connection: Connection, intake: Intake, mirror: bool) -> None:
+    known = schema.origins(connection)
+    merged = merged_origins({} if mirror else known, intake)
+    storable = {origin: label for origin, label in merged.items() if key_of(origin) == origin}
+    if storable != known:
+        connection.execute("DELETE FROM hotmem_pack.origins")
+        statement = "INSERT INTO hotmem_pack.origins VALUES (%s, %s)"
+        connection.cursor().executemany(statement, storable.items())
