@@ -1,5 +1,7 @@
 """Signing a manifest as git signs a commit: with an SSH key, through `ssh-keygen -Y`."""
 
+import os
+import shutil
 import subprocess
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -16,32 +18,38 @@ SIGNATURE_NAMESPACE = "hotmem-pack"
 
 
 def _ssh_keygen(*arguments: str | Path, data: bytes = b"") -> subprocess.CompletedProcess[bytes]:
+    # Given a pipe on stdin, ssh-keygen would pass over the terminal when it asks for a passphrase.
+    environment = {"SSH_ASKPASS_REQUIRE": "never"} if os.isatty(2) else {}
+    command = ["ssh-keygen", "-Y", *arguments]
     try:
-        return subprocess.run(["ssh-keygen", "-Y", *arguments], input=data, capture_output=True)
+        return subprocess.run(
+            command, input=data, capture_output=True, env=environment | os.environ
+        )
     except FileNotFoundError as error:
         raise UsageError("signatures need ssh-keygen; install the OpenSSH client") from error
 
 
 def sign(manifest: bytes, key: Path) -> bytes:
-    # From a file, so that stdin stays free and ssh-keygen can ask for a passphrase.
-    with workspace() as folder:
-        (folder / "manifest").write_bytes(manifest)
-        result = _ssh_keygen(
-            "sign", "-n", SIGNATURE_NAMESPACE, "-f", key.absolute(), folder / "manifest"
+    # Through pipes: the manifest of an encrypted package must not reach the disk.
+    result = _ssh_keygen("sign", "-n", SIGNATURE_NAMESPACE, "-f", key.absolute(), data=manifest)
+    if result.returncode:
+        reason = result.stderr.decode(errors="replace").strip().rpartition("\n")[2]
+        raise UsageError(
+            f"ssh-keygen cannot sign with {key} ({reason}); name a private SSH key that only you "
+            "can read, or the public half of one that ssh-agent holds"
         )
-        if result.returncode:
-            reason = result.stderr.decode(errors="replace").strip().rpartition("\n")[2]
-            raise UsageError(f"ssh-keygen cannot sign with {key}: {reason}")
-        return (folder / "manifest.sig").read_bytes()
+    return result.stdout
 
 
-def check_signature(package: "Package", signers: bytes | None) -> Signature:
+def check_signature(package: "Package", signers: bytes | None) -> Signature | None:
     """The key that signed the manifest and, if `signers` are given, who they say that is."""
     if not package.signature_text:
         raise RefusedError(
             f"{package.name} is not signed, and only trusted signers are accepted; "
             "ask for a package made with --sign"
         )
+    if signers is None and not shutil.which("ssh-keygen"):
+        return None  # No one asked who signed it, so it is as good as an unsigned one.
     with workspace() as folder:
         signature, allowed = folder / "signature", folder / "allowed"
         signature.write_bytes(package.signature_text)
@@ -60,7 +68,8 @@ def check_signature(package: "Package", signers: bytes | None) -> Signature:
     if signers is not None:
         raise RefusedError(
             f"{package.name} is signed by {_key_in(result.stdout)}, which is not an allowed "
-            "signer; if you trust that key, add a line `NAME KEYTYPE KEY` to the --trust file"
+            "signer; if you trust that key, give --trust a file with a line for it, "
+            "such as `NAME ssh-ed25519 AAAA...`"
         )
     return Signature(_key_in(result.stdout))
 
