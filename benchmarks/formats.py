@@ -1,6 +1,6 @@
 """Each reader and writer, against JSONL's time for a megabyte."""
 
-from .harness import Run, ours, publish, size_of, typical
+from .harness import WORK, Run, ours, publish, size_of, typical
 from .inputs import make
 
 MANY, FILES = 100_000, 10_000
@@ -13,6 +13,8 @@ WRITERS = [
     ("amh", "our-out.json", "records", MANY),
     ("ump", "our-out.ump.json", "records", MANY),
     ("mcp-memory", "our-out.jsonl", "records", MANY),
+    ("hotmem-delta", "our-out", "records", MANY),
+    ("hermes", "our-out", "records", MANY),
     ("pmp", "our-out.jsonl", "records", MANY),
     ("pmem", "our-out", "okf", FILES),
     ("okf", "our-out", "okf", FILES),
@@ -21,7 +23,17 @@ WRITERS = [
     ("openclaw", "our-out", "okf", FILES),
 ]
 # Read from inputs of their own, since we do not write what these readers take.
-READERS = {"pmp": ("pmp", MANY), "mem0": ("mem0", MANY)}
+READERS = {
+    "pmp": ("pmp", MANY),
+    "mem0": ("mem0", MANY),
+    "hotmem-bundle": ("bundle", MANY),
+    "hotmem-handoff": ("handoff", MANY),
+    "claude-memory": ("claude_memory", FILES),
+}
+WRITER_OPTIONS = {
+    "hermes": "--set memory_char_limit=1000000000",
+    "hotmem-delta": "--since our-nothing.jsonl",
+}
 
 
 def _timed(command: str, rounds: int, clear: str) -> Run:
@@ -31,15 +43,20 @@ def _timed(command: str, rounds: int, clear: str) -> Run:
 def main(seed: int, rounds: int) -> None:
     measured: dict[str, dict[str, tuple[float, float]]] = {}
 
+    (WORK / "our-nothing.jsonl").write_text('{"identifier": "a", "fact_text": "a"}')
+
     def read(label: str, source: str) -> None:
-        run = _timed(f"import {source} -o our-read.jsonl", rounds, "our-read.jsonl")
+        name = label.split()[0]
+        # A delta cannot be imported, and `inspect` reads it all the same.
+        command = "inspect" if name == "hotmem-delta" else "import -o our-read.jsonl"
+        run = _timed(f"{command} {source} --from {name}", rounds, "our-read.jsonl")
         measured.setdefault(label, {})["read"] = run.seconds, size_of(source) / 1e6
 
     for name, output, kind, count in WRITERS:
         label = f"{name} ({output.partition('.')[2]})" if name == "amh" else name
         ours(f"pack {make(kind, count, seed)} -o our.hmpack")
         export = f"export our.hmpack --to {name} -o {output} --audience private"
-        run = _timed(export, rounds, "our-out*")
+        run = _timed(f"{export} {WRITER_OPTIONS.get(name, '')}", rounds, "our-out*")
         measured[label] = {"write": (run.seconds, size_of(output) / 1e6)}
         if name not in READERS:
             read(label, output)

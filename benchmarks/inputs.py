@@ -6,6 +6,7 @@ import random
 import struct
 import subprocess
 import sys
+from hashlib import sha256
 from importlib import import_module
 from pathlib import Path
 
@@ -98,7 +99,41 @@ def attachment(megabytes: int, out: Path, prose: workload.Prose) -> None:
             file.write(prose.rng.randbytes(1_000_000))
 
 
-_SHAPES = (chinese, vectors, large_pages, small_pages, linked_pages, attachment)
+def bundle(count: int, out: Path, prose: workload.Prose) -> None:
+    out.mkdir()
+    (out / "memory.md").write_text(prose.text(100), "utf-8")
+    facts = [{"fact": prose.text(45), "tags": [prose.name()]} for _ in range(count)]
+    (out / "facts.json").write_text(json.dumps(facts), "utf-8")
+
+
+def handoff(count: int, out: Path, prose: workload.Prose) -> None:
+    out.mkdir()
+    workload.write_records(count, out / "memories.jsonl", prose)
+    payload = (out / "memories.jsonl").read_bytes()
+    files = {"memories.jsonl": {"size": len(payload), "sha256": sha256(payload).hexdigest()}}
+    manifest = {"format": "hotmem-handoff-v1", "files": files, "counts": {"memories": count}}
+    (out / "manifest.json").write_text(json.dumps(manifest))
+
+
+def claude_memory(count: int, out: Path, prose: workload.Prose) -> None:
+    out.mkdir()
+    (out / "MEMORY.md").write_text("- [First](note-0.md)\n")
+    for number in range(count):
+        head = f"---\nname: {prose.name()}\ntype: project\n---\n"
+        (out / f"note-{number}.md").write_text(head + prose.text(200), "utf-8")
+
+
+_SHAPES = (
+    bundle,
+    handoff,
+    claude_memory,
+    chinese,
+    vectors,
+    large_pages,
+    small_pages,
+    linked_pages,
+    attachment,
+)
 _FROM_PROSE = {"records": workload.write_records, "okf": workload.write_okf} | {
     shape.__name__: shape for shape in _SHAPES
 }

@@ -19,7 +19,7 @@ from ..source import Attachment, Place, ReadOptions
 from ..staging import check_destination, stage
 from ..tally import Tally
 from ..threads import Worker, quick_switching
-from . import is_package
+from . import AGE_MAGICS, is_package
 from .layout import FORMAT_NAME, MAJOR_VERSION, Base, Change, Manifest
 from .writer import FrameWriter
 
@@ -43,7 +43,7 @@ def pack(
         earlier = None if since is None else stack.enter_context(intake.earlier(since))
         if path:
             sources = intake.paths + (earlier.paths if earlier else [])
-            check_destination(path, sources, force=force, is_own_kind=is_package)
+            check_destination(path, sources, force=force, is_own_kind=_is_surely_package)
         signer = _signer(sign)
         stream = stack.enter_context(_output(output, path, intake, force))
         if encrypt_to:
@@ -59,6 +59,12 @@ def pack(
     report.removals = manifest.delta.removals if manifest.delta else None
     report.size = contents.writer.size
     return report
+
+
+def _is_surely_package(path: Path) -> bool:
+    """Only its name tells an encrypted package from any other age file."""
+    with path.open("rb") as file:
+        return ".hmpack" in path.name if file.read(64).startswith(AGE_MAGICS) else is_package(path)
 
 
 def _signer(key: Place | None) -> Callable[[bytes], bytes] | None:

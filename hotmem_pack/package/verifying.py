@@ -24,6 +24,7 @@ def verify(package: Place, **options: Unpack[ReadOptions]) -> PackageReport:
             faults = list(_faults(intake, source, report))
         elif intake.formats[0].has_checksums:
             report.records, report.digest = sum(1 for _ in intake.records()), intake.digest
+            report.attachments = len(intake.attachments)
             faults = []
         else:
             raise UsageError(
