@@ -42,7 +42,7 @@ def entries(text: str) -> list[str]:
 
 def as_entry(text: str) -> str:
     """Any text as one entry: a line of `§` inside it is indented, or it would end the entry."""
-    return _lone_sign.sub("\n ", tidy(text.replace("\ufeff", "")))
+    return _lone_sign.sub("\n ", tidy(text))
 
 
 def joined(texts: Iterable[str]) -> str:

@@ -1,6 +1,7 @@
 """A Hermes home as one private record for each entry."""
 
 import os
+import re
 from collections.abc import Iterator
 from typing import Any
 
@@ -14,6 +15,7 @@ from .hermes_entries import joined, slices
 from .homes import memory_files
 
 KINDS = {"MEMORY.md": "memory", "USER.md": "user"}
+_has_padded_separator = re.compile(r"\n§[ \t]+\n").search
 _OTHER_MEMORY = {
     "hotmem.sqlite": "this HotMem store is not read with the home; name it as a source too",
     "profiles": "each profile is a home of its own; name it as a source too",
@@ -74,6 +76,9 @@ def _entry_records(source: Source, file: File, text: str) -> Iterator[Record]:
     is_exact = joined(parts) == text
     for position, entry in enumerate(parts):
         source.line = lines[entry]
+        if _has_padded_separator(entry):
+            message = "a § line with a space after it does not end an entry, here or in Hermes"
+            source.warn("padded-separator", f"{message}; take the space out if it should")
         if len(parts[entry]) > 1:
             source.lint("duplicate", "the entry is repeated, and Hermes loads it once")
         record = Record(

@@ -7,6 +7,7 @@ from functools import partial
 from hashlib import file_digest, sha256
 from pathlib import Path
 
+from hotmem_pack.errors import UsageError
 from hotmem_pack.exporting import Export
 from hotmem_pack.record import Record, canonical, to_json
 from hotmem_pack.spool import Spool
@@ -14,7 +15,7 @@ from hotmem_pack.spool import Spool
 from ..markdown.carrying import carried_page
 from ..markdown.names import stays_inside
 from ..markdown.placing import Makeup, Place, Placer, is_file
-from ..markdown.writing import Style, create, own_page, write_carried
+from ..markdown.writing import ASSET_FIELDS, Style, create, own_page, write_carried
 from .detection import is_openclaw_state
 from .homes import additions, home_of, place_in
 from .openclaw_layout import (
@@ -35,8 +36,8 @@ _is_dated = re.compile(r"\d{4}-\d\d-\d\d").match
 def write(export: Export) -> None:
     home = home_of(export)
     workspace = home / WORKSPACE if is_openclaw_state(home) else home
-    if os.path.islink(workspace) and workspace != home:
-        place_in(home, WORKSPACE)
+    if workspace != home and workspace.is_symlink():
+        raise UsageError(f"{workspace} is a link; name the folder that it leads to")
     others = export.cleanup.enter_context(Spool())
     with additions(export, workspace) as export.path:
         for record in export.records():
@@ -65,10 +66,15 @@ def _write_own(export: Export, record: Record, workspace: Path) -> bool:
     )
     if present is None:
         with create(export, path) as file:
-            attachment.copy_to(file.write) if attachment else file.write(data)
+            if attachment:
+                attachment.copy_to(file.write)
+            else:
+                file.write(data)
     elif _checksum(present / path) != checksum:
         export.warn("kept", f"the one that is there stays; this one goes to {IMPORTS}", path)
         return False
+    if attachment:
+        export.lose_all_but(record, (*ASSET_FIELDS, "pack.kind"))
     return True
 
 

@@ -1,7 +1,7 @@
 """What a sidecar says. No schema is public, so it is read by its shape and likely spellings."""
 
 from collections.abc import Callable, Iterable, Iterator
-from typing import Any
+from typing import Any, cast
 
 import msgspec
 
@@ -36,13 +36,17 @@ _TEXTS = {
     "stale_after": ("stale_after", "review_after", "review_by"),
     "expires_at": ("expires_at", "expires"),
     "name": ("id", "page_id", "slug"),
+    "mark": ("generated",),
 }
+_FIELD_OF = {spelling: field for field, spellings in _TEXTS.items() for spelling in spellings}
+_SPELLINGS = list(_FIELD_OF)
 _INSTANTS = ("created", "updated", "stale_after", "expires_at")
 _RELATIONS = {
     **dict.fromkeys(("link", "links", "related", "see_also"), "related"),
     **dict.fromkeys(("source", "sources", "evidence", "cites"), "source"),
     **{name: name for name in ("supersedes", "superseded_by")},
 }
+_TARGET_KEYS = {*_RELATIONS, "path", "target", "to", "page", "href", "_"}
 _STATES = {
     **dict.fromkeys(("proposed", "candidate", "staged"), "draft"),
     **dict.fromkeys(("withdrawn", "rejected"), "revoked"),
@@ -80,18 +84,21 @@ def parse(data: bytes) -> Sidecar:
     for node in _own(nodes):
         stated.setdefault(node.name, []).append(node)
 
-    def texts(*names: str) -> list[str]:
-        found = (node for name in names for node in stated.get(name, ()))
-        return [text for node in found for value in node.values if (text := as_text(value))]
-
-    values = {field: next(iter(texts(*names)), "") for field, names in _TEXTS.items()}
-    values |= {field: "" for field in _INSTANTS if not parse_instant(values[field])}
-    values["status"] = _status(texts(*_TEXTS["status"]))
-    tags = [value for name in ("tags", "tag") for value in _values(stated.get(name, ()))]
-    labels = Labels(audience=_audience(nodes, stated), tags=as_tags(tags), **values)
-    links = [(path, rel) for name, rel in _RELATIONS.items() for path in _targets(stated, name)]
-    mark = texts("generated")
-    is_generated = bool(mark) and mark[0] == _mark(nodes[0].children[:-1]) and len(nodes) == 1
+    texts: dict[str, list[str]] = {}
+    for name in sorted(stated.keys() & _FIELD_OF.keys(), key=_SPELLINGS.index):
+        found = (as_text(value) for node in stated[name] for value in node.values)
+        texts.setdefault(_FIELD_OF[name], []).extend(filter(None, found))
+    values = {
+        field: _status(words) if field == "status" else words[0]
+        for field, words in texts.items()
+        if words and (field not in _INSTANTS or parse_instant(words[0]))
+    }
+    mark = values.pop("mark", "")
+    is_generated = bool(mark) and len(nodes) == 1 and mark == _mark(nodes[0].children[:-1])
+    tags = as_tags(_values(stated.get("tags", []) + stated.get("tag", [])))
+    labels = Labels(audience=_audience(nodes, stated), tags=tags, **values)
+    relations = (name for name in stated if name in _RELATIONS)
+    links = [(path, _RELATIONS[name]) for name in relations for path in _targets(stated[name])]
     return Sidecar(labels, links, is_generated)
 
 
@@ -113,10 +120,9 @@ def _values(nodes: Iterable[Node]) -> list[Any]:
     return [value for node in kdl.descend(nodes) for value in node.values]
 
 
-def _targets(stated: dict[str, list[Node]], name: str) -> list[str]:
-    found = kdl.descend(stated.get(name, ()))
-    keys = {*_RELATIONS, "path", "target", "to", "page", "href", "_"}
-    return [v for node in found if node.name in keys for v in node.values if type(v) is str and v]
+def _targets(nodes: list[Node]) -> list[str]:
+    found = (node for node in kdl.descend(nodes) if node.name in _TARGET_KEYS)
+    return [value for node in found for value in node.values if type(value) is str and value]
 
 
 def _audience(nodes: list[Node], stated: dict[str, list[Node]]) -> Audience | None:
@@ -132,6 +138,8 @@ def _audience(nodes: list[Node], stated: dict[str, list[Node]]) -> Audience | No
 
 
 def _label(value: Any) -> Audience:
+    if value in AUDIENCES:
+        return cast(Audience, value)
     return stated_audience({"visibility": as_text(value)})[0] or "private"
 
 

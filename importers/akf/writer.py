@@ -7,7 +7,7 @@ from functools import partial
 from msgspec.structs import replace
 
 from hotmem_pack.exporting import Export
-from hotmem_pack.lifecycle import HIDDEN_STATUSES, audience_of, is_expired, is_hidden
+from hotmem_pack.lifecycle import annotate, is_expired
 from hotmem_pack.record import Record
 from hotmem_pack.spool import Spool
 
@@ -15,7 +15,7 @@ from ..markdown.carrying import carried_page
 from ..markdown.indexes import Entry, index_per_folder
 from ..markdown.names import new_file
 from ..markdown.placing import Makeup, Place, Placer
-from ..markdown.writing import Style, create, index_entry, own_page, write_carried
+from ..markdown.writing import ASSET_FIELDS, Style, create, index_entry, own_page, write_carried
 from . import manifest, sidecars
 from .integrity import digest_of
 from .layout import (
@@ -33,6 +33,11 @@ from .layout import (
 from .native import Kept, keep, kept_by, render_bundle
 
 _indexes = partial(index_per_folder, format="akf", name=INDEX)
+_ASSET_FIELDS = (
+    *ASSET_FIELDS,
+    *("created_at", "promotion_state", "tags", "ttl_seconds", "updated_at"),
+    *(f"pack.{key}" for key in ("expires_at", "kind", "links", "native", "stale_after", "status")),
+)
 
 
 def write(export: Export) -> None:
@@ -76,18 +81,18 @@ class _OwnBundle:
         self.entries: list[Entry] = []
         self.seals: list[Record] = []  # The manifest and the signatures.
         self.sidecar_records: dict[str, Record] = {}
-        self.unlabelled: list[Record] = []
-        self.was = ""
+        self.unlabelled: list[Record] = []  # Files that took their audience from the bundle.
+        self.was = ""  # The digest of the bundle when it was read.
 
     def write(self, records: Spool, name: str) -> None:
         export = self.export
         for record in records:
-            if record.pack.get("kind") == "sidecar" and record.source_uri.endswith(".kdl"):
+            if _is_sidecar(record):
                 self.sidecar_records[record.source_uri] = record
         for record in records:
             if record.source_uri.startswith(INTEGRITY):
                 self.seals.append(record)
-            elif not record.source_uri.endswith(".kdl") or record.pack.get("kind") != "sidecar":
+            elif not _is_sidecar(record):
                 self._write_file(record)
         for record in self.sidecar_records.values():
             self._write_asset(record)
@@ -108,32 +113,37 @@ class _OwnBundle:
         else:
             data = own_page(record, partial(_relabel, kept=kept)) if kept else None
             is_unchanged, has_expired = data is not None, is_expired(record, export.now)
-            _put(
-                export,
-                path,
-                carried_page(record, path, is_expired=has_expired) if data is None else data,
-            )
+            if data is None:
+                data = carried_page(record, path, is_expired=has_expired)
+            _put(export, path, data)
             if is_page(path):
                 self.entries.append(index_entry(record, path, has_expired))
         if path == BUNDLE and kept:
             self.was = kept.covers
-        if sidecar_names(path):
-            self._write_sidecar(record, kept if is_unchanged else None)
+        if sidecar_names(path) and not (
+            kept and is_unchanged and self._restore_sidecar(record, kept)
+        ):
+            self._replace_sidecar(record, kept)
 
-    def _write_sidecar(self, record: Record, kept: Kept | None) -> None:
-        export, names = self.export, sidecar_names(record.source_uri)
-        if kept and not kept.sidecar:
-            self.unlabelled += (
-                [record]
-                if is_summary(record.source_uri) or record.source_uri == CONTEXT_RULE
-                else []
-            )
-        elif kept and kept.sidecar in names and kept.text is not None:
-            _put(export, kept.sidecar, kept.text.encode())
-        elif not (kept and self._has_bytes(kept.sidecar)):
-            if self.sidecar_records.pop(names[0], None):
-                export.withhold("outdated")
-            _put(export, names[0], sidecars.render(record))
+    def _restore_sidecar(self, record: Record, kept: Kept) -> bool:
+        """Whether the file is labelled as it was."""
+        path = record.source_uri
+        if not kept.sidecar:
+            if is_summary(path) or path == CONTEXT_RULE:
+                self.unlabelled.append(record)
+            return True
+        if kept.text is None or kept.sidecar not in sidecar_names(path):
+            return self._has_bytes(kept.sidecar)
+        _put(self.export, kept.sidecar, kept.text.encode())
+        return True
+
+    def _replace_sidecar(self, record: Record, kept: Kept | None) -> None:
+        path = sidecar_names(record.source_uri)[0]
+        if self.sidecar_records.pop(path, None):
+            self.export.withhold("outdated")
+        elif kept and kept.text is not None:
+            self.export.lose("sidecar")
+        _put(self.export, path, sidecars.render(record))
 
     def _has_bytes(self, sidecar: str) -> bool:
         record = self.sidecar_records.get(sidecar)
@@ -141,6 +151,7 @@ class _OwnBundle:
 
     def _write_asset(self, record: Record) -> bool:
         if attachment := self.export.attachment(record):
+            self.export.lose_all_but(record, _ASSET_FIELDS)
             with create(self.export, record.source_uri) as file:
                 attachment.copy_to(file.write)
         else:
@@ -152,7 +163,7 @@ class _OwnBundle:
     def _renew(self, name: str, digests: dict[str, str]) -> None:
         """Make a whole bundle of one that was filtered or changed."""
         export = self.export
-        # These took their audience from pages that may be gone now.
+        # The pages that made an index private may be gone now, so it needs a label of its own.
         added = {sidecar_names(r.source_uri)[0]: sidecars.render(r) for r in self.unlabelled}
         added |= {path: text.encode() for path, text in _indexes(self.entries)}
         for path, data in (added | {BUNDLE: render_bundle(name)}).items():
@@ -175,14 +186,20 @@ class _OwnBundle:
                         os.removedirs(place.parent)
 
 
+def _is_sidecar(record: Record) -> bool:
+    return record.pack.get("kind") == "sidecar" and record.source_uri.endswith(".kdl")
+
+
 def _relabel(record: Record, kept: Kept) -> None:
     sidecars.apply(record, kept.labels)
     keep(record, kept)
 
 
 def _asset_is_unchanged(record: Record, kept: Kept) -> bool:
-    was_hidden = kept.labels.status in HIDDEN_STATUSES
-    return (kept.labels.audience, was_hidden) == (audience_of(record), is_hidden(record))
+    labelled = replace(record, tags=[], promotion_state="HOT")
+    annotate(labelled, status="")
+    sidecars.apply(labelled, kept.labels)
+    return sidecars.render(labelled) == sidecars.render(record)
 
 
 def _put(export: Export, path: str, data: bytes) -> None:

@@ -283,6 +283,15 @@ def test_changes_in_a_mount_give_a_new_manifest_and_drop_the_signature(sample, t
     assert SIGNATURE not in records and report.withheld_for == {"outdated": 2}
 
 
+def test_an_asset_changed_in_a_mount_gets_a_new_sidecar_and_losses_are_counted(tmp_path):
+    hotmem_pack.hydrate(SAMPLES / "akf", tmp_path / "mount")
+    change = "promotion_state = 'ARCHIVED', importance = 0.9"
+    sql(tmp_path / "mount", f"UPDATE memories SET {change} WHERE source_uri LIKE '%.csv'")
+    report = hotmem_pack.export(tmp_path / "mount", "akf", tmp_path / "out")
+    assert is_hidden(by_path(tmp_path / "out")["evidence/frost-log.csv"])
+    assert report.losses == {"importance": 1, "sidecar": 1}
+
+
 def test_a_page_that_turns_private_leaves_the_teams_mount(sample, tmp_path):
     hotmem_pack.hydrate(sample, tmp_path / "mount", audience="team")
     write_tree(sample, {"care/pruning.kdl": 'audience "private"'})

@@ -54,6 +54,11 @@ def test_a_file_as_people_save_it_gives_the_same_entries(tmp_path, text):
     assert texts(write_tree(tmp_path, {MEMORY: text})) == ["one", "two"]
 
 
+def test_a_separator_that_hermes_would_miss_is_named(tmp_path):
+    report = hotmem_pack.inspect(write_tree(tmp_path, {MEMORY: "one\n§\ntwo\n§ \nthree"}))
+    assert (report.records, [warning.where for warning in report.warnings]) == (2, [f"{MEMORY}:3"])
+
+
 @given(awkward_text)
 def test_any_text_returns_byte_for_byte(text):
     assume(text.strip("\ufeff \r\n§"))

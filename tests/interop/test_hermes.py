@@ -22,7 +22,7 @@ def real_home(tmp_path):
 def test_the_showcase_holds(tmp_path):
     showcase.built_in_memory(tmp_path)
     showcase.provider_store(tmp_path)
-    assert sorted(read_tree(tmp_path / "new-home" / "memories"))[0] == "MEMORY.md"
+    assert len(showcase.hermes(tmp_path / "new-home")["user"]) == 1
 
 
 def test_hermes_edits_an_export_of_awkward_records_without_a_backup(tmp_path):
