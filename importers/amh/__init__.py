@@ -25,8 +25,9 @@ def detect(source: Source) -> Match:
         return Match.NO
     head = source.head.removeprefix(BOM_UTF8)
     if _JSON_STORE.match(head):
-        is_marked = b'"amh_version"' in head or b'"audit"' in head
-        return Match.LIKELY if is_marked else Match.NO
+        if b'"amh_version"' in head:
+            return Match.CERTAIN
+        return Match.LIKELY if b'"audit"' in head else Match.NO
     return Match.LIKELY if _SAVED_READ.match(head) and b'"amh_version"' in head else Match.NO
 
 

@@ -31,7 +31,7 @@ class Memory(TypedDict):
 
     memory_id: str
     amh_version: str
-    version: int | None
+    version: float | str | None
     status: str
     agent_id: str
     namespace: str

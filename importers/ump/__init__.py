@@ -8,7 +8,7 @@ from hotmem_pack.source import Source
 
 SUFFIXES = (".ump.json", ".ump.md")
 RECORD_FOLDER = "memory.d"
-_JSON_START = re.compile(rb'\s*(?:\[\s*)?\{\s*"(?:ump|id|kind|body|scope|consent|integrity)"')
+_JSON_START = re.compile(rb'\s*(?:\[\s*)?\{\s*"(ump|id|kind|body|scope|consent|integrity)"')
 _JSON_ID = re.compile(rb'"id"\s*:\s*"urn:ump:')
 _MARKDOWN = re.compile(rb'\s*---\s*\n(?:\s*\{\s*"ump"|(?:.*\n){0,40}?ump: )')
 
@@ -19,8 +19,8 @@ def detect(source: Source) -> Match:
     if source.path.is_dir():
         return _detect_folder(source)
     head = source.head.removeprefix(BOM_UTF8)
-    if _JSON_START.match(head) and _JSON_ID.search(head) and b'"body"' in head:
-        return Match.LIKELY
+    if (start := _JSON_START.match(head)) and _JSON_ID.search(head) and b'"body"' in head:
+        return Match.CERTAIN if start[1] == b"ump" else Match.LIKELY
     is_named = source.path.name.lower().endswith(SUFFIXES)
     return Match.LIKELY if is_named or _MARKDOWN.match(head) else Match.NO
 

@@ -201,7 +201,7 @@ def test_a_change_since_import_wins_over_the_kept_columns(store, tmp_path):
         ("content_value = '', content_hash = NULL, namespace = '', created_at = ''", []),
         ("memory_type = 'decision', source_tier = 'gospel', content_hash = NULL", []),
         ("valid_until = 'next week'", ["bad-time"]),
-        ("valid_until = '2099-01-01'", []),
+        ("valid_until = '2099-01-01', version = 'one'", []),
         ("status = 'quarantined'", ["unknown-status"]),
     ],
 )

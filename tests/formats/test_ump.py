@@ -308,3 +308,8 @@ def test_damaged_input_never_gives_a_traceback(tmp_path_factory, data):
     with suppress(hp.PackError):
         report, written = exported(folder / "in", folder)
         assert len(written) + report.invalid + report.withheld == 7
+
+
+def test_what_a_file_carries_does_not_change_its_format(tmp_path):
+    exported(SAMPLES / "pmp", tmp_path)
+    assert hp.inspect(tmp_path / "out.ump.json").format == "ump"
