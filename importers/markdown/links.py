@@ -4,6 +4,8 @@ import re
 from collections.abc import Iterator
 from typing import Any, Literal, NamedTuple
 
+from .frontmatter import CARRY_KEY
+
 # A name is a wikilink's target, a path is a Markdown link's, and a mention may be neither.
 Form = Literal["name", "path", "mention"]
 
@@ -116,7 +118,7 @@ def field_targets(fields: dict[str, Any], head: str) -> Iterator[tuple[str, Form
     """The target, form and relation of each link in the frontmatter."""
     if "[[" in head:
         for key, value in fields.items():
-            for name in _wikilinks_in(value):
+            for name in _wikilinks_in(value) if key != CARRY_KEY else ():
                 yield wikilink_target(name), "name", "source" if key in _SOURCE_KEYS else key
     for key in _PATH_KEYS:
         if key in fields:

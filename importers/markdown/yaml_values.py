@@ -30,7 +30,7 @@ def load(text: str) -> Any:
     """Raises `YamlError`."""
     # The Rust parser is four times as fast, but forgets how a number was spelled, and recurses.
     is_simple = len(text) <= _QUICK_CHARS and text.count("- ") + text.count("[") < 256
-    if is_simple and "&" not in text and "<<" not in text and "\0" not in text:
+    if is_simple and "&" not in text and "<<" not in text and not _is_disputed(text):
         try:
             value = yaml_rs.loads(text, parse_datetime=False)
         except (ValueError, TypeError):
@@ -39,6 +39,13 @@ def load(text: str) -> Any:
             if type(value) is dict and _is_all_text(value, MAX_LEVELS):
                 return value
     return load_exactly(text)
+
+
+def _is_disputed(text: str) -> bool:
+    """Whether it has a character that the two parsers take differently."""
+    return (
+        "\0" in text or "\x85" in text or "\u2028" in text or "\u2029" in text or "\ufeff" in text
+    )
 
 
 def _is_all_text(value: Any, levels: int) -> bool:

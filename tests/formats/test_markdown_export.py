@@ -5,12 +5,12 @@ from unicodedata import normalize
 
 import pytest
 import yaml
+from hotmem_pack.importers.markdown.names import Names
 from hypothesis import given
 from hypothesis import strategies as st
 from support import SAMPLES, read_tree, sql, write_jsonl, write_tree
 
 import hotmem_pack
-from hotmem_pack.importers.markdown.names import Names
 from hotmem_pack.lifecycle import audience_of, is_hidden, trust_of
 
 

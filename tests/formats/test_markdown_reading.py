@@ -4,13 +4,13 @@ import json
 
 import pytest
 import yaml
+from hotmem_pack.importers.markdown import frontmatter, yaml_values
+from hotmem_pack.importers.markdown.pages import MAX_PAGE_BYTES
 from hypothesis import given
 from hypothesis import strategies as st
 from support import read_tree, run, write_tree
 
 import hotmem_pack
-from hotmem_pack.importers.markdown import frontmatter, yaml_values
-from hotmem_pack.importers.markdown.pages import MAX_PAGE_BYTES
 from hotmem_pack.lifecycle import audience_of, is_hidden
 
 

@@ -119,7 +119,7 @@ def test_the_sample_conforms():
 def test_a_wiki_becomes_a_conforming_bundle_with_ordinary_links(tmp_path):
     hotmem_pack.export(SAMPLES / "wiki", "okf", tmp_path / "out")
     tree = {path: data.decode() for path, data in read_tree(tmp_path / "out").items()}
-    assert errors(tmp_path / "out", expect=0) == []
+    assert run_json("check", tmp_path / "out")["findings"] == []
     assert {"index.md", "raw/index.md", "wiki/index.md", "wiki/concepts/index.md"} <= tree.keys()
     assert "[Pruning](pruning.md)" in tree["wiki/concepts/index.md"]
     assert "[Boskoop](../entities/Belle%20de%20Boskoop.md)" in tree["wiki/concepts/pruning.md"]

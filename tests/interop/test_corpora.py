@@ -6,12 +6,12 @@ import sys
 
 import peers
 import pytest
-from support import read_tree, run_json
-
-import hotmem_pack
 from hotmem_pack.importers.markdown import yaml_values
 from hotmem_pack.importers.markdown.links import written_links
 from hotmem_pack.importers.markdown.pages import parse_page
+from support import read_tree, run_json
+
+import hotmem_pack
 
 BUNDLES = [
     *("acme_retail", "awesome-okf", "crypto_bitcoin", "deutsches-recht"),
