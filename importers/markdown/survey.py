@@ -64,19 +64,17 @@ class Survey:
 
     def _settle(self, claims: list[tuple[bool, str, str, str]], files: dict[str, File]) -> None:
         """A carried id goes to the page that has not moved. A copy keeps the id of its path."""
-        carriers = {path for _, path, _, _ in claims}
-        taken = {name for path, name in self.ids.items() if path not in carriers}
+        owners: dict[str, str] = {}
         for _, path, claimed, attachment in sorted(claims):
-            if claimed not in taken:
-                self.ids[path] = claimed
-            elif self.ids[path] in taken:
-                self.ids[path] = file_id(claimed, path)
-            taken.add(self.ids[path])
+            owners.setdefault(claimed, path)
             beside = posixpath.join(posixpath.dirname(path), attachment)
             if attachment and beside in files and not is_markdown(beside):
                 self.attachments[path] = files[beside]
                 self.attached.add(beside)
-                self.ids[beside] = self.ids[path]
+        # In a folder named like the records' namespace, a path's own id may be a carried one.
+        self.ids |= {path: file_id(name, path) for path, name in self.ids.items() if name in owners}
+        self.ids |= {path: claimed for claimed, path in owners.items()}
+        self.ids |= {file.path: self.ids[path] for path, file in self.attachments.items()}
 
 
 def _top(file: File) -> bytes:

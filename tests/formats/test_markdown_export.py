@@ -87,6 +87,15 @@ def test_a_source_goes_through_the_other_format_and_home_again(tmp_path, to):
     assert read_tree(tmp_path / "home") == read_tree(root)
 
 
+def test_an_export_may_have_the_name_of_its_source(tmp_path, to):
+    own = "wiki" if to == "okf" else "okf"
+    hotmem_pack.export(SAMPLES / own, to, tmp_path / own)
+    assert hotmem_pack.inspect(tmp_path / own).digest == hotmem_pack.inspect(SAMPLES / own).digest
+    edit(tmp_path / own / "index.md", "\n* ", "\nMy own note.\n\n* ")
+    ids = [{record.id for record in hotmem_pack.read(root / own)} for root in (SAMPLES, tmp_path)]
+    assert ids[0] < ids[1]
+
+
 def test_two_sources_with_the_same_paths_stay_apart(tmp_path, to):
     sources = [write_tree(tmp_path / name, ODD_FILES) for name in ("one", "two")]
     digest = hotmem_pack.hydrate(sources, tmp_path / "mount", format=to).digest
