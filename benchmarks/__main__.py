@@ -1,4 +1,5 @@
 import argparse
+import compileall
 import sys
 from importlib import import_module
 
@@ -15,5 +16,8 @@ if unknown := set(arguments.sections) - set(SECTIONS):
     parser.error(f"no section {min(unknown)}")
 sys.path.append(str(ROOT / "tests"))  # For `peers`.
 WORK.mkdir(parents=True, exist_ok=True)
+# As pip does on installing, so that neither tool compiles its modules on each run.
+for folder in ("hotmem_pack", "importers"):
+    compileall.compile_dir(ROOT / folder, quiet=1)
 for section in arguments.sections or SECTIONS:
     import_module(f"benchmarks.{section}").main(arguments.seed, arguments.rounds)

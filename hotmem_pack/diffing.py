@@ -82,9 +82,9 @@ def diff(
 
 
 def _share_namespace(earlier: Intake, later: Intake) -> None:
-    """Two folders are compared by their paths, whatever the folders themselves are called."""
+    """Two folders of one format are compared by their paths, whatever each is called."""
     first, second = earlier.sources[0], later.sources[0]
-    if first.path.is_dir() and second.path.is_dir():
+    if first.format == second.format and first.path.is_dir() and second.path.is_dir():
         first.namespace = second.namespace
 
 

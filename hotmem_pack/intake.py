@@ -245,7 +245,8 @@ class Intake:
 def _check_limits(record: Record, line: bytes) -> None:
     if len(line) > MAX_RECORD_BYTES:
         raise InvalidRecord(f"the record is over the limit of {MAX_RECORD_BYTES >> 20} MiB")
-    if line.count(b"{") + line.count(b"[") <= MAX_DEPTH:
+    nested = line.find(b',"id":')  # Fields are sorted, and those before this one are flat.
+    if line.count(b"{", nested) + line.count(b"[", nested) <= MAX_DEPTH:
         return
     level: list[Any] = [record.metadata, record.provenance, record.tags, record.related_memories]
     for _ in range(MAX_DEPTH):

@@ -3,7 +3,18 @@ import shutil
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from support import check_mount, fact, page, read_tree, run, run_json, sql, write_jsonl, write_tree
+from support import (
+    SAMPLES,
+    check_mount,
+    fact,
+    page,
+    read_tree,
+    run,
+    run_json,
+    sql,
+    write_jsonl,
+    write_tree,
+)
 
 import hotmem_pack as hp
 
@@ -156,3 +167,11 @@ def test_a_patch_of_a_very_long_text_shows_the_changed_part(tmp_path):
     new = write_jsonl(tmp_path / "new.jsonl", [fact("a", "\n".join(lines))])
     patch = hp.diff(old, new, patch=True).changed[0].patch
     assert patch.endswith("@@ -4001,1 +4001,1 @@\n-line 4000\n+changed")
+
+
+def test_a_folder_equals_its_mount_and_its_export_in_either_order(tmp_path):
+    hp.clone(SAMPLES / "wiki", tmp_path / "mount")
+    hp.export(SAMPLES / "wiki", "okf", tmp_path / "export")
+    for other in (tmp_path / "mount", tmp_path / "export"):
+        assert not hp.diff(SAMPLES / "wiki", other).differs
+        assert not hp.diff(other, SAMPLES / "wiki").differs

@@ -65,7 +65,7 @@ def test_what_is_left_out_is_counted_and_can_be_asked_for(tmp_path):
     read, report = paths(root)
     assert (read, report.left_out) == (["a.md", "b.md"], 5)
     read, _ = paths(root, include=[".*", "drafts/"], exclude=["b.md"])
-    assert read == [".gitignore", ".hidden/c.md", "a.md", "drafts/e.md"]
+    assert sorted(read) == [".gitignore", ".hidden/c.md", "a.md", "drafts/e.md"]
 
 
 def test_links_are_read_only_inside_the_root(tmp_path):
@@ -150,3 +150,15 @@ def test_users_text_cannot_drive_the_terminal(tmp_path):
         shown = (result.stdout + result.stderr).decode()
         assert "[bold]" in shown
         assert not set("\x1b\x07\x9b") & set(shown)
+
+
+def test_an_asset_that_only_private_pages_show_is_private(tmp_path):
+    files = {
+        "diary.md": page("![scan](a-scan.png) ![logo](logo.png)", audience="private"),
+        "home.md": page("![logo](logo.png)"),
+        **{name: name.encode() for name in ("a-scan.png", "logo.png", "unused.png")},
+    }
+    brain = write_tree(tmp_path / "brain", files)
+    assert paths(brain, audience="team")[0] == ["home.md", "logo.png", "unused.png"]
+    hp.export(brain, "okf", tmp_path / "back", audience="private")
+    assert read_tree(tmp_path / "back") == read_tree(brain)

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 
 from hotmem_pack.errors import InvalidRecord
 from hotmem_pack.folders import File, asset_record
-from hotmem_pack.lifecycle import annotate
+from hotmem_pack.lifecycle import annotate, audience_of
 from hotmem_pack.record import Audience, Record, content_hash
 from hotmem_pack.source import Source
 
@@ -40,7 +40,8 @@ def read_folder(
     """
     reader = _Reader(source, files, format, role_of, origin or source.namespace, audience, by_name)
     ids, attached = reader.survey.ids, reader.survey.attached
-    for source.done, file in enumerate(files, 1):
+    # Assets come last, since the pages that show one decide who may see it.
+    for source.done, file in enumerate(sorted(files, key=lambda f: not is_markdown(f.path)), 1):
         source.file, source.line = file.path, 0
         if file.path in ids and file.path not in attached:
             try:
@@ -69,6 +70,9 @@ class _Reader:
         self.origin = origin
         self.audience = audience
         self.survey = survey = Survey(source.namespace, files)
+        self.asset_ids = {name for path, name in survey.ids.items() if not is_markdown(path)}
+        self.shown: set[str] = set()
+        self.shown_privately: set[str] = set()
         resolver = Resolver(
             survey.ids, source.namespace, lambda path: role_of(path) == "source", survey.other_names
         )
@@ -108,11 +112,17 @@ class _Reader:
         # Nobody may mend the links of preserved material.
         if links := self.linker.links(page, lint=role != "source"):
             info["links"] = links
+            if self.asset_ids and role not in ("index", "log"):
+                shown = self.shown_privately if audience_of(record) == "private" else self.shown
+                shown.update(self.asset_ids.intersection(link["id"] for link in links))
         return record
 
     def _asset(self, file: File) -> Record:
         record, audience = asset_record(self.source, file), self.audience
         record.source = self.format
+        name = self.survey.ids[file.path]
+        if name in self.shown_privately and name not in self.shown:
+            audience = "private"
         if is_markdown(file.path):
             # A private page stays private in an encoding that is not read.
             with file.open() as stream:
