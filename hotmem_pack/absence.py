@@ -39,7 +39,7 @@ def find_gone(
             held[origin] += 1
         # A record that has turned private must leave a team's copy, whatever its origin.
         if audience in intake.audiences and report.withheld and name in intake.withheld_ids:
-            gone.append(name)
+            gone += [] if name in intake.ids else [name]
         elif (is_covered or mirror) and name not in intake.ids and name not in unread:
             gone.append(name)
             absent[origin] += bool(is_there)
@@ -49,17 +49,15 @@ def find_gone(
             if count and 2 * count > held[origin]:
                 raise RefusedError(
                     f"this would remove {count} of the {held[origin]} records of {origin!r}. If "
-                    "it is another source of the same name, use --namespace; to add and update "
-                    f"only, {keep_hint}; to remove them, --force"
+                    "it is another source of the same name, import or pack it with --namespace; "
+                    f"to add and update only, {keep_hint}; to remove them, --force"
                 )
     return gone
 
 
 def merged_origins(known: Mapping[str, Audience], intake: Intake) -> dict[str, Audience]:
-    """For each origin that a store has after this input, the narrowest audience it was given."""
-    fallback = intake.delta.audience if intake.delta else intake.audiences[0]
-    arrived = dict.fromkeys(intake.origins_met - {""}, fallback) | intake.origins
+    """The origins that a store has seen whole, each with the narrowest audience it was given."""
     return dict(known) | {
         origin: min(audience, known.get(origin, audience), key=AUDIENCES.index)
-        for origin, audience in arrived.items()
+        for origin, audience in intake.origins.items()
     }

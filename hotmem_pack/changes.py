@@ -10,6 +10,7 @@ from blake3 import blake3
 from .digest import Fingerprints
 from .errors import UsageError
 from .intake import Batch, Intake
+from .lifecycle import AUDIENCES
 from .record import Record
 from .spool import Spool
 
@@ -20,9 +21,21 @@ Watcher = Callable[[Batch], None]
 class Changes:
     """Kept on disk, so that any number of changes fits. All come in the order of their ids."""
 
-    def __init__(self, database: sqlite3.Connection, new: Intake) -> None:
+    def __init__(self, database: sqlite3.Connection, old: Intake, new: Intake) -> None:
+        self._old = old
         self._new = new
         self._database = database
+
+    def check_audience(self) -> None:
+        """A delta goes where its base went, so it must not be for more eyes by oversight."""
+        base, new = self._old.audience, self._new
+        if not new.options.get("audience") and AUDIENCES.index(base) > AUDIENCES.index(
+            new.audience
+        ):
+            raise UsageError(
+                f"{self._old.sources[0].name} was made for the audience {base}; give --audience "
+                f"{base} again, or --audience private to ship everything"
+            )
 
     def upserts(self) -> Iterator[tuple[Record | None, Record]]:
         """Each added or changed record, after the version that it replaces."""
@@ -41,10 +54,10 @@ class Changes:
         """`removals`, for a delta, which must not take an invalid record for a removed one."""
         for record in self.removals():
             if self._new.has_nameless_invalid:
-                first = self._new.report.problems[0]
                 raise UsageError(
-                    f"{first.where}: {first.message}; a delta would take an invalid record for a "
-                    "removed one, so mend it first"
+                    "the source has or had invalid records, which a delta would take for removed "
+                    "ones; mend them first",
+                    self._new.report.problems,
                 )
             yield record
 
@@ -68,6 +81,8 @@ def compare(
             vector_lines.update(blake3(line).digest() for _, line, _ in _with_vectors(batch))
             if watch_old:
                 watch_old(batch)
+        for problem in old.report.problems:
+            new.report.warn(problem.where, problem.code, f"in the older source: {problem.message}")
         for batch in new.batches():
             rows = zip(batch.records, batch.lines, batch.fingerprints, strict=True)
             changed = [(r.id, line) for r, line, mark in rows if mark not in old.fingerprints]
@@ -86,7 +101,7 @@ def compare(
                 new.fingerprints.update([mark])
             else:
                 database.execute("INSERT INTO old VALUES (?, ?)", (name, line))
-        yield Changes(database, new)
+        yield Changes(database, old, new)
 
 
 def _with_vectors(batch: Batch) -> list[tuple[Record, bytes, bytes]]:

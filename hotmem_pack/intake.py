@@ -18,6 +18,7 @@ from .record import (
     Record,
     complete,
     line_and_fingerprint,
+    pack_info,
 )
 from .registry import detect
 from .report import Report
@@ -70,6 +71,8 @@ class Intake:
         # The attachments of the records yielded so far: a withheld record's never get here.
         self.attachments: dict[str, Attachment] = {}
         self.origins_met: set[str] = set()
+        self._lacking: dict[str, str] = {}
+        self._has_own_namespaces = False
         self._digest: str | None = None
         trust = options.get("trust")
         signers = None if trust is None else Path(trust).expanduser().read_bytes()
@@ -110,13 +113,20 @@ class Intake:
         }
 
     @property
+    def audience(self) -> Audience:
+        """The narrowest audience that could be among the records, given how they were filtered."""
+        copied = min((source.audience for source in self.sources), key=AUDIENCES.index)
+        return max(copied, self.audiences[0], key=AUDIENCES.index)
+
+    @property
     def unread(self) -> set[str]:
         return {name for source in self.sources for name in source.unread}
 
     @property
     def has_nameless_invalid(self) -> bool:
         """Whether something was invalid that could have been any record, such as a cut line."""
-        return self.report.invalid > len(self.unread)
+        is_partial = any(source.is_partial for source in self.sources)
+        return is_partial or self.report.invalid > len(self.unread)
 
     @property
     def delta(self) -> Delta | None:
@@ -127,6 +137,17 @@ class Intake:
         """An earlier state of the same source, read under the same filters, to compare with."""
         options: ReadOptions = {**self.options, "format": None, "progress": None, "trust": None}
         return Intake(place, options, Report(), force=self.sources[0].force)
+
+    def warn_of_lacking_attachments(self, folder: Path | None = None) -> None:
+        """Say so if records came without their bytes, unless `folder` has those."""
+        lacking = [
+            path
+            for checksum, path in self._lacking.items()
+            if checksum not in self.attachments and not (folder and (folder / checksum).exists())
+        ]
+        if lacking:
+            message = f"the source names {len(lacking)} files, such as this, but lacks their bytes"
+            self.report.warn(lacking[0], "attachment-missing", message)
 
     def forget_records(self) -> None:
         """Keep the digest, and free the memory that it was made from."""
@@ -164,15 +185,15 @@ class Intake:
         return self.count + self.repeats + self.report.invalid + self.report.withheld
 
     def _batches_of(self, source: Source, records: Iterator[Record]) -> Iterator[Batch]:
-        namespace = self.options.get("namespace")
-        everyone = "team" in self.audiences
+        namespace, audiences = self.options.get("namespace"), self.audiences
         add_id = self.ids.add
         batch, size, filed = Batch(), 0, 0
         for record in records:
-            if namespace and not record.namespace:
-                record.namespace = namespace
-            is_plain = "pack" not in record.metadata and record.memory_type != "file"
-            if not (is_plain and everyone) and audience_of(record) not in self.audiences:
+            if namespace and record.namespace != namespace:
+                self._name(source, record, namespace)
+            info = pack_info(record.metadata) if "pack" in record.metadata else None
+            audience = audience_of(record) if info and "audience" in info else "team"
+            if audience not in audiences:
                 self.report.withheld += 1
                 self.withheld_ids.add(record.id)
                 continue
@@ -193,10 +214,11 @@ class Intake:
                 filed = len(batch.fingerprints)
                 self._repeated(source, record, fingerprint)
                 continue
-            if is_plain:
-                self.origins_met.add("")
-            else:
-                self._note(source, record)
+            self.origins_met.add(info.get("origin", "") if info else "")
+            if audience == "private":
+                self.has_private = True
+            if record.source_checksum:
+                self._note_attachment(source, record)
             batch.records.append(record)
             batch.lines.append(line)
             batch.fingerprints.append(fingerprint)
@@ -209,17 +231,26 @@ class Intake:
             self.fingerprints.update(batch.fingerprints[filed:])
             yield batch
 
+    def _name(self, source: Source, record: Record, namespace: str) -> None:
+        if not record.namespace:
+            record.namespace = namespace
+        elif source.format in ("jsonl", "hmpack", "mount") and not self._has_own_namespaces:
+            self._has_own_namespaces = True
+            source.warn("namespace-kept", "records that have a namespace keep it, and their ids")
+
     def _repeated(self, source: Source, record: Record, fingerprint: bytes) -> None:
         if fingerprint in self.fingerprints:
             self.repeats += 1
         else:
             source.reject("id-reused", f"id {record.id} was used earlier for another record")
 
-    def _note(self, source: Source, record: Record) -> None:
-        self.has_private |= audience_of(record) == "private"
-        self.origins_met.add(record.pack.get("origin", ""))
-        if attachment := source.attachments.get(record.attachment or ""):
-            self.attachments.setdefault(attachment.checksum, attachment)
+    def _note_attachment(self, source: Source, record: Record) -> None:
+        if (checksum := record.attachment) is None:
+            return
+        if attachment := source.attachments.get(checksum):
+            self.attachments.setdefault(checksum, attachment)
+        elif record.pack.get("role") == "asset" and not source.delta:
+            self._lacking[checksum] = record.source_uri
 
     def _check_trust(self, source: Source) -> None:
         if source.signers is not None and source.format != "hmpack":

@@ -3,6 +3,7 @@
 import gzip
 import io
 import os
+import re
 import zlib
 from codecs import BOM_UTF8, BOM_UTF16_BE, BOM_UTF16_LE
 from collections.abc import Iterable, Iterator
@@ -59,6 +60,8 @@ def is_jsonl(path: Path) -> bool:
 def read(source: Source) -> Iterator[Record]:
     if source.path.is_dir():
         raise UsageError(f"{source.name} is a folder, not a JSONL file")
+    if re.match(rb"(\xef\xbb\xbf)?\s*\[\s*\{", source.head):
+        raise UsageError(f"{source.name} is a JSON array; make it a record a line: jq -c '.[]'")
     return read_file(source, source.path)
 
 

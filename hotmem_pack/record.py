@@ -112,7 +112,8 @@ class Record(msgspec.Struct, omit_defaults=True, forbid_unknown_fields=True, gc=
 
 def pack_info(metadata: Mapping[str, Any]) -> PackInfo:
     info = metadata.get("pack")
-    return cast(PackInfo, info) if type(info) is dict and "v" in info else _PLAIN
+    # A label of privacy counts even where whoever wrote it left the version out.
+    return info if type(info) is dict and ("v" in info or "audience" in info) else _PLAIN  # type: ignore[return-value]
 
 
 _BLANK = Record()

@@ -98,6 +98,9 @@ class Source:
     origins: dict[str, Audience] = field(default_factory=dict)
     # Ids of records that are there but could not be read, and so must not be removed.
     unread: set[str] = field(default_factory=set)
+    # For a copy: the audience that it was filtered for, and whether invalid records were dropped.
+    audience: Audience = "private"
+    is_partial: bool = False
     claimed_digest: str | None = None
     signature: Signature | None = None
     delta: Delta | None = None

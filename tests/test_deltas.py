@@ -175,3 +175,31 @@ def test_a_folder_equals_its_mount_and_its_export_in_either_order(tmp_path):
     for other in (tmp_path / "mount", tmp_path / "export"):
         assert not hp.diff(SAMPLES / "wiki", other).differs
         assert not hp.diff(other, SAMPLES / "wiki").differs
+
+
+def test_after_a_rollback_a_later_delta_is_a_gap_again(chain, tmp_path):
+    mount, first, second = chain
+    for source in (first, second):
+        hp.hydrate(source, mount)
+    hp.hydrate(tmp_path / "0.jsonl", mount, mirror=True)
+    with pytest.raises(hp.RefusedError, match="earlier deltas"):
+        hp.hydrate(second, mount)
+    assert hp.hydrate(first, mount).digest == hp.verify(first).digest
+
+
+def test_a_duplicate_takes_the_place_of_an_original_that_a_delta_removes(tmp_path):
+    copy = fact("a") | {"id": "copy"}
+    old = write_jsonl(tmp_path / "old.jsonl", [fact("a"), copy])
+    hp.hydrate(old, tmp_path / "mount")
+    delta = hp.pack(write_jsonl(tmp_path / "new.jsonl", [copy]), tmp_path / "d", since=old)
+    assert hp.hydrate(tmp_path / "d", tmp_path / "mount").digest == delta.digest
+
+
+@pytest.mark.parametrize("make_base", [hp.pack, hp.clone])
+def test_a_delta_of_a_teams_copy_needs_its_audience(make_base, tmp_path):
+    files = {"a.md": page("A"), "diary.md": page("Mine.", audience="private")}
+    brain = write_tree(tmp_path / "brain", files)
+    make_base(brain, tmp_path / "base", audience="team")
+    with pytest.raises(hp.UsageError, match="--audience team"):
+        hp.pack(brain, tmp_path / "d", since=tmp_path / "base")
+    assert hp.pack(brain, tmp_path / "d", since=tmp_path / "base", audience="private").records == 1

@@ -1,4 +1,4 @@
-"""The docs are true: their commands run, their links lead somewhere, and what is made is current."""
+"""The docs are true: their commands run, their links resolve, and what is made is current."""
 
 import json
 import os
@@ -9,12 +9,12 @@ import sys
 import tomllib
 from pathlib import Path
 
+import generated
 import jsonschema
 import pytest
-
-import generated
-import hotmem_pack as hp
 from support import ROOT, SAMPLES, manifest_of, run, run_json
+
+import hotmem_pack as hp
 
 PAGES = sorted(path.relative_to(ROOT).as_posix() for path in (ROOT / "docs").rglob("*.md"))
 PAGES += ["README.md", "CHANGELOG.md"]

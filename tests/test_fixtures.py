@@ -4,9 +4,9 @@ import json
 import shutil
 
 import pytest
+from support import ROOT, check_mount, fact, write_jsonl
 
 import hotmem_pack as hp
-from support import ROOT, check_mount, fact, write_jsonl
 
 
 @pytest.fixture(params=sorted((ROOT / "tests/fixtures").iterdir()), ids=lambda path: path.name)

@@ -310,3 +310,35 @@ def test_many_batches(load):
     records[2500]["importance"] = 0.1
     report = load(*records)
     assert (report.loaded, report.updated) == (2001, 1)
+
+
+def test_an_expired_record_is_no_original_for_a_live_one(load, mount):
+    load(fact("a", created_at="2020-01-01T00:00:00Z", ttl_seconds=60), fact("a") | {"id": "live"})
+    assert [hit.id for hit in hp.search("about", mount).results] == ["live"]
+
+
+def test_a_mount_that_had_part_of_an_origin_removes_nothing_elsewhere(brain, mount, tmp_path):
+    hp.hydrate(brain, mount)
+    hp.import_jsonl(brain, tmp_path / "part.jsonl", exclude=["oak.md"])
+    hp.hydrate(tmp_path / "part.jsonl", tmp_path / "laptop")
+    assert hp.hydrate(tmp_path / "laptop", mount).removed == 0
+
+
+def test_a_package_remembers_that_a_line_was_invalid(load, mount, tmp_path):
+    load(fact("a"), fact("b"))
+    hp.pack(write_jsonl(tmp_path / "cut.jsonl", [fact("a"), {"fact_text": 1}]), tmp_path / "p")
+    assert hp.hydrate(tmp_path / "p", mount, mirror=True).removed == 0
+
+
+def test_a_label_without_a_version_is_still_private(load):
+    secret = fact("b", metadata={"pack": {"audience": "private"}})
+    assert load(fact("a"), secret, audience="team").withheld == 1
+
+
+def test_missing_attachments_are_named_and_can_come_later(brain, mount, tmp_path):
+    write_tree(brain, {"map.png": b"map"})
+    hp.import_jsonl(brain, tmp_path / "a.jsonl")
+    for report in (hp.clone(tmp_path / "a.jsonl", mount), hp.pack(mount, tmp_path / "p")):
+        assert [(w.where, w.code) for w in report.warnings] == [("map.png", "attachment-missing")]
+    assert hp.hydrate(brain, mount).warnings == []
+    assert hp.hydrate(tmp_path / "a.jsonl", mount).warnings == []

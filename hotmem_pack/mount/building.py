@@ -79,7 +79,8 @@ def build(path: Path, scratch: Path, intake: Intake, rules: Rules, report: Hydra
         schema.create_triggers(connection)
         schema.set_meta(connection, "digest", digest)
         if not hashes_differ.result() and not rules.mirror:
-            take_back_duplicates(writer, report)
+            report.duplicates = report.skipped = len(take_back_duplicates(writer))
+            report.loaded -= report.duplicates
         record_arrival(connection, intake, report, mirror=True)
         report.digest = writer.digest()
         connection.execute("COMMIT")

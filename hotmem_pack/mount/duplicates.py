@@ -5,63 +5,75 @@ from itertools import groupby
 from blake3 import blake3
 from msgspec.structs import replace
 
-from ..record import Record, fingerprint, to_json
-from ..report import HydrateReport
+from ..dialects import parse_line
+from ..lifecycle import expiry_of
+from ..record import Record, canonical, fingerprint, to_json
 from .rows import select_list, stored_record
 from .schema import ensure_unique_hashes
 from .writer import DUPLICATE, MountWriter
 
 
-def take_back_duplicates(writer: MountWriter, report: HydrateReport) -> None:
-    """Find duplicates among the rows just added. One pass at the end spares a look-up for each."""
-    connection = writer.connection
-    shared = connection.execute(
+def take_back_duplicates(writer: MountWriter) -> list[str]:
+    """Set aside duplicates among the rows just added, and return their ids.
+
+    One pass at the end spares a look-up for each record.
+    """
+    execute = writer.connection.execute
+    shared = execute(
         "SELECT content_hash, rowid FROM memories WHERE content_hash IN ("
         "SELECT content_hash FROM memories WHERE content_hash IN "
         "(SELECT content_hash FROM memories WHERE rowid >= ?) GROUP BY 1 HAVING count(*) > 1"
         ") ORDER BY 1, 2",
         (writer.first_new_rowid,),
     )
-    select = f"SELECT {select_list(connection)} FROM memories WHERE rowid = ?"
+    select = f"SELECT {select_list(writer.connection)} FROM memories WHERE rowid = ?"
     duplicates: list[tuple[int, str, bool]] = []
     for _, group in groupby(shared, key=lambda row: row[0]):
         originals: dict[bytes, tuple[str, bytes]] = {}
         for _, rowid in group:
-            record = stored_record(connection.execute(select, (rowid,)).fetchone())
+            record = stored_record(execute(select, (rowid,)).fetchone())
             content, rest = _content(record), fingerprint(replace(record, id=""))
             if content in originals and rowid >= writer.first_new_rowid:
                 original, its_rest = originals[content]
                 duplicates.append((rowid, original, its_rest != rest))
             elif not record.pack:
                 originals.setdefault(content, (record.id, rest))
+    names = []
     for rowid, original, differs in sorted(duplicates):
-        record = stored_record(connection.execute(select, (rowid,)).fetchone())
+        record = stored_record(execute(select, (rowid,)).fetchone())
         if differs:
             writer.remember(record, "duplicate")
         writer.delete(rowid)
-        mark = "UPDATE pack_rows SET fingerprint = ?, duplicate_of = ? WHERE id = ?"
-        connection.execute(mark, (DUPLICATE, original, record.id))
-    report.duplicates += len(duplicates)
-    report.loaded -= len(duplicates)
-    report.skipped += len(duplicates)
+        execute("UPDATE pack_rows SET fingerprint = ? WHERE id = ?", (DUPLICATE, record.id))
+        line = canonical(record)
+        execute("REPLACE INTO pack_duplicates VALUES (?, ?, ?)", (record.id, original, line))
+        names.append(record.id)
     if duplicates:
-        ensure_unique_hashes(connection)
+        ensure_unique_hashes(writer.connection)
+    return names
 
 
-def original_was_deleted(writer: MountWriter, name: str) -> bool:
-    """Whether someone deleted the record that this one is a duplicate of, which then stands."""
-    query = (
-        "SELECT 1 FROM pack_rows AS copy JOIN pack_rows AS original "
-        "ON original.id = copy.duplicate_of WHERE copy.id = ? AND original.fingerprint IS NULL"
+def reinstate_duplicates(writer: MountWriter) -> list[str]:
+    """Load the duplicates whose originals this run replaced or removed, and return their ids."""
+    execute = writer.connection.execute
+    execute(
+        "DELETE FROM pack_duplicates WHERE NOT EXISTS (SELECT 1 FROM pack_rows "
+        "WHERE pack_rows.id = pack_duplicates.id AND length(fingerprint) = 0)"
     )
-    return bool(writer.connection.execute(query, (name,)).fetchone())
+    orphans = "FROM pack_duplicates WHERE original IN (SELECT id FROM pack_history WHERE seq >= ?)"
+    since = (writer.first_new_version,)
+    records = [parse_line(line) for (line,) in execute(f"SELECT line {orphans}", since)]
+    execute(f"DELETE {orphans}", since)
+    if records:
+        writer.add(records, list(map(fingerprint, records)))
+    return [record.id for record in records]
 
 
 def _content(record: Record) -> bytes:
     """A supplied hash proves nothing, so the content itself is compared.
 
-    A hidden record does not stand in for a live one, nor the other way round.
+    A record that is hidden, or expires sooner, cannot stand in for another.
     """
     text = record.fact_text or [record.fact_summary, record.source_uri, record.byte_offset]
-    is_archived = record.promotion_state == "ARCHIVED"
-    return blake3(to_json([record.namespace, record.identifier, text, is_archived])).digest()
+    life = record.promotion_state == "ARCHIVED", expiry_of(record)
+    return blake3(to_json([record.namespace, record.identifier, text, life])).digest()

@@ -11,12 +11,22 @@ from ..intake import Intake, Places
 from ..locate import is_url
 from ..report import HydrateReport, Report
 from ..source import Place, ReadOptions
-from ..staging import check_destination, restrict, stage, sync, sync_tree, workspace
+from ..staging import (
+    WORKSPACE_PREFIX,
+    check_destination,
+    restrict,
+    stage,
+    sync,
+    sync_tree,
+    workspace,
+)
 from ..threads import quick_switching
 from .access import locked, writing
 from .layout import ATTACHMENTS, DATABASE, MANIFEST, SWAP, VERSION
 from .rules import Rules
 from .states import hold_to_signers
+
+_CLUTTER = {".DS_Store", ".gitignore", ".gitkeep", "lost+found"}
 
 
 @explained()
@@ -87,9 +97,13 @@ def _local(mount: Place) -> Path:
 
 def _is_mount(folder: Path) -> bool:
     """Whether a folder is a mount, or no more than the beginnings of one."""
-    names = {entry.name for entry in folder.iterdir() if not entry.name.startswith(".")}
-    leftovers = {ATTACHMENTS, MANIFEST, SWAP, f"{DATABASE}-wal", f"{DATABASE}-shm", "lost+found"}
-    return DATABASE in names or names <= leftovers
+    names = {entry.name for entry in folder.iterdir()} - _CLUTTER
+    names -= {name for name in names if name.startswith(WORKSPACE_PREFIX)}
+    if DATABASE in names:
+        return True
+    if MANIFEST in names and b"hotmem" not in (folder / MANIFEST).read_bytes():
+        return False
+    return names <= {ATTACHMENTS, MANIFEST, SWAP, f"{DATABASE}-wal", f"{DATABASE}-shm"}
 
 
 def _is_never(folder: Path) -> bool:
@@ -199,6 +213,7 @@ def _prove(staged: Path, intake: Intake) -> None:
 
 def _sum_up(folder: Path, intake: Intake, report: HydrateReport) -> None:
     report.skipped += intake.repeats
+    intake.warn_of_lacking_attachments(folder / ATTACHMENTS)
     report.signature = intake.sources[0].signature
     if (report.updated or report.removed) and (folder / SWAP).exists():
         message = "`hotmem serve` loads this file at each start, old records too; delete it"

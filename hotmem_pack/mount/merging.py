@@ -11,8 +11,7 @@ from ..record import Record, to_json
 from ..report import HydrateReport, Report
 from ..source import Delta
 from ..threads import Worker
-from .duplicates import original_was_deleted, take_back_duplicates
-from .fulltext import index_entries, search_entries
+from .duplicates import reinstate_duplicates, take_back_duplicates
 from .removal import remove_absent
 from .rules import Rules
 from .schema import UNIQUE_HASH_INDEX, ensure_unique_hashes
@@ -24,7 +23,7 @@ _DIFFERING = """
     SELECT json_group_array(json_array(given.key, known.id IS NOT NULL))
     FROM json_each(:ids) AS given LEFT JOIN pack_rows AS known ON known.id = given.value
     WHERE known.received IS NOT substr(:marks, 32 * given.key + 1, 32)
-        OR length(known.fingerprint) = 0 OR (:exact AND known.fingerprint IS NOT known.received)
+        OR (:exact AND known.fingerprint IS NOT known.received)
 """
 
 
@@ -76,12 +75,18 @@ class Merge:
                 self._remove_displaced()
         else:
             remove_absent(self.writer, intake, self.rules, report)
-            if not self.rules.mirror and not self._has_unique_hashes():
-                take_back_duplicates(self.writer, report)
+        self._settle_duplicates()
         report.skipped = intake.count - report.loaded
         if self._place != "applied":
             record_arrival(self.connection, intake, report, mirror=self.rules.mirror)
         report.digest = self.writer.digest()
+
+    def _settle_duplicates(self) -> None:
+        ids, report = self.intake.ids, self.report
+        report.loaded += sum(name in ids for name in reinstate_duplicates(self.writer))
+        if not (self.rules.mirror or self.intake.delta or self._has_unique_hashes()):
+            report.duplicates = sum(name in ids for name in take_back_duplicates(self.writer))
+            report.loaded -= report.duplicates
 
     def _has_unique_hashes(self) -> bool:
         query = "SELECT 1 FROM sqlite_master WHERE name = ?"
@@ -116,9 +121,7 @@ class Merge:
         if replaced.records:
             self.writer.update(replaced.rowids, replaced.records, replaced.marks)
         if added.records:
-            rowids = self.writer.reserve(len(added.records))
-            self.writer.insert(rowids, added.records, added.marks)
-            index_entries(self.connection, rowids, search_entries(added.records))
+            self.writer.add(added.records, added.marks)
         self.report.loaded += len(added.records) + len(replaced.records)
         self.report.updated += len(replaced.records)
 
@@ -152,9 +155,7 @@ class Merge:
         """Whether a record that differs from the stored one is loaded. Counts a conflict."""
         rules = self.rules
         if mark == stored.received and mark != stored.fingerprint and not rules.mirror:
-            # A duplicate is tried again, since its original may have changed.
-            is_duplicate = stored.fingerprint == DUPLICATE and not self.intake.delta
-            return is_duplicate and not original_was_deleted(self.writer, record.id)
+            return False
         if delta := self.intake.delta:
             return self._is_as_expected(delta, record.id, stored)
         is_authority = rules.mirror or record.pack.get("origin") in self._whole_origins()
@@ -166,6 +167,9 @@ class Merge:
                 "`history` has that version" if stored.record else "it had been deleted there"
             )
             self.report.warn(record.source_uri or record.id, "conflict", message)
+        if stored.record and stored.record.namespace != record.namespace:
+            message = f"it replaces a record of namespace {stored.record.namespace!r} with this id"
+            self.report.warn(record.id, "namespace-changed", f"{message}; `history` has that one")
         return True
 
     def _whole_origins(self) -> set[str]:

@@ -9,6 +9,7 @@ from typing import Any
 from ..errors import InvalidRecord, UsageError
 from ..folders import File
 from ..intake import BATCH_BYTES
+from ..lifecycle import AUDIENCES
 from ..record import Audience, Record
 from ..source import Attachment, Source, is_within
 from ..stores import open_store, table_columns
@@ -26,6 +27,7 @@ def read(source: Source) -> Iterator[Record]:
         if "fact_text" not in tables.get("memories", ()):
             raise UsageError(f"{source.name} is not a HotMem database")
         source.origins = _complete_origins(connection)
+        source.audience = min(source.origins.values(), key=AUDIENCES.index, default="private")
         source.total = connection.execute("SELECT max(rowid) FROM memories").fetchone()[0] or 0
         for names, rows in _batches(source, connection):
             for record in to_records(rows, names) or _one_by_one(source, rows, names):

@@ -32,4 +32,7 @@ def remove_absent(writer: MountWriter, intake: Intake, rules: Rules, report: Hyd
         writer.remove(name, stored)
         if stored.record:
             report.removed += 1
-            report.conflicts += stored.changed_locally
+            if stored.changed_locally:
+                report.conflicts += 1
+                message = "it is removed, but had changed in the mount; `history` has that version"
+                report.warn(stored.record.source_uri or name, "conflict", message)

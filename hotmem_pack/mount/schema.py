@@ -56,13 +56,14 @@ _TABLES = {
     "memories": ", ".join(_DEFINITIONS.values()),
     # `fingerprint` is the row's own: NULL if the row is gone, and empty if it was a duplicate.
     "pack_rows": "id TEXT NOT NULL, fingerprint BLOB, received BLOB, "
-    "origin TEXT DEFAULT '', audience TEXT DEFAULT 'team', duplicate_of TEXT",
+    "origin TEXT DEFAULT '', audience TEXT DEFAULT 'team'",
+    "pack_duplicates": "id TEXT PRIMARY KEY, original TEXT, line BLOB",
     # Rows that others have written since `pack_rows` and `pack_fts` were brought up to date.
     "pack_dirty": "row INTEGER, id TEXT, UNIQUE (row, id)",
-    "pack_history": "seq INTEGER PRIMARY KEY, id TEXT, fingerprint BLOB UNIQUE, reason TEXT, "
-    "at TEXT, line BLOB",
+    "pack_history": "seq INTEGER PRIMARY KEY AUTOINCREMENT, id TEXT, fingerprint BLOB UNIQUE, "
+    "reason TEXT, at TEXT, line BLOB",
     "pack_origins": "origin TEXT PRIMARY KEY, audience TEXT",
-    "pack_states": "digest TEXT PRIMARY KEY, is_current INTEGER, origins TEXT",
+    "pack_states": "digest TEXT PRIMARY KEY, is_current INTEGER, origins TEXT, parent TEXT",
     "pack_meta": "key TEXT PRIMARY KEY, value",
 }
 _INDEXES = [

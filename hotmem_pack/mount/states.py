@@ -38,9 +38,13 @@ def _record_state(
     for digest, its_origins in connection.execute(current).fetchall():
         if mirror or touched.intersection(json.loads(its_origins)):
             connection.execute("UPDATE pack_states SET is_current = 0 WHERE digest = ?", (digest,))
-    states = [(delta.before, 0), (delta.after, 1)] if delta else [(intake.digest, 1)]
-    rows = [(*state, json.dumps(sorted(origins))) for state in states if state[0]]
-    connection.executemany("REPLACE INTO pack_states VALUES (?, ?, ?)", rows)
+    digest, parent = (delta.after, delta.before) if delta else (intake.digest, None)
+    connection.execute("UPDATE pack_states SET is_current = 0 WHERE digest = ?", (parent,))
+    if digest:
+        row = digest, json.dumps(sorted(origins)), parent
+        is_known = connection.execute(f"{current} AND digest = ?", (digest,)).fetchone()
+        if parent or not is_known:
+            connection.execute("REPLACE INTO pack_states VALUES (?, 1, ?, ?)", row)
 
 
 def hold_to_signers(connection: sqlite3.Connection, intake: Intake, force: bool) -> None:
@@ -58,15 +62,24 @@ def place_in_chain(
 ) -> Literal["next", "applied", "gap"]:
     if delta.before is None:
         return "next"  # A foreign delta, which only its records can place.
-    states = dict(connection.execute("SELECT digest, is_current FROM pack_states"))
-    if states.get(delta.before):
+    rows = connection.execute("SELECT digest, is_current, parent FROM pack_states").fetchall()
+    reached = [digest for digest, is_current, _ in rows if is_current]
+    if delta.before in reached:
         return "next"
     # The mount may have reached the same state by another road.
     actual = {_digest_of(connection, column, delta) for column in ("received", "fingerprint")}
     if delta.before in actual:
         return "next"
-    was_passed = delta.before in states and delta.after in states
-    return "applied" if was_passed or states.get(delta.after) or delta.after in actual else "gap"
+    if delta.after in reached or delta.after in actual:
+        return "applied"
+    parents = {digest: parent for digest, _, parent in rows}
+    while reached:  # Back along the deltas that led here.
+        state = reached.pop()
+        if parent := parents.pop(state, None):
+            if (parent, state) == (delta.before, delta.after):
+                return "applied"
+            reached.append(parent)
+    return "gap"
 
 
 def _digest_of(connection: sqlite3.Connection, column: str, delta: Delta) -> str:

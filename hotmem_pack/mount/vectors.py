@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from ..record import HASH_DIM
 
 # Small enough for the arrays of one pass to stay in the processor's cache.
-_PASS_CHARACTERS = 1 << 18
+_PASS_CHARACTERS = 1 << 16
 _CACHE_BITS = 20
 _SPREAD = np.uint64(0x9E3779B97F4A7C15)
 # A window's bin is 1 + 2 * slot, plus 1 if it subtracts. Bin 0 is "not known" and "no window".

@@ -62,6 +62,8 @@ class MountWriter:
         }
         last = connection.execute("SELECT max(rowid) FROM memories").fetchone()[0]
         self.first_new_rowid = self._next_rowid = (last or 0) + 1
+        last = connection.execute("SELECT max(seq) FROM pack_history").fetchone()[0]
+        self.first_new_version = (last or 0) + 1
 
     def reserve(self, count: int) -> range:
         """The rowids for the next new rows."""
@@ -76,6 +78,11 @@ class MountWriter:
             f"SELECT {self._select}, rowid FROM memories WHERE id = ?", (name,)
         ).fetchone()
         return Stored(row[-1], stored_record(row), *marks) if row else Stored(None, None, *marks)
+
+    def add(self, records: list[Record], marks: list[bytes]) -> None:
+        rowids = self.reserve(len(records))
+        self.insert(rowids, records, marks)
+        index_entries(self.connection, rowids, search_entries(records))
 
     def insert(self, rowids: Sequence[int], records: list[Record], marks: list[bytes]) -> None:
         """Add rows. Their entries in `pack_fts` are left to the caller."""

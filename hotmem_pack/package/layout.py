@@ -84,7 +84,9 @@ class Manifest(Version, omit_defaults=True):
     logical_id: Hex
     counts: dict[str, dict[str, int]]
     origins: dict[str, Audience]
+    audience: Audience
     unread: list[str]
+    partial: bool
     embedding_models: list[str]
     frames: list[Frame]
     delta: Base | None = None

@@ -53,6 +53,7 @@ def pack(
         stack.enter_context(quick_switching())
         contents = _Contents(FrameWriter(stream, stack.enter_context(Worker())))
         manifest = _delta(contents, earlier, intake) if earlier else _whole(contents, intake)
+        intake.warn_of_lacking_attachments()
         contents.writer.finish(manifest, signer)
     report.records, report.attachments = manifest.records, manifest.attachments
     report.digest = manifest.delta.after if manifest.delta else manifest.digest
@@ -128,7 +129,9 @@ class _Contents:
             logical_id=self._logical_id.hexdigest(),
             counts=self._tally.counts(),
             origins={},
+            audience="private",
             unread=[],
+            partial=False,
             embedding_models=sorted(self._models),
             frames=[],
         )
@@ -139,12 +142,14 @@ def _whole(contents: _Contents, intake: Intake) -> Manifest:
         contents.add(batch.records, batch.lines)
     manifest = contents.close(intake.attachments, lambda: intake.digest)
     manifest.origins, manifest.unread = intake.origins, sorted(intake.unread)
+    manifest.audience, manifest.partial = intake.audience, intake.has_nameless_invalid
     return manifest
 
 
 def _delta(contents: _Contents, earlier: Intake, later: Intake) -> Manifest:
     upserted, removals = Fingerprints(), 0
     with compare(earlier, later) as changes:
+        changes.check_audience()
         for _, record in changes.upserts():
             line, mark = line_and_fingerprint(record)
             contents.add([record], [line])
@@ -160,5 +165,5 @@ def _delta(contents: _Contents, earlier: Intake, later: Intake) -> Manifest:
     new = {key: file for key, file in later.attachments.items() if key not in earlier.attachments}
     manifest = contents.close(new, upserted.digest)
     origins = sorted(earlier.origins_met | later.origins_met)
-    manifest.delta = Base(earlier.digest, later.digest, origins, later.audiences[0], removals)
+    manifest.delta = Base(earlier.digest, later.digest, origins, later.audience, removals)
     return manifest

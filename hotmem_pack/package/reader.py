@@ -226,6 +226,7 @@ def records_of(source: Source, package: Package) -> Iterator[Record]:
     manifest = package.manifest
     source.claimed_digest, source.delta = manifest.digest, package.delta()
     source.origins, source.unread = dict(manifest.origins), set(manifest.unread)
+    source.audience, source.is_partial = manifest.audience, manifest.partial
     source.attachments, source.total = package.attachments(), manifest.records
     return parse_lines(source, _numbered_lines(source, package))
 

@@ -6,7 +6,6 @@ import subprocess
 import sys
 
 import pytest
-
 from peers import debian_peer
 from support import ROOT, SAMPLES, read_tree, run
 
