@@ -24,11 +24,12 @@ def mine(arguments: str, **options) -> Job:
 
 
 def rows_in(database: str) -> int:
-    """The rows that have a vector and are in the full-text index."""
+    """The live rows that have a vector and are in the full-text index."""
     with closing(sqlite3.connect(WORK / database)) as connection:
         return connection.execute(
             "SELECT count(*) FROM memories JOIN memories_fts_docsize AS indexed "
-            "ON indexed.id = memories.rowid WHERE length(embedding) = 256"
+            "ON indexed.id = memories.rowid WHERE length(embedding) = 256 "
+            "AND promotion_state != 'ARCHIVED'"
         ).fetchone()[0]
 
 

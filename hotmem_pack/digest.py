@@ -3,11 +3,13 @@
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from hashlib import sha256
+from itertools import islice
 from struct import unpack
 
 from blake3 import blake3
 
 _PLAIN_IDS = 150_000
+_LOOSE = 120_000
 
 
 class Fingerprints:
@@ -15,20 +17,32 @@ class Fingerprints:
 
     def __init__(self, values: Iterable[bytes] = ()) -> None:
         self._buckets: defaultdict[int, bytearray] = defaultdict(bytearray)
+        self._loose: list[bytes] = []  # Filed when needed, which is often when there is time.
         self.update(values)
 
     def update(self, values: Iterable[bytes]) -> None:
+        remaining = iter(values)
+        self._loose += islice(remaining, _LOOSE)
+        while len(self._loose) >= _LOOSE:
+            self._file()
+            self._loose += islice(remaining, _LOOSE)
+
+    def _file(self) -> None:
         buckets = self._buckets
-        for value in values:
+        for value in self._loose:
             buckets[value[0] << 4 | value[1] >> 4] += value
+        self._loose.clear()
 
     def __contains__(self, value: bytes) -> bool:
+        if self._loose:
+            self._file()
         return value in self._buckets.get(value[0] << 4 | value[1] >> 4, b"")
 
     def __len__(self) -> int:
-        return sum(map(len, self._buckets.values())) // 32
+        return len(self._loose) + sum(map(len, self._buckets.values())) // 32
 
     def sorted_runs(self) -> Iterator[list[bytes]]:
+        self._file()
         for _, bucket in sorted(self._buckets.items()):
             yield sorted(unpack("32s" * (len(bucket) // 32), bucket))
 

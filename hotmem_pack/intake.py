@@ -18,7 +18,6 @@ from .record import (
     Record,
     complete,
     line_and_fingerprint,
-    pack_info,
 )
 from .registry import detect
 from .report import Report
@@ -191,9 +190,9 @@ class Intake:
         for record in records:
             if namespace and record.namespace != namespace:
                 self._name(source, record, namespace)
-            info = pack_info(record.metadata) if "pack" in record.metadata else None
-            audience = audience_of(record) if info and "audience" in info else "team"
-            if audience not in audiences:
+            info = record.pack if "pack" in record.metadata else None
+            audience = info.get("audience", "team") if info else "team"
+            if audience not in audiences and (audience := audience_of(record)) not in audiences:
                 self.report.withheld += 1
                 self.withheld_ids.add(record.id)
                 continue

@@ -1,7 +1,6 @@
 """The one record type that stands between all formats: a HotMem record."""
 
 import re
-from collections.abc import Mapping
 from hashlib import sha256
 from math import isfinite
 from types import MappingProxyType
@@ -94,7 +93,11 @@ class Record(msgspec.Struct, omit_defaults=True, forbid_unknown_fields=True, gc=
     @property
     def pack(self) -> PackInfo:
         """`metadata.pack`; empty for a plain HotMem record, whose own `pack` key is left alone."""
-        return pack_info(self.metadata)
+        info: Any = self.metadata.get("pack")
+        # A label of privacy counts even where whoever wrote it left the version out.
+        is_ours = type(info) is dict and ("v" in info or "audience" in info)
+        ours: PackInfo = info if is_ours else _PLAIN
+        return ours
 
     @property
     def attachment(self) -> str | None:
@@ -108,12 +111,6 @@ class Record(msgspec.Struct, omit_defaults=True, forbid_unknown_fields=True, gc=
         if not self.embedding or self.embedding_model == HASH_MODEL:
             return False
         return bool(self.embedding_model) or len(self.embedding) != 4 * HASH_DIM
-
-
-def pack_info(metadata: Mapping[str, Any]) -> PackInfo:
-    info = metadata.get("pack")
-    # A label of privacy counts even where whoever wrote it left the version out.
-    return info if type(info) is dict and ("v" in info or "audience" in info) else _PLAIN  # type: ignore[return-value]
 
 
 _BLANK = Record()

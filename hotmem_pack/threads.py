@@ -12,7 +12,7 @@ from typing import Any, Self, TypeVar
 
 Result = TypeVar("Result")
 # A worker needs the interpreter lock after each call into C, and by default waits 5 ms for it.
-_SWITCH_SECONDS = 0.0001
+_SWITCH_SECONDS = 0.0003
 
 
 class Worker:

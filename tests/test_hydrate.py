@@ -342,3 +342,9 @@ def test_missing_attachments_are_named_and_can_come_later(brain, mount, tmp_path
         assert [(w.where, w.code) for w in report.warnings] == [("map.png", "attachment-missing")]
     assert hp.hydrate(brain, mount).warnings == []
     assert hp.hydrate(tmp_path / "a.jsonl", mount).warnings == []
+
+
+def test_hash_vectors_of_every_letter_that_has_a_case():
+    letters = [chr(point) for point in range(0x20000) if chr(point).lower() != chr(point)]
+    batch = [f"A{letter}b {letter}{letter} " for letter in letters] + letters
+    assert HashEmbedder().embed(batch) == list(map(reference_vector, batch))

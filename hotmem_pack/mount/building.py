@@ -7,18 +7,17 @@ from pathlib import Path
 
 from ..errors import RefusedError
 from ..intake import Intake
-from ..record import Record
 from ..report import HydrateReport
 from ..threads import Worker
 from . import schema
 from .bulk import insert_columns
 from .duplicates import take_back_duplicates
-from .fulltext import index_entries, search_entries
+from .fulltext import index_entries
 from .rules import Rules
 from .states import hold_to_signers, record_arrival
-from .writer import MountWriter
+from .writer import MountWriter, NewRows
 
-_TEXT_SETTINGS = {"hashsize": 16 << 20, "automerge": 0}
+_TEXT_SETTINGS = {"hashsize": 4 << 20, "automerge": 0}
 _BACKLOG = 6
 _SHADOW_TABLES = [
     *(f"memories_fts_{name}" for name in ("data", "idx", "docsize")),
@@ -60,9 +59,10 @@ def build(path: Path, scratch: Path, intake: Intake, rules: Rules, report: Hydra
 
         for batch in intake.batches():
             _refuse_delta(intake)
-            rowids = writer.reserve(len(batch.records))
-            rows.submit(writer.insert, rowids, batch.records, batch.fingerprints)
-            texts.submit(_index_text, text_connection, rowids, batch.records)
+            # The workers run only SQLite: in Python they would hold this thread up.
+            prepared = writer.prepare(batch.records, batch.fingerprints)
+            rows.submit(writer.insert, prepared)
+            texts.submit(_index_text, text_connection, prepared)
         _refuse_delta(intake)
         rules.check(intake, finished=True)
         report.loaded = intake.count
@@ -103,10 +103,10 @@ def _index_hashes(connection: sqlite3.Connection) -> bool:
     return schema.ensure_unique_hashes(connection)
 
 
-def _index_text(connection: sqlite3.Connection, rowids: range, records: list[Record]) -> None:
-    texts = [record.fact_text for record in records]
-    insert_columns(connection, "memories_fts", {"rowid": rowids, "fact_text": texts})
-    index_entries(connection, rowids, search_entries(records))
+def _index_text(connection: sqlite3.Connection, rows: NewRows) -> None:
+    texts = {name: rows.memories[name] for name in ("rowid", "fact_text")}
+    insert_columns(connection, "memories_fts", texts)
+    index_entries(connection, rows.rowids, rows.search)
 
 
 def _can_copy_indexes(connection: sqlite3.Connection) -> bool:

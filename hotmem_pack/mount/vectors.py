@@ -23,7 +23,7 @@ Lengths = NDArray[np.intp]
 
 
 def _bins(windows: list[str]) -> Bins:
-    digests = b"".join([md5(text.encode(), usedforsecurity=False).digest() for text in windows])
+    digests = b"".join([md5(w.lower().encode(), usedforsecurity=False).digest() for w in windows])
     table = np.frombuffer(digests, np.uint8).reshape(-1, 16)
     bins: Bins = (1 + 2 * (table[:, 15] & 63) + (table[:, 7] & 1)).astype(np.uint8)
     return bins
@@ -50,7 +50,8 @@ class HashEmbedder:
 
     def embed(self, texts: list[str]) -> list[bytearray]:
         """A vector of float32 values for each text."""
-        texts = list(map(str.lower, texts))
+        # A window is lower-cased when first met. Only these two letters need the whole text.
+        texts = [text.lower() if "İ" in text or "Σ" in text else text for text in texts]
         lengths = np.fromiter(map(len, texts), np.intp, len(texts))
         sums = np.zeros((len(texts), HASH_DIM))
         for owners, pieces, sizes in _passes(texts, lengths):

@@ -22,7 +22,7 @@ from ..record import (
     to_json,
 )
 from ..report import VectorCounts
-from .bulk import insert_columns
+from .bulk import Columns, insert_columns, is_constant
 from .fulltext import index_entries, search_entries
 from .rows import COLUMN_OF, select_list, stored_record
 from .schema import UNIQUE_HASH_INDEX, get_meta, set_meta
@@ -46,6 +46,15 @@ class Stored(NamedTuple):
         return self.received is not None and self.fingerprint not in (self.received, DUPLICATE)
 
 
+class NewRows(NamedTuple):
+    """Columns for `memories`, `pack_rows` and `pack_fts`, less those that are all defaults."""
+
+    rowids: range
+    memories: Columns
+    received: Columns
+    search: Columns
+
+
 class MountWriter:
     """Works inside the caller's transaction, on one thread at a time."""
 
@@ -65,11 +74,6 @@ class MountWriter:
         last = connection.execute("SELECT max(seq) FROM pack_history").fetchone()[0]
         self.first_new_version = (last or 0) + 1
 
-    def reserve(self, count: int) -> range:
-        """The rowids for the next new rows."""
-        self._next_rowid += count
-        return range(self._next_rowid - count, self._next_rowid)
-
     def stored(self, name: str) -> Stored:
         execute = self.connection.execute
         known = execute("SELECT fingerprint, received FROM pack_rows WHERE id = ?", (name,))
@@ -80,25 +84,32 @@ class MountWriter:
         return Stored(row[-1], stored_record(row), *marks) if row else Stored(None, None, *marks)
 
     def add(self, records: list[Record], marks: list[bytes]) -> None:
-        rowids = self.reserve(len(records))
-        self.insert(rowids, records, marks)
-        index_entries(self.connection, rowids, search_entries(records))
+        rows = self.prepare(records, marks)
+        self.insert(rows)
+        index_entries(self.connection, rows.rowids, rows.search)
 
-    def insert(self, rowids: Sequence[int], records: list[Record], marks: list[bytes]) -> None:
-        """Add rows. Their entries in `pack_fts` are left to the caller."""
+    def prepare(self, records: list[Record], marks: list[bytes]) -> NewRows:
+        """All of Python's part in adding rows. It does not touch the database."""
+        rowids = range(self._next_rowid, self._next_rowid + len(records))
+        self._next_rowid = rowids.stop
+        defaults = self._defaults
         columns = {
             name: values
             for name, values in self._columns(records).items()
-            if name not in self._defaults or values.count(self._defaults[name]) != len(values)
+            if name not in defaults or values[0] != defaults[name] or not is_constant(values)
         }
-        columns = {"rowid": rowids, "identifier": [""] * len(records), **columns}
+        received = _received_columns(records, marks)
+        return NewRows(rowids, {"rowid": rowids, **columns}, received, search_entries(records))
+
+    def insert(self, rows: NewRows) -> None:
+        """Add rows. Their entries in `pack_fts` are left to the caller."""
         try:
-            insert_columns(self.connection, "memories", columns)
+            insert_columns(self.connection, "memories", rows.memories)
         except sqlite3.IntegrityError:
             self._allow_equal_hashes()
-            self.connection.execute("DELETE FROM memories WHERE rowid >= ?", (rowids[0],))
-            insert_columns(self.connection, "memories", columns)
-        self.note_received(records, marks)
+            self.connection.execute("DELETE FROM memories WHERE rowid >= ?", (rows.rowids[0],))
+            insert_columns(self.connection, "memories", rows.memories)
+        insert_columns(self.connection, "pack_rows", rows.received, "REPLACE")
 
     def update(self, rowids: list[int], records: list[Record], marks: list[bytes]) -> None:
         """Replace rows in place, so that columns that others have added keep their values."""
@@ -119,16 +130,7 @@ class MountWriter:
             self.connection.execute(statement, (*values.values(), rowid))
 
     def note_received(self, records: list[Record], marks: list[bytes]) -> None:
-        blobs = list(map(bytearray, marks))  # sqlite3 binds these far quicker than bytes.
-        columns: dict[str, Sequence[Any]] = {
-            "id": [record.id for record in records],
-            "fingerprint": blobs,
-            "received": blobs,
-        }
-        if any("pack" in record.metadata for record in records):
-            columns["origin"] = [record.pack.get("origin", "") for record in records]
-            columns["audience"] = list(map(audience_of, records))
-        insert_columns(self.connection, "pack_rows", columns, "REPLACE")
+        insert_columns(self.connection, "pack_rows", _received_columns(records, marks), "REPLACE")
 
     def remember(self, record: Record, reason: str) -> None:
         """Keep a version in history."""
@@ -244,7 +246,20 @@ class MountWriter:
         )
 
 
+def _received_columns(records: list[Record], marks: list[bytes]) -> Columns:
+    blobs = list(map(bytearray, marks))  # sqlite3 binds these far quicker than bytes.
+    columns: dict[str, Sequence[Any]] = {
+        "id": [record.id for record in records],
+        "fingerprint": blobs,
+        "received": blobs,
+    }
+    if any("pack" in record.metadata for record in records):
+        columns["origin"] = [record.pack.get("origin", "") for record in records]
+        columns["audience"] = list(map(audience_of, records))
+    return columns
+
+
 def _json_texts(values: Sequence[Any]) -> list[str | None]:
-    if values.count(values[0]) == len(values) and not values[0]:
+    if not values[0] and is_constant(values):
         return [None if values[0] is None else to_json(values[0]).decode()] * len(values)
     return [None if value is None else to_json(value).decode() for value in values]

@@ -100,7 +100,7 @@ def test_a_worker_that_dies(has_mount, inputs, tmp_path, monkeypatch):
     if has_mount:
         hp.hydrate(inputs / "old.jsonl", tmp_path / "mount")
     before = read_tree(tmp_path)
-    monkeypatch.setattr(MountWriter, "note_received", die)
+    monkeypatch.setattr(MountWriter, "insert", die)
     monkeypatch.setattr(FrameWriter, "_compress", die)
     with pytest.raises(MemoryError):
         hp.hydrate(inputs / "new.jsonl", tmp_path / "mount")
