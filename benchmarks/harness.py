@@ -6,7 +6,9 @@ import re
 import shutil
 import subprocess
 import sys
+import threading
 import time
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from statistics import median
@@ -37,15 +39,29 @@ def run(command: Command, *, clear: str = "", exits: tuple[int, ...] = (0,)) -> 
     with (WORK / "stdout").open("w+") as out, (WORK / "stderr").open("w+") as err:
         started = time.perf_counter()
         process = subprocess.Popen(command, cwd=WORK, stdout=out, stderr=err)
+        helpers, ended = {}, threading.Event()
+        watcher = threading.Thread(target=_watch_children, args=(process.pid, helpers, ended))
+        watcher.start()
         _, status, usage = os.wait4(process.pid, 0)
         seconds = time.perf_counter() - started
+        ended.set()
+        watcher.join()
         process.returncode = os.waitstatus_to_exitcode(status)
         out.seek(0)
         err.seek(0)
         if process.returncode not in exits:
             raise SystemExit(f"{command} failed:\n{err.read()[-2000:]}")
-        kilobytes = usage.ru_maxrss / (1024 if sys.platform == "darwin" else 1)
+        kilobytes = usage.ru_maxrss + sum(helpers.values())
         return Run(seconds, kilobytes * 1024 / 1e6, out.read(1 << 22))
+
+
+def _watch_children(parent: int, peaks: dict[str, int], ended: threading.Event) -> None:
+    """Note each child process's peak of memory, in kilobytes, from Linux's /proc."""
+    while not ended.wait(0.1):
+        with suppress(OSError):
+            for child in Path(f"/proc/{parent}/task/{parent}/children").read_text().split():
+                if peak := re.search(r"VmHWM:\s*(\d+)", Path(f"/proc/{child}/status").read_text()):
+                    peaks[child] = int(peak[1])
 
 
 def ours(arguments: str, **options) -> Run:

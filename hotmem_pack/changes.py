@@ -75,7 +75,7 @@ def compare(
         )
         # Fingerprints leave vectors out, so lines that have one are compared as well.
         vector_lines, revectored = Fingerprints(), Fingerprints()
-        for batch in old.batches():
+        for batch in old.batches() if watch_old else old.lines_only():
             earlier.extend(batch.lines)
             earlier_prints.extend([b"".join(batch.fingerprints).hex().encode()])
             vector_lines.update(blake3(line).digest() for _, line, _ in _with_vectors(batch))
@@ -105,7 +105,7 @@ def compare(
 
 
 def _with_vectors(batch: Batch) -> list[tuple[Record, bytes, bytes]]:
-    rows = zip(batch.records, batch.lines, batch.fingerprints, strict=True)
+    rows = zip(batch.records, batch.lines, batch.fingerprints, strict=False)
     return [row for row in rows if row[0].embedding and row[0].has_foreign_vector]
 
 

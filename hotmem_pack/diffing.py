@@ -76,7 +76,7 @@ def diff(
         _share_namespace(earlier, later)
         with compare(earlier, later, watch_new=lambda b: links.extend(_links(b))) as changes:
             _sort_out(changes, report, patch)
-            report.broken_links = list(_broken_links(changes, links, earlier, later))
+            report.broken_links = list(_broken_links(changes, links))
         report.old_digest, report.new_digest = earlier.digest, later.digest
     return report
 
@@ -161,16 +161,15 @@ def _resolved(record: Record) -> list[tuple[str, str]]:
     return [(link.get("target", ""), name) for link in links if (name := link.get("id"))]
 
 
-def _broken_links(
-    changes: Changes, links: Spool, earlier: Intake, later: Intake
-) -> Iterator[BrokenLink]:
+def _broken_links(changes: Changes, links: Spool) -> Iterator[BrokenLink]:
     """Links that led to a record, and are still there but lead to none."""
     for old, new in changes.upserts():
         led_somewhere = {target for target, _ in _resolved(old)} if old else set()
         dangling = {k.get("target", "") for k in new.pack.get("links", []) if not k.get("id")}
         for target in sorted(dangling & led_somewhere):
             yield BrokenLink(new.id, _name(new), target)
+    removed = {record.id for record in changes.removals()} if len(links) else set()
     for source_id, name, resolved in map(_decode_links, links.lines()):
         for target, target_id in resolved:
-            if target_id not in later.ids and target_id in earlier.ids:
+            if target_id in removed:
                 yield BrokenLink(source_id, name, target)

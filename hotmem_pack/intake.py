@@ -7,6 +7,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Self
 
+from blake3 import blake3
+
 from .digest import Fingerprints, Ids
 from .errors import InvalidRecord, RefusedError, UsageError
 from .lifecycle import AUDIENCES, audience_of, audiences_within
@@ -173,6 +175,21 @@ class Intake:
                 raise UsageError(f"{source.name} holds no records; check the path and --from")
             self._check_claim(source)
         self._require_records()
+
+    def lines_only(self) -> Iterator[Batch]:
+        """As `batches`, for one source, but a package's lines come unparsed and without records."""
+        source = self.sources[0]
+        records = self.formats[0].read(source)
+        is_filtered = source.audience not in self.audiences or self.options.get("namespace")
+        if source.lines is None or source.delta or is_filtered:
+            yield from self.batches(records)
+            return
+        for lines in source.lines:
+            batch = Batch([], lines, [blake3(line).digest() for line in lines])
+            self.fingerprints.update(batch.fingerprints)
+            yield batch
+        self.attachments = source.attachments
+        self._check_claim(source)
 
     def _require_records(self) -> None:
         """Refuse to go on with nothing, if that is because every record was invalid."""

@@ -2,7 +2,7 @@
 
 import os
 import sqlite3
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -101,6 +101,8 @@ class Source:
     # For a copy: the audience that it was filtered for, and whether invalid records were dropped.
     audience: Audience = "private"
     is_partial: bool = False
+    # The same records as canonical lines with no vectors, if the source holds them so.
+    lines: Iterator[list[bytes]] | None = None
     claimed_digest: str | None = None
     signature: Signature | None = None
     delta: Delta | None = None

@@ -1,16 +1,21 @@
-"""Inserting many rows in few statements, so that SQLite works while Python does something else."""
+"""Inserting many rows in few statements, which spares Python a call for each."""
 
-import sqlite3
 from collections.abc import Mapping, Sequence
 from itertools import chain
-from typing import Any
+from typing import Any, Protocol
 
 MAX_VARIABLES = 32766
 Columns = Mapping[str, Sequence[Any]]
 
 
+class Executor(Protocol):
+    """A connection, or the `Scribe` that stands for one."""
+
+    def execute(self, statement: str, values: Sequence[Any] = ..., /) -> object: ...
+
+
 def insert_columns(
-    connection: sqlite3.Connection, table: str, columns: Columns, on_conflict: str = "FAIL"
+    connection: Executor, table: str, columns: Columns, on_conflict: str = "FAIL"
 ) -> None:
     """Insert the rows that `columns` hold. Table and column names are never a user's text.
 

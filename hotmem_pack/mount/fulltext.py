@@ -1,14 +1,13 @@
 """What `pack_fts` holds of a record: all that HotMem's own index of the text cannot find."""
 
 import re
-import sqlite3
 from collections.abc import Sequence
 from functools import cache
 from itertools import compress
 
 from ..lifecycle import audience_of
 from ..record import Record
-from .bulk import Columns, insert_columns
+from .bulk import Columns, Executor, insert_columns
 from .schema import SEARCH_COLUMNS
 
 # Scripts written without spaces, or with particles joined to their words: Han, kana, Hangul, Thai.
@@ -107,7 +106,7 @@ def search_entries(records: list[Record]) -> Columns:
     return {name: columns[name] for name in SEARCH_COLUMNS if any(columns.get(name, ()))}
 
 
-def index_entries(connection: sqlite3.Connection, rowids: Sequence[int], entries: Columns) -> None:
+def index_entries(connection: Executor, rowids: Sequence[int], entries: Columns) -> None:
     wanted = list(map(any, zip(*entries.values(), strict=True)))
     if any(wanted):
         columns: Columns = {"rowid": rowids, **entries}

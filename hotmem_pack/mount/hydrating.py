@@ -124,7 +124,7 @@ def _create(
             stack.enter_context(locked(folder))
         staged = stack.enter_context(stage(place))
         (staged.path / ATTACHMENTS).mkdir(parents=True)
-        build(staged.path / DATABASE, staged.folder, intake, rules, report)
+        build(staged.path / DATABASE, intake, rules, report)
         if report.dry_run:
             return
         _stage_files(staged.path, None if replaces else folder, intake)

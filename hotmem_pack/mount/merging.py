@@ -16,7 +16,7 @@ from .removal import remove_absent
 from .rules import Rules
 from .schema import UNIQUE_HASH_INDEX, ensure_unique_hashes
 from .states import place_in_chain, record_arrival
-from .writer import DUPLICATE, MountWriter, Stored
+from .writer import DUPLICATE, MountWriter, Replacement, Stored
 
 # One statement sets aside all that the mount already has, which is most of a usual refresh.
 _DIFFERING = """
@@ -35,12 +35,10 @@ _DISPLACED = """
 
 @dataclass
 class _Writes:
-    rowids: list[int] = field(default_factory=list)
     records: list[Record] = field(default_factory=list)
     marks: list[bytes] = field(default_factory=list)
 
-    def add(self, record: Record, mark: bytes, rowid: int = 0) -> None:
-        self.rowids.append(rowid)
+    def add(self, record: Record, mark: bytes) -> None:
         self.records.append(record)
         self.marks.append(mark)
 
@@ -100,7 +98,8 @@ class Merge:
         delta = self.intake.delta
         if delta and self._place_of(delta) == "applied":
             return
-        added, replaced, confirmed = _Writes(), _Writes(), _Writes()
+        added, confirmed = _Writes(), _Writes()
+        replaced: list[Replacement] = []
         for position, is_known in self._to_look_at(batch):
             record, mark = batch.records[position], batch.fingerprints[position]
             if not is_known and not delta:
@@ -113,17 +112,17 @@ class Merge:
                 continue
             elif stored.record and stored.rowid is not None:
                 self.writer.remember(stored.record, "replaced")
-                replaced.add(record, mark, stored.rowid)
+                replaced.append(Replacement(stored.rowid, stored.record, record, mark))
             else:
                 added.add(record, mark)
         if confirmed.records and not (delta and delta.fingerprint):
             self.writer.note_received(confirmed.records, confirmed.marks)
-        if replaced.records:
-            self.writer.update(replaced.rowids, replaced.records, replaced.marks)
+        if replaced:
+            self.writer.update(replaced)
         if added.records:
             self.writer.add(added.records, added.marks)
-        self.report.loaded += len(added.records) + len(replaced.records)
-        self.report.updated += len(replaced.records)
+        self.report.loaded += len(added.records) + len(replaced)
+        self.report.updated += len(replaced)
 
     def _to_look_at(self, batch: Batch) -> list[tuple[int, bool]]:
         """The positions that may need writing, each with whether the mount may know its id."""

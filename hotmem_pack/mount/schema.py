@@ -4,6 +4,7 @@ import sqlite3
 
 from ..errors import RefusedError, UsageError
 from ..stores import table_columns
+from .bulk import Executor
 from .layout import VERSION
 
 HOTMEM_USER_VERSION = 5
@@ -95,16 +96,12 @@ _TRIGGERS = {
 def create_tables(connection: sqlite3.Connection) -> None:
     for name, columns in _TABLES.items():
         connection.execute(f"CREATE TABLE IF NOT EXISTS {name}({columns})")
-    create_full_text_tables(connection)
+    for name, arguments in FULL_TEXT_TABLES.items():
+        connection.execute(f"CREATE VIRTUAL TABLE IF NOT EXISTS {name} USING fts5({arguments})")
     set_meta(connection, "version", VERSION)
 
 
-def create_full_text_tables(connection: sqlite3.Connection) -> None:
-    for name, arguments in FULL_TEXT_TABLES.items():
-        connection.execute(f"CREATE VIRTUAL TABLE IF NOT EXISTS {name} USING fts5({arguments})")
-
-
-def create_indexes(connection: sqlite3.Connection) -> None:
+def create_indexes(connection: Executor) -> None:
     for index in _INDEXES:
         connection.execute(f"CREATE {index}")
 

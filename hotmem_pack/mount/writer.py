@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from datetime import UTC, datetime
 from functools import cached_property
 from math import isfinite
+from operator import itemgetter
 from struct import unpack
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -46,6 +47,13 @@ class Stored(NamedTuple):
         return self.received is not None and self.fingerprint not in (self.received, DUPLICATE)
 
 
+class Replacement(NamedTuple):
+    rowid: int
+    old: Record
+    new: Record
+    fingerprint: bytes
+
+
 class NewRows(NamedTuple):
     """Columns for `memories`, `pack_rows` and `pack_fts`, less those that are all defaults."""
 
@@ -83,11 +91,6 @@ class MountWriter:
         ).fetchone()
         return Stored(row[-1], stored_record(row), *marks) if row else Stored(None, None, *marks)
 
-    def add(self, records: list[Record], marks: list[bytes]) -> None:
-        rows = self.prepare(records, marks)
-        self.insert(rows)
-        index_entries(self.connection, rows.rowids, rows.search)
-
     def prepare(self, records: list[Record], marks: list[bytes]) -> NewRows:
         """All of Python's part in adding rows. It does not touch the database."""
         rowids = range(self._next_rowid, self._next_rowid + len(records))
@@ -101,8 +104,8 @@ class MountWriter:
         received = _received_columns(records, marks)
         return NewRows(rowids, {"rowid": rowids, **columns}, received, search_entries(records))
 
-    def insert(self, rows: NewRows) -> None:
-        """Add rows. Their entries in `pack_fts` are left to the caller."""
+    def add(self, records: list[Record], marks: list[bytes]) -> None:
+        rows = self.prepare(records, marks)
         try:
             insert_columns(self.connection, "memories", rows.memories)
         except sqlite3.IntegrityError:
@@ -110,24 +113,36 @@ class MountWriter:
             self.connection.execute("DELETE FROM memories WHERE rowid >= ?", (rows.rowids[0],))
             insert_columns(self.connection, "memories", rows.memories)
         insert_columns(self.connection, "pack_rows", rows.received, "REPLACE")
+        index_entries(self.connection, rows.rowids, rows.search)
 
-    def update(self, rowids: list[int], records: list[Record], marks: list[bytes]) -> None:
+    def update(self, changes: list[Replacement]) -> None:
         """Replace rows in place, so that columns that others have added keep their values."""
+        execute = self.connection.execute
+        # FTS5 writes a segment for each statement, and whenever rowids go down.
+        rowids, olds, records, marks = map(
+            list, zip(*sorted(changes, key=itemgetter(0)), strict=True)
+        )
         columns = self._columns(records)
-        del columns["id"]
-        for rowid, *values in zip(rowids, *columns.values(), strict=True):
-            self._update_row(rowid, dict(zip(columns, values, strict=True)))
-        self._unindex(rowids)
-        index_entries(self.connection, rowids, search_entries(records))
-        self.note_received(records, marks)
-
-    def _update_row(self, rowid: int, values: dict[str, Any]) -> None:
-        statement = f"UPDATE memories SET {' = ?, '.join(values)} = ? WHERE rowid = ?"
+        for name in ("id", "identifier", "created_at", "content_hash"):  # Spares their indexes.
+            if list(columns[name]) == [getattr(old, name) for old in olds]:
+                del columns[name]
+        names = ", ".join(columns)
+        execute(f"CREATE TEMP TABLE IF NOT EXISTS incoming({', '.join(COLUMN_OF.values())})")
+        execute("DELETE FROM incoming")
+        insert_columns(self.connection, "incoming", {"rowid": rowids, **columns})
+        update = (
+            f"UPDATE memories SET ({names}) = (SELECT {names} FROM incoming "
+            "WHERE incoming.rowid = memories.rowid) WHERE rowid IN (SELECT rowid FROM incoming)"
+        )
         try:
-            self.connection.execute(statement, (*values.values(), rowid))
+            execute(update)
         except sqlite3.IntegrityError:
             self._allow_equal_hashes()
-            self.connection.execute(statement, (*values.values(), rowid))
+            execute(update)
+        if (entries := search_entries(records)) != search_entries(olds):
+            execute("DELETE FROM pack_fts WHERE rowid IN (SELECT rowid FROM incoming)")
+            index_entries(self.connection, rowids, entries)
+        self.note_received(records, marks)
 
     def note_received(self, records: list[Record], marks: list[bytes]) -> None:
         insert_columns(self.connection, "pack_rows", _received_columns(records, marks), "REPLACE")
@@ -142,7 +157,7 @@ class MountWriter:
 
     def delete(self, rowid: int) -> None:
         self.connection.execute("DELETE FROM memories WHERE rowid = ?", (rowid,))
-        self._unindex([rowid])
+        self.connection.execute("DELETE FROM pack_fts WHERE rowid = ?", (rowid,))
 
     def remove(self, name: str, stored: Stored) -> None:
         """Move a record to history, and forget that it was received."""
@@ -188,9 +203,6 @@ class MountWriter:
             execute("DELETE FROM pack_dirty")  # Since `catch_up`, only our own writes.
             set_meta(self.connection, "digest", digest)
         return digest
-
-    def _unindex(self, rowids: list[int]) -> None:
-        self.connection.executemany("DELETE FROM pack_fts WHERE rowid = ?", zip(rowids))
 
     def _allow_equal_hashes(self) -> None:
         self.connection.execute(f"DROP INDEX IF EXISTS {UNIQUE_HASH_INDEX}")

@@ -147,7 +147,7 @@ def _whole(contents: _Contents, intake: Intake) -> Manifest:
 
 
 def _delta(contents: _Contents, earlier: Intake, later: Intake) -> Manifest:
-    upserted, removals = Fingerprints(), 0
+    upserted, removals, origins = Fingerprints(), 0, set()
     with compare(earlier, later) as changes:
         changes.check_audience()
         for _, record in changes.upserts():
@@ -156,14 +156,16 @@ def _delta(contents: _Contents, earlier: Intake, later: Intake) -> Manifest:
             upserted.update([mark])
         for old, _ in changes.upserts():
             if old:
+                origins.add(old.pack.get("origin", ""))
                 change = Change(old.id, fingerprint(old).hex(), "replace")
                 contents.writer.add_lines("changes", [to_json(change)])
         for old in changes.certain_removals():
             change = Change(old.id, fingerprint(old).hex(), "remove")
             contents.writer.add_lines("changes", [to_json(change)])
+            origins.add(old.pack.get("origin", ""))
             removals += 1
     new = {key: file for key, file in later.attachments.items() if key not in earlier.attachments}
     manifest = contents.close(new, upserted.digest)
-    origins = sorted(earlier.origins_met | later.origins_met)
-    manifest.delta = Base(earlier.digest, later.digest, origins, later.audience, removals)
+    origins |= later.origins_met
+    manifest.delta = Base(earlier.digest, later.digest, sorted(origins), later.audience, removals)
     return manifest

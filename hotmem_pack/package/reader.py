@@ -228,6 +228,8 @@ def records_of(source: Source, package: Package) -> Iterator[Record]:
     source.origins, source.unread = dict(manifest.origins), set(manifest.unread)
     source.audience, source.is_partial = manifest.audience, manifest.partial
     source.attachments, source.total = package.attachments(), manifest.records
+    if not manifest.embedding_models:
+        source.lines = map(package.lines, package.frames_of("records"))
     return parse_lines(source, _numbered_lines(source, package))
 
 

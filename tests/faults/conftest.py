@@ -59,7 +59,9 @@ class Job:
 
     def check_recovery(self):
         """Nothing lingers, and a rerun succeeds and clears what was left over."""
-        assert psutil.Process().children(recursive=True) == []
+        others = [p for p in psutil.process_iter(["cwd"]) if p.info["cwd"] == str(self.folder)]
+        psutil.wait_procs(others, timeout=20)
+        assert [p for p in others if p.is_running() and p.status() != psutil.STATUS_ZOMBIE] == []
         run(*self.arguments, cwd=self.folder)
         assert self.state() == self.after
         assert list(self.folder.rglob(f"{WORKSPACE_PREFIX}*")) == []

@@ -7,6 +7,7 @@ import signal
 import subprocess
 import time
 
+import psutil
 import pytest
 from support import COMMAND, check_mount, fact, page, read_tree, run, write_jsonl, write_tree
 
@@ -92,15 +93,23 @@ def test_a_reader_during_a_write(job):
     assert digests[0] in seen <= set(digests)
 
 
-@pytest.mark.parametrize("has_mount", [False, True])
-def test_a_worker_that_dies(has_mount, inputs, tmp_path, monkeypatch):
+def test_a_writer_process_that_dies(inputs, tmp_path):
+    def kill(*progress):
+        for child in psutil.Process().children():
+            child.kill()
+
+    with pytest.raises(hp.UsageError, match="writer ended"):
+        hp.hydrate(inputs / "new.jsonl", tmp_path / "mount", progress=kill)
+    assert list(tmp_path.iterdir()) == []
+
+
+def test_a_worker_thread_that_dies(inputs, tmp_path, monkeypatch):
     def die(*arguments):
         raise MemoryError
 
-    if has_mount:
-        hp.hydrate(inputs / "old.jsonl", tmp_path / "mount")
+    hp.hydrate(inputs / "old.jsonl", tmp_path / "mount")
     before = read_tree(tmp_path)
-    monkeypatch.setattr(MountWriter, "insert", die)
+    monkeypatch.setattr(MountWriter, "add", die)
     monkeypatch.setattr(FrameWriter, "_compress", die)
     with pytest.raises(MemoryError):
         hp.hydrate(inputs / "new.jsonl", tmp_path / "mount")
