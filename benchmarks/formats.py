@@ -31,7 +31,7 @@ READERS = {
     "claude-memory": ("claude_memory", FILES),
 }
 WRITER_OPTIONS = {
-    "hermes": "--set memory_char_limit=1000000000",
+    "hermes": "--set memory_char_limit=99999999",
     "hotmem-delta": "--since our-nothing.jsonl",
 }
 

@@ -30,13 +30,13 @@ class Fingerprints:
     def _file(self) -> None:
         buckets = self._buckets
         for value in self._loose:
-            buckets[value[0] << 4 | value[1] >> 4] += value
+            buckets[value[0] << 6 | value[1] >> 2] += value
         self._loose.clear()
 
     def __contains__(self, value: bytes) -> bool:
         if self._loose:
             self._file()
-        return value in self._buckets.get(value[0] << 4 | value[1] >> 4, b"")
+        return value in self._buckets.get(value[0] << 6 | value[1] >> 2, b"")
 
     def __len__(self) -> int:
         return len(self._loose) + sum(map(len, self._buckets.values())) // 32

@@ -26,7 +26,7 @@ from .report import Report
 from .source import Attachment, Delta, Place, ReadOptions, Source
 
 Places = Place | Sequence[Place]
-BATCH_RECORDS = 2048
+BATCH_RECORDS = 1024
 BATCH_BYTES = 2 << 20
 _SHALLOW_BYTES = 2 * MAX_DEPTH + len('{"content_hash":"","id":"","tags":}')
 

@@ -1,7 +1,4 @@
-"""A second thread for work that runs outside the interpreter: SQLite, numpy and zstd.
-
-Threads, not processes: nothing is pickled, nothing can linger, and no script needs a main guard.
-"""
+"""A second thread for work that runs outside the interpreter: SQLite, numpy and zstd."""
 
 import sys
 from collections import deque

@@ -19,7 +19,7 @@ from .states import hold_to_signers, record_arrival
 from .writer import MountWriter
 
 # FTS5's settings for a bulk load, and its usual ones.
-_TEXT_SETTINGS = {"hashsize": (8 << 20, 1 << 20), "automerge": (0, 4)}
+_TEXT_SETTINGS = {"hashsize": (4 << 20, 1 << 20), "automerge": (0, 4)}
 _INDEX_TEXT = (
     "INSERT OR FAIL INTO memories_fts(rowid, fact_text) "
     "SELECT rowid, fact_text FROM memories WHERE rowid >= ?"

@@ -1,7 +1,8 @@
 """A mount, or a bare HotMem database, as a source."""
 
 import sqlite3
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
+from contextlib import closing
 from itertools import compress
 from pathlib import Path
 from typing import Any
@@ -13,6 +14,7 @@ from ..lifecycle import AUDIENCES
 from ..record import Audience, Record
 from ..source import Attachment, Source, is_within
 from ..stores import open_store, table_columns
+from ..threads import Worker
 from .layout import ATTACHMENTS, DATABASE
 from .rows import COLUMN_OF, expressions, to_record, to_records
 from .schema import COLUMNS, is_tracked
@@ -29,19 +31,20 @@ def read(source: Source) -> Iterator[Record]:
         source.origins = _complete_origins(connection)
         source.audience = min(source.origins.values(), key=AUDIENCES.index, default="private")
         source.total = connection.execute("SELECT max(rowid) FROM memories").fetchone()[0] or 0
-        for names, rows in _batches(source, connection):
-            for record in to_records(rows, names) or _one_by_one(source, rows, names):
-                if record.source_checksum and (checksum := record.attachment):
-                    _attach(source, database.parent, checksum)
-                yield record
+        with closing(_batches(source, connection)) as batches:
+            for names, rows in batches:
+                for record in to_records(rows, names) or _one_by_one(source, rows, names):
+                    if record.source_checksum and (checksum := record.attachment):
+                        _attach(source, database.parent, checksum)
+                    yield record
 
 
 def _batches(
     source: Source, connection: sqlite3.Connection
-) -> Iterator[tuple[list[str], list[Any]]]:
+) -> Generator[tuple[list[str], list[Any]], None, None]:
     """Rows in order, less the columns that hold only their default. Those are most of them.
 
-    SQLite finds the unused columns in less time than Python would take to receive them.
+    Each value costs time in Python, so SQLite finds the next span's unused columns meanwhile.
     """
     sql = expressions(connection)
     defaults = {
@@ -54,21 +57,28 @@ def _batches(
     survey = (
         f"SELECT max(rowid), max(length(CAST(fact_text AS BLOB))), {', '.join(is_used)} "
         "FROM memories WHERE rowid BETWEEN :first AND "
-        "coalesce((SELECT rowid FROM memories WHERE rowid >= :first LIMIT 1 OFFSET 2047), 1e19)"
+        "coalesce((SELECT rowid FROM memories WHERE rowid >= :first LIMIT 1 OFFSET 1023), 1e19)"
     )
-    first = -(2**63)
-    while (found := connection.execute(survey, {"first": first}).fetchone())[0] is not None:
-        last, longest, *used = found
-        names = list(compress(sql, used))
-        cursor = connection.execute(
-            f"SELECT {', '.join(sql[name] for name in names)} FROM memories "
-            "WHERE rowid BETWEEN ? AND ?",
-            (first, last),
-        )
-        count = max(1, min(512, BATCH_BYTES // (longest or 1)))
-        while rows := cursor.fetchmany(count):
-            yield names, rows
-        source.done, first = last, last + 1
+
+    def look_from(first: int) -> Any:
+        return connection.execute(survey, {"first": first}).fetchone()
+
+    with Worker() as worker:
+        first = -(2**63)
+        ahead = worker.submit(look_from, first)
+        while (found := ahead.result())[0] is not None:
+            last, longest, *used = found
+            names = list(compress(sql, used))
+            columns = ", ".join(sql[name] for name in names)
+            query = f"SELECT {columns} FROM memories WHERE rowid BETWEEN ? AND ?"
+            cursor = connection.execute(query, (first, last))
+            count = max(1, 8 * BATCH_BYTES // (longest or 1))
+            rows = cursor.fetchmany(count)
+            source.done, first = last, last + 1
+            ahead = worker.submit(look_from, first)
+            while rows:
+                yield names, rows
+                rows = cursor.fetchmany(count)
 
 
 def _one_by_one(source: Source, rows: list[Any], names: list[str]) -> Iterator[Record]:
