@@ -1,5 +1,6 @@
 """What all formats made of Markdown pages share.
 
+guarding.walk_pages    the files to read, unless an agent's home is among them
 folder.read_folder     files to records, with their links resolved
 pages.load_page        one file to a `Page`; `pages.page_bytes` gives a record's file back
 meaning.page_record    a `Page` to a record, with the caller's role and default audience

@@ -16,7 +16,7 @@ _KEY = r"""(?:[^\s#:\-"'\[{][^:\n]{0,200}|"[^"\n]{1,200}"|'[^'\n]{1,200}')"""
 _ENTRY = re.compile(rf"^({_KEY}):(?=\s|\Z)", re.MULTILINE)
 _LABEL = re.compile(rf"^(?:{'|'.join(LABEL_KEYS)}):.*", re.MULTILINE | re.IGNORECASE)
 _misplaced = re.compile(r"\s*(?:(?:```|~~~|# ).*\n\s*)?---[ \t]*\n[\w-]+:\s").match
-_CARRY_OPENING = f"\n{CARRY_KEY}: '"
+CARRY_OPENING = f"\n{CARRY_KEY}: '"
 _is_plain = re.compile(r"[^\W\d_](?:[\w ./@()+-]*[\w.)])?").fullmatch
 _YAML_WORDS = frozenset({"true", "false", "null", "yes", "no", "on", "off", "y", "n"})
 # What YAML forbids, or reads as a line break, and JSON leaves as it is.
@@ -84,10 +84,10 @@ def _read_block(block: str, line: int) -> tuple[dict[str, Any] | None, list[Prob
 
 def _without_carry(block: str) -> tuple[str, dict[str, Any]]:
     """Take out a carried record. It is one line of JSON, which needs no parser and no limit."""
-    start = block.find(_CARRY_OPENING)
+    start = block.find(CARRY_OPENING)
     if start >= 0:
         end = block.index("\n", start + 1)
-        quoted = block[start + len(_CARRY_OPENING) : end]
+        quoted = block[start + len(CARRY_OPENING) : end]
         if quoted.endswith("}'") and not block.startswith(" ", end + 1):
             return f"{block[:start]}\n{block[end:]}", {CARRY_KEY: quoted[:-1].replace("''", "'")}
     return block, {}

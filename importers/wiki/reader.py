@@ -4,11 +4,11 @@ import re
 from collections.abc import Iterator
 from functools import partial
 
-from hotmem_pack.folders import walk
 from hotmem_pack.record import Record
 from hotmem_pack.source import Source
 
 from ..markdown.folder import INSTRUCTION_FILES, read_folder
+from ..markdown.guarding import walk_pages
 
 # `raw/` or `02_sources/`, at the root or one folder down. `wiki/sources/` holds summaries.
 _is_raw = re.compile(r"([^/]+/)?([._]?raw|\d+[ _.-]*(raw|sources?))/").match
@@ -18,7 +18,7 @@ _HIDDEN_RAW = (".raw/", "!**/.raw/**/.*", "!**/.raw/**/.*/", "!node_modules/")
 
 
 def read(source: Source) -> Iterator[Record]:
-    files = walk(source, include=_HIDDEN_RAW)
+    files = walk_pages(source, include=_HIDDEN_RAW)
     source.saw_all_of(source.namespace)
     roles = partial(role_of, has_wiki_folder=any(file.path.startswith("wiki/") for file in files))
     for record, _ in read_folder(source, files, format="wiki", role_of=roles):
