@@ -27,12 +27,15 @@ def folders(indexes: Indexes) -> Counter[str]:
     """Live records by namespace and folder, two deep, among the `SURVEYED_ROWS` newest."""
     brain = indexes.brain
     sql = brain.sql
+    doubt = f"{sql['ttl_seconds']} IS NOT NULL OR {sql['promotion_state']} = 'ARCHIVED'"
+    if "private" not in brain.audiences:
+        # A row that cannot be read has no mark in the index, whatever its label.
+        doubt += f" OR instr({sql['metadata']}, 'audience')"
     rows = brain.connection.execute(
-        f"SELECT rowid, {sql['namespace']}, {sql['source_uri']}, {sql['ttl_seconds']} IS NOT NULL "
-        f"OR {sql['promotion_state']} = 'ARCHIVED' FROM memories WHERE {indexes.visible} "
-        f"ORDER BY rowid DESC LIMIT {SURVEYED_ROWS}"
+        f"SELECT rowid, {sql['namespace']}, {sql['source_uri']}, {doubt} FROM memories "
+        f"WHERE {indexes.visible} ORDER BY rowid DESC LIMIT {SURVEYED_ROWS}"
     ).fetchall()
-    doubtful = [rowid for rowid, *_, may_be_dead in rows if may_be_dead]
+    doubtful = [rowid for rowid, *_, is_doubtful in rows if is_doubtful]
     seen = {rowid for rowid, *_ in rows}.difference(doubtful)
     seen.update(rowid for rowid, record in brain.in_order(doubtful) if is_live(record, brain.now))
     counts: Counter[str] = Counter()

@@ -89,8 +89,17 @@ class Scorer:
         return [row for query in queries for row in self.brain.values(query, expression, limit)]
 
     def _count_whole_or_start(self, term: Term) -> _Counted:
-        counted = self._count(term)
-        return self._count(start) if not counted.rows and (start := as_prefix(term)) else counted
+        counted, start = self._count(term), as_prefix(term)
+        return self._count(start) if start and not self._is_seen(counted) else counted
+
+    def _is_seen(self, counted: _Counted) -> bool:
+        """Whether the audience may see a row with the term. Others must not change what matches."""
+        if not counted.rows or "private" in self.brain.audiences:
+            return bool(counted.rows)
+        places = [(index, expression) for index, expression, _ in counted.in_texts]
+        places += [(index, _in_fields(counted.term)) for index in self.indexes.fields]
+        visible = f"AND +{self.indexes.visible} LIMIT 1"
+        return any(self.brain.values(f"{i.select('1')} {visible}", e) for i, e in places)
 
     def _count(self, term: Term) -> _Counted:
         places = [(index, f"cjk: {term.expression}") for index in self.indexes.fields]

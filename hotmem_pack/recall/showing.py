@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from msgspec.structs import replace
 
 from ..errors import UsageError
-from ..lifecycle import is_live
+from ..lifecycle import HIDDEN_STATUSES, is_live
 from ..mount.fulltext import link_mark
 from ..record import Link, Record
 from .brain import Brain, MountPath, open_brain, storable
@@ -44,7 +44,7 @@ def show(
     """The record with this id, identifier or path. Backlinks come from live records only."""
     with open_brain(mount, audience) as brain:
         record = _find(brain, name, namespace, include_hidden)
-        links = [_follow(brain, link) for link in record.pack.get("links", ())]
+        links = [_follow(brain, link, include_hidden) for link in record.pack.get("links", ())]
         return ShowReport(
             **cite(record, brain.now),
             record=_without_unseen_ids(record, links) if audience else record,
@@ -75,9 +75,11 @@ def _find(brain: Brain, name: str, namespace: str | None, include_hidden: bool) 
     raise UsageError(f"no record has the id, path or identifier {name!r}; find it with `search`")
 
 
-def _follow(brain: Brain, link: Link) -> Neighbour:
+def _follow(brain: Brain, link: Link, include_hidden: bool) -> Neighbour:
     row = brain.by_id(target) if (target := link.get("id")) else None
     other = Citation(**cite(row[1], brain.now)) if row else None
+    if other and other.status in HIDDEN_STATUSES and not include_hidden:
+        other = None
     return Neighbour(target=link.get("target", ""), rel=link.get("rel", ""), record=other)
 
 

@@ -1,3 +1,4 @@
+import json
 from hashlib import sha256
 
 import pytest
@@ -118,3 +119,21 @@ def test_no_match_and_no_room_are_explained(mount_of, page):
     assert "No record matches" in context(mount, "zeppelin").text
     with pytest.raises(UsageError, match="at least"):
         context(mount, max_bytes=100)
+
+
+@pytest.mark.parametrize("query", [None, "oak"])
+@pytest.mark.parametrize(
+    "metadata",
+    [
+        '{"pack": {"audience": "private"}}',
+        '{"pack": {"v": 2, "audience": "private"}}',
+        '{"pack": {"v": 1, "audience": ["private"]}}',
+        '{"pack": {"v": 1, "audience": "private"',
+        json.dumps('{"pack": {"v": 1, "audience": "private"}}'),
+    ],
+)
+def test_a_private_row_stays_private_if_its_metadata_is_damaged(mount_of, page, metadata, query):
+    mount = mount_of(page("oak"), page("secret", "oak", audience="private", namespace="secret"))
+    sql(mount, "UPDATE memories SET metadata_json = ? WHERE id = 'secret'", metadata)
+    packet = context(mount, query)
+    assert ids(packet.pages) == ["oak"] and "secret" not in packet.text

@@ -280,3 +280,13 @@ def test_bad_usage_is_explained(sample, tmp_path):
             search("x", sample, **options)
     with pytest.raises(UsageError, match="shorten"):
         search("x " * 10_000, sample)
+
+
+@pytest.mark.parametrize("audience", ["team", "public"])
+def test_a_word_of_a_private_record_does_not_change_what_matches(mount_of, page, audience):
+    mount = mount_of(
+        page("long", "Kubernetes", audience="public"), page("diary", "kuber", audience="private")
+    )
+    assert ids("kuber", mount, audience=audience) == ["long"]
+    mount_of(page("short", "kuber", audience="public"))
+    assert ids("kuber", mount, audience=audience) == ["short"]

@@ -53,3 +53,9 @@ def test_a_path_in_two_namespaces_must_be_told_apart(mount, mount_of, page):
     mount_of(page("twin", source_uri="oak.md", namespace="other"))
     assert b"oak (wiki), twin (other)" in run("show", "oak.md", "-m", mount, expect=2).stderr
     assert show("oak.md", mount, namespace="other").id == "twin"
+
+
+def test_a_link_names_a_hidden_record_only_where_those_are_shown(mount_of, page):
+    mount = mount_of(page("oak", to=["old"]), page("old", status="revoked"))
+    assert show("oak", mount).links[0].record.status == "revoked"
+    assert show("oak", mount, include_hidden=False).links[0].record is None
