@@ -14,16 +14,12 @@ from hotmem_pack.source import Source
 
 from . import amh_dialect, files, integrity
 from .documents import CARRY_KEY, record_of
-from .schema import Document, Fields, Labels, fields_of, labels_of, ump_id
+from .schema import Consent, Document, Fields, Labels, Scope, fields_of, labels_of
 
 ORIGIN_PREFIX = "ump:"
 REDACTED = "[redacted]"
 _UNREADABLE = (msgspec.DecodeError, UnicodeDecodeError, RecursionError)
 _decode = msgspec.json.Decoder(dict[str, Any]).decode
-
-
-class _Created(msgspec.Struct, gc=False):
-    created: str | None = None
 
 
 class _Named(msgspec.Struct, gc=False):
@@ -47,8 +43,8 @@ class _Glance(msgspec.Struct, gc=False):
 
     id: str
     body: _Body | str | None = None
-    time: _Created | None = None
-    created: str | None = None
+    scope: Scope = msgspec.field(default_factory=Scope)
+    consent: Consent | None = None
 
 
 _glance = msgspec.json.Decoder(_Glance).decode
@@ -57,13 +53,13 @@ _glance = msgspec.json.Decoder(_Glance).decode
 def read(source: Source) -> Iterator[Record]:
     if source.url:
         raise UsageError("--from ump reads a file or a folder, not a URL")
-    origin = _survey(source)
+    _survey(source)
     for number, (form, item) in enumerate(files.items(source), 1):
         name = None
         try:
             document = _document(source, item)
             name = document.get("id")
-            if record := _record(source, document, form, origin):
+            if record := _record(source, document, form):
                 yield record
         except InvalidRecord as error:
             place = f"record {number}: " if form == "array" else ""
@@ -72,10 +68,15 @@ def read(source: Source) -> Iterator[Record]:
                 source.unread.add(name)
 
 
-def _survey(source: Source) -> str:
-    """The origin, which the oldest record names. Says so if the source is a whole store."""
+def origin_of(owner: str, namespace: str | None = None) -> str:
+    """A store has no name of its own, and its owner is all that outlasts any one record."""
+    return ORIGIN_PREFIX + (namespace or derive_id(owner)[:12])
+
+
+def _survey(source: Source) -> None:
+    """Say which origins the source has all of, if it is a whole store."""
     quiet = replace(source, report=Report(), unread=set())
-    oldest, is_whole, is_dialect, count, forms = None, True, False, 0, set()
+    is_whole, is_dialect, count, forms, owners = True, False, 0, set(), set()
     for form, item in files.items(quiet):
         count += 1
         forms.add(form)
@@ -85,22 +86,18 @@ def _survey(source: Source) -> str:
             is_whole = False
             continue
         if isinstance(seen.body, str):
-            is_dialect, age = True, (seen.created or "", ump_id(seen.id))
-        elif _is_from_elsewhere(seen.id, seen.body):
-            continue
-        else:
-            age = ((seen.time and seen.time.created) or "", seen.id)
-        if oldest is None or age < oldest:
-            oldest = age
-    origin = ORIGIN_PREFIX + (source.options.get("namespace") or derive_id(*oldest or ())[:12])
+            is_dialect = True
+        elif not _is_from_elsewhere(seen.id, seen.body):
+            is_redacted = seen.consent and {"scope", "scope.owner"} & {*(seen.consent.redact or ())}
+            owners.add("" if is_redacted else seen.scope.owner)
     is_lone = count == 1 and forms != {"array"} and not source.path.is_dir()
     is_filtered = quiet.report.invalid or quiet.report.left_out
     if is_dialect:
         message = "AMH's export has at most 500 live records and no tiers; read its store instead"
         source.warn("partial", message)
-    elif is_whole and oldest and not (is_lone or is_filtered):
-        source.saw_all_of(origin)
-    return origin
+    elif is_whole and not (is_lone or is_filtered):
+        for owner in sorted(owners):
+            source.saw_all_of(origin_of(owner, source.options.get("namespace")))
 
 
 def _is_from_elsewhere(name: str, body: _Body | None) -> bool:
@@ -128,7 +125,7 @@ def _document(source: Source, item: bytes | msgspec.Raw) -> Document:
     return document
 
 
-def _record(source: Source, document: Document, form: files.Form, origin: str) -> Record | None:
+def _record(source: Source, document: Document, form: files.Form) -> Record | None:
     fields = fields_of(document)
     labels, consent = labels_of(fields), fields.consent
     if consent and consent.exportable is False:
@@ -141,11 +138,14 @@ def _record(source: Source, document: Document, form: files.Form, origin: str) -
         _redact(source, document, consent.redact)
         fields = fields_of(document)
     if not fields.body.text:
-        raise InvalidRecord("the record has no body.text")
+        if labels.status not in HIDDEN_STATUSES:
+            raise InvalidRecord("the record has no body.text")
+        fields.body.text = REDACTED  # A tombstone whose text was erased must still take effect.
     if labels.status == "deprecated":
         source.warn("unknown-status", f"{fields.id} has an unknown status, so it is hidden")
     if labels.status == "superseded" and not labels.expires_at:
         source.lint("open-revision", f"{fields.id} is superseded, but has no valid_to")
+    origin = origin_of(fields.scope.owner, source.options.get("namespace"))
     return record_of(document, fields, labels, origin)
 
 

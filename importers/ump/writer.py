@@ -10,7 +10,7 @@ from hotmem_pack.spool import Spool
 
 from . import integrity
 from .documents import document_of, parents_of, record_of, with_carry
-from .reader import ORIGIN_PREFIX
+from .reader import ORIGIN_PREFIX, origin_of
 from .schema import Document, fields_of, labels_of
 
 _encode = msgspec.json.Encoder().encode
@@ -21,7 +21,7 @@ def write(export: Export) -> None:
     records = export.spooled()
     successors = _successors(records)
     origins = [name for name in export.intake.origins_met if name.startswith(ORIGIN_PREFIX)]
-    # Read back, a file has one origin; the records of several need theirs carried.
+    # One origin may be a `--namespace`, to be given again. Of several, any such must be carried.
     origin = origins[0] if len(origins) == 1 else ""
     owner = export.settings.get("owner")
     with export.path.open("wb") as file:
@@ -52,7 +52,9 @@ def _completed(export: Export, record: Record, document: Document, origin: str) 
     is_signed = document.get("integrity") is not None
     if is_signed or record.pack.get("format") == "ump":
         fields = fields_of(document)
-        read_back = record_of(document, fields, labels_of(fields), origin)
+        read_back = record_of(
+            document, fields, labels_of(fields), origin or origin_of(fields.scope.owner)
+        )
         if read_back == record:
             return document
         if is_signed:

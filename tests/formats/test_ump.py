@@ -227,11 +227,15 @@ def test_amhs_dialect_becomes_the_specification(tmp_path):
 def test_deletions_reach_a_mount_and_spare_another_store(tmp_path):
     mine, mount = [document(name) for name in "abc"], tmp_path / "mount"
     hp.hydrate(saved(tmp_path / "one", *mine), mount)
-    assert hp.hydrate(saved(tmp_path / "two", document("x")), mount).removed == 0
+    theirs = document("x", scope={"owner": "you"})
+    assert hp.hydrate(saved(tmp_path / "two", theirs), mount).removed == 0
+    with pytest.raises(hp.RefusedError, match="--namespace"):
+        hp.hydrate(saved(tmp_path / "three", document("y")), mount)
     write_tree(tmp_path, {"a.ump.json": json.dumps(mine[0])})
     assert hp.hydrate(tmp_path / "a.ump.json", mount).removed == 0
-    assert hp.hydrate(saved(tmp_path / "one", *mine[:2]), mount).removed == 1
-    assert by_name(mount).keys() == {"a", "b", "x"}
+    without_oldest = hp.hydrate(saved(tmp_path / "one", *mine[1:]), mount)
+    assert (without_oldest.removed, without_oldest.updated) == (1, 0)
+    assert by_name(mount).keys() == {"b", "c", "x"}
 
 
 def test_a_replaced_record_names_its_successor_and_is_not_recalled(tmp_path):
@@ -313,3 +317,10 @@ def test_damaged_input_never_gives_a_traceback(tmp_path_factory, data):
 def test_what_a_file_carries_does_not_change_its_format(tmp_path):
     exported(SAMPLES / "pmp", tmp_path)
     assert hp.inspect(tmp_path / "out.ump.json").format == "ump"
+
+
+def test_a_tombstone_with_its_text_erased_takes_effect(tmp_path):
+    hp.hydrate(saved(tmp_path, document("a"), document("b")), tmp_path / "mount")
+    erased = document("b", "", lifecycle={"status": "tombstoned"})
+    assert hp.hydrate(saved(tmp_path, document("a"), erased), tmp_path / "mount").invalid == 0
+    assert live(tmp_path / "mount") == {"a"}
