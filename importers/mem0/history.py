@@ -50,6 +50,9 @@ class History:
         # The log only grows, so its first row tells this store from all others, for good.
         self.origin = f"{NAME}:{derive_id(repr(first.fetchone()))[:12]}"
 
+    def memory_ids(self) -> Iterator[str]:
+        return (name for (name,) in self.connection.execute(f"SELECT memory_id FROM {self.table}"))
+
     def deleted(self) -> set[str]:
         query = (
             f"SELECT memory_id, {self.is_deletion}, max(rowid) FROM {self.table} "

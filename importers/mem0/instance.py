@@ -49,6 +49,7 @@ class Destination:
             raise UsageError(f"{path} does not exist; name a Mem0 configuration, or a folder")
         if self.is_folder and not qdrant_in(path):
             check_destination(path, [], force=export.force, folder=True)
+        self.is_new = self.is_folder and not (path.exists() and any(path.iterdir()))
         self.given = given = _File() if self.is_folder else _read_config(path)
         embedder = given.embedder
         embedder.provider = settings.get("embedder", embedder.provider)
@@ -71,12 +72,11 @@ class Destination:
                 "your Mem0 uses, such as --set embedder=ollama --set model=nomic-embed-text, or "
                 'give -o a Mem0 configuration with an "embedder"'
             )
-        is_new = self.is_folder and not (export.path.exists() and any(export.path.iterdir()))
         home = Path(os.environ.get("MEM0_DIR") or Path.home() / ".mem0")
         with ExitStack() as stack:
             mem0 = stack.enter_context(_quiet_mem0())
             stack.callback(os.umask, os.umask(0o077))
-            staged = stack.enter_context(stage(export.path)) if is_new else None
+            staged = stack.enter_context(stage(export.path)) if self.is_new else None
             folder = staged.path if staged else export.path
             with failing_as("Mem0 could not be opened"):
                 config = self._config(folder if self.is_folder else None, home)

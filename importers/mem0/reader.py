@@ -5,6 +5,8 @@ from itertools import chain
 from pathlib import Path
 
 from hotmem_pack.errors import UsageError
+from hotmem_pack.mount.access import reading
+from hotmem_pack.mount.layout import DATABASE
 from hotmem_pack.record import Record
 from hotmem_pack.source import Source
 from hotmem_pack.stores import SQLITE_MAGIC
@@ -37,6 +39,12 @@ def read(source: Source) -> Iterator[Record]:
 
 
 def _history_alone(source: Source, history: History) -> Iterator[Record]:
+    known = set() if source.force else _known_better(source.destination)
+    if known and not known.isdisjoint(history.memory_ids()):
+        raise UsageError(
+            "the mount has these memories with their owners and expiry, which Mem0's history "
+            "lacks; give a folder that holds the vector store too, or --force to lose those"
+        )
     source.warn(
         "history-only",
         "Mem0's history has no owners, metadata or expiry: all users' memories are in one "
@@ -44,6 +52,15 @@ def _history_alone(source: Source, history: History) -> Iterator[Record]:
         f"history and the vector store ({QDRANT_FOLDER}/ or vector_store.db)",
     )
     return history.replay(None)
+
+
+def _known_better(destination: Path | None) -> set[str]:
+    """The memories of which a mount holds more than a history can tell."""
+    if not (destination and (destination / DATABASE).is_file()):
+        return set()
+    query = "SELECT id FROM memories WHERE source = ?1 AND identifier != ?1"
+    with reading(destination) as mount:
+        return {name for (name,) in mount.execute(query, (NAME,))}
 
 
 def _store(source: Source, parts: Parts, history: History | None, origin: str) -> Iterator[Record]:

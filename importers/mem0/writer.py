@@ -3,12 +3,12 @@
 import sqlite3
 from collections import Counter
 from collections.abc import Iterator
-from contextlib import closing, suppress
+from contextlib import closing, contextmanager, suppress
 from typing import Any, NamedTuple
 
 from hotmem_pack.absence import find_gone
 from hotmem_pack.carry import restore
-from hotmem_pack.errors import InvalidRecord
+from hotmem_pack.errors import InvalidRecord, UsageError
 from hotmem_pack.exporting import Export
 from hotmem_pack.lifecycle import audience_of, parse_instant
 from hotmem_pack.record import Record, canonical, derive_id
@@ -20,6 +20,8 @@ from .payloads import CARRIED, DERIVED_KEYS, EXPIRY, OWNERS, Payload, carried_in
 
 # `update` can neither change these nor take a key away.
 _FIXED_KEYS = (*OWNERS, "actor_id")
+# After these the embedder or the store is taken to be down, and the other records are not tried.
+MAX_FAILURES_IN_A_ROW = 5
 
 
 class _Present(NamedTuple):
@@ -50,11 +52,13 @@ def write(export: Export) -> None:
             destination.opened() as memory,
             closing(sqlite3.connect(memory.config.history_db_path, isolation_level=None)) as log,
         ):
-            _Sync(export, memory, log).run(spool)
+            _Sync(export, memory, log, destination.is_new).run(spool)
 
 
 class _Sync:
-    def __init__(self, export: Export, memory: Any, log: sqlite3.Connection) -> None:
+    def __init__(self, export: Export, memory: Any, log: sqlite3.Connection, is_new: bool) -> None:
+        self.is_new = is_new
+        self.failures_in_a_row = 0
         self.export = export
         self.log = log
         self.memory = memory
@@ -68,17 +72,33 @@ class _Sync:
         dead = self._dead({record.id for record in spool})
         self.ledger = Ledger(self.log)
         changes: Counter[str] = Counter()
-        with failing_as("Mem0 stopped part of the way; run the export again to finish it"):
-            for record in spool:
-                outcome = self._put(record)
-                if outcome in ("added", "updated"):
-                    changes[outcome] += 1
-                else:
-                    self.export.withhold(outcome)
-            for memory_id in dead:
+        for memory_id in dead:
+            with self._attempt(f"memory {memory_id}"):
                 self._delete(memory_id)
                 changes["removed"] += 1
+        for record in spool:
+            outcome = "failed"
+            if self.failures_in_a_row < MAX_FAILURES_IN_A_ROW:
+                with self._attempt(f"record {record.id}"):
+                    outcome = self._put(record)
+            if outcome in ("added", "updated"):
+                changes[outcome] += 1
+            else:
+                self.export.withhold(outcome)
         self.export.report.changes = dict(changes)
+
+    @contextmanager
+    def _attempt(self, where: str) -> Iterator[None]:
+        """An error promises that nothing was changed, which only a new store can keep."""
+        try:
+            with failing_as(f"Mem0 failed on {where}; mend the cause and export again"):
+                yield
+            self.failures_in_a_row = 0
+        except UsageError as error:
+            if self.is_new:
+                raise
+            self.failures_in_a_row += 1
+            self.export.report.reject(self.export.name, "not-written", str(error))
 
     def _dead(self, wanted: set[str]) -> list[str]:
         """The memories whose record the source now hides, or shows to be gone."""

@@ -335,3 +335,14 @@ def test_a_folder_of_other_things_is_not_written_into(tmp_path):
     write_tree(tmp_path, {"notes.txt": "mine"})
     with pytest.raises(UsageError, match="not empty"):
         hotmem_pack.export(SAMPLE, "mem0", tmp_path, dry_run=True)
+
+
+@pytest.mark.parametrize("first", [SAMPLE, SAMPLE / "get_all.json"])
+def test_history_alone_does_not_take_owners_and_expiry_from_a_mount(first, tmp_path):
+    mount, history = tmp_path / "mount", SAMPLE / "history.db"
+    hotmem_pack.hydrate(history, mount)
+    hotmem_pack.hydrate(first, mount)
+    before = states(mount)
+    assert b"vector store" in run("hydrate", history, "--mount", mount, expect=2).stderr
+    assert states(mount) == before
+    assert hotmem_pack.hydrate(history, mount, force=True).updated

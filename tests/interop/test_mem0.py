@@ -239,6 +239,19 @@ def test_an_embedder_that_fails_leaves_no_new_store(peer, tmp_path):
     assert "400" in message and os.listdir(tmp_path) == ["in.jsonl"]
 
 
+def test_a_failure_in_an_existing_store_is_exit_1_and_spares_the_other_records(peer, tmp_path):
+    def source(*texts):
+        records = [{"id": str(n), "identifier": "a", "fact_text": t} for n, t in enumerate(texts)]
+        return write_jsonl(tmp_path / "in.jsonl", records)
+
+    out = tmp_path / "out"
+    peer.export(source("Old."), out)
+    message = peer.export(source("Old.", "Refused.", "New.", *["Refused."] * 7), out, expect=1)
+    assert "record 1" in message and "failed 8" in message
+    assert peer.embedder.texts.count("Refused.") == 6
+    assert live_texts(out) == ["New.", "Old."]
+
+
 def test_telemetry_is_off_without_being_asked_and_the_environment_returns(peer):
     del peer.env["MEM0_TELEMETRY"]
     script = """
