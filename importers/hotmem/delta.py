@@ -97,6 +97,7 @@ def write(export: Export) -> None:
         raise UsageError("a delta needs the earlier state too; name it with --since")
     folder, maker = Folder(export), _Maker(export)
     with compare(export.since, export.intake, maker.note_base, maker.note_result) as changes:
+        changes.check_audience()
         total = folder.write_payload(OPERATIONS, maker.operations(changes, folder))
     if archived := maker.counts["archived"]:
         export.warn(

@@ -29,6 +29,8 @@ class Scope(msgspec.Struct, omit_defaults=True):
 
     origins: dict[str, Audience] = {}
     unread: list[str] = []
+    audience: Audience = "private"  # What it was filtered for.
+    partial: bool = False  # Whether an invalid record, which could be any, was dropped.
 
 
 class Manifest(msgspec.Struct):
@@ -76,6 +78,8 @@ def verified(source: Source, format_id: str, shape: type[AnyManifest]) -> AnyMan
     if manifest.hotmem_pack:
         source.origins.update(manifest.hotmem_pack.origins)
         source.unread.update(manifest.hotmem_pack.unread)
+        source.audience = manifest.hotmem_pack.audience
+        source.is_partial = manifest.hotmem_pack.partial
     return manifest
 
 

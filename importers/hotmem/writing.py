@@ -63,7 +63,9 @@ class Folder:
 
     def scope(self) -> Scope:
         intake = self.export.intake
-        return Scope(intake.origins, sorted(intake.unread))
+        return Scope(
+            intake.origins, sorted(intake.unread), intake.audience, intake.has_nameless_invalid
+        )
 
 
 class Contents:

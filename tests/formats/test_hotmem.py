@@ -365,5 +365,24 @@ def test_a_record_that_turns_private_is_archived_without_its_new_text(tmp_path):
 
 
 def test_an_invalid_line_is_not_taken_for_a_removal(tmp_path):
-    with pytest.raises(UsageError, match=r"new\.jsonl:2"):
+    with pytest.raises(UsageError, match="invalid records") as refusal:
         delta_between(tmp_path, [fact("a"), fact("b")], [fact("a"), ["not a record"]])
+    assert refusal.value.problems[0].where.endswith("new.jsonl:2")
+
+
+@pytest.mark.parametrize("form", ["hotmem-package", "hotmem-snapshot"])
+def test_a_delta_is_not_for_more_eyes_than_its_base_by_oversight(form, tmp_path):
+    source = write_jsonl(tmp_path / "all.jsonl", [labelled("a", audience="public"), fact("b")])
+    base, delta = tmp_path / "base", tmp_path / "delta"
+    hotmem_pack.export(source, form, base, audience="public")
+    with pytest.raises(UsageError, match="--audience public"):
+        hotmem_pack.export(source, "hotmem-delta", delta, since=base)
+    assert not delta.exists()
+
+
+def test_a_package_that_dropped_an_invalid_line_removes_nothing_from_a_mirror(tmp_path):
+    source = write_jsonl(tmp_path / "all.jsonl", [fact("a"), fact("b")])
+    hotmem_pack.hydrate(source, tmp_path / "mount")
+    source.write_bytes(source.read_bytes()[:-9])
+    assert hotmem_pack.export(source, "hotmem-package", tmp_path / "package").invalid == 1
+    assert hotmem_pack.hydrate(tmp_path / "package", tmp_path / "mount", mirror=True).removed == 0
