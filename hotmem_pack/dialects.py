@@ -23,7 +23,7 @@ def parse_line(line: bytes) -> Record:
         try:
             record = _decode_record(line)
         except msgspec.ValidationError:
-            return from_mapping(_decode_any(line))
+            return _respelled(_decode_any(line))
     except (msgspec.DecodeError, UnicodeDecodeError) as error:
         raise InvalidRecord(f"not valid JSON: {error}") from error
     except RecursionError as error:
@@ -33,6 +33,17 @@ def parse_line(line: bytes) -> Record:
 
 def from_mapping(given: Any) -> Record:
     """A decoded JSON object, or a database row by column name, as a complete record."""
+    if type(given) is not dict or not _FIELDS.issuperset(given):
+        return _respelled(given)
+    try:
+        record = msgspec.convert(given, Record)
+    except msgspec.ValidationError:
+        return _respelled(given)
+    return checked(record)
+
+
+def _respelled(given: Any) -> Record:
+    """The slower road, for a record that is not in the canonical spelling."""
     if not isinstance(given, dict):
         raise InvalidRecord("a record must be a JSON object")
     fields = {key: value for key, value in given.items() if value is not None}

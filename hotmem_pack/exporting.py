@@ -6,6 +6,7 @@ import sys
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack
 from datetime import UTC, datetime
+from functools import lru_cache
 from pathlib import Path
 from typing import Any, Unpack
 
@@ -77,8 +78,7 @@ class Export:
     def spooled(self) -> Spool:
         """`records()`, read to the end and kept on disk, to be gone through any number of times."""
         spool = self.cleanup.enter_context(Spool())
-        for record in self.records():
-            spool.extend([canonical(record)])
+        spool.extend(map(canonical, self.records()))
         return spool
 
     def attachment(self, record: Record) -> Attachment | None:
@@ -101,18 +101,24 @@ class Export:
         Keys of `metadata.pack` are named like `pack.title`; `metadata` is the rest of it.
         """
         present: dict[str, Any] = msgspec.to_builtins(record, builtin_types=(bytes,))
-        names = {*present, *(f"pack.{key}" for key in record.pack)}
-        if record.pack and len(record.metadata) == 1:
-            names.remove("metadata")
-        if not record.has_foreign_vector:
-            names.discard("embedding")
-        if self.attachment(record):
-            names.add("attachment")
-        for name in sorted(names.difference(kept, _NEVER_LOST)):
-            self.lose(name)
+        info = record.pack
+        if info and len(record.metadata) == 1:
+            del present["metadata"]
+        if "embedding" in present and not record.has_foreign_vector:
+            del present["embedding"]
+        if record.source_checksum and self.attachment(record):
+            present["attachment"] = True
+        losses = self.report.losses
+        for name in _lost(tuple(present), tuple(info), frozenset(kept)):
+            losses[name] = losses.get(name, 0) + 1
 
     def warn(self, code: str, message: str, where: str | None = None) -> None:
         self.report.warn(where or self.name, code, message)
+
+
+@lru_cache(maxsize=256)  # Many records have the same few sets of fields.
+def _lost(fields: tuple[str, ...], pack_keys: tuple[str, ...], kept: frozenset[str]) -> list[str]:
+    return sorted({*fields, *(f"pack.{key}" for key in pack_keys)} - kept - _NEVER_LOST)
 
 
 @explained()

@@ -95,10 +95,13 @@ def annotate(record: Record, **info: Unpack[PackInfo]) -> Record:
 
     An empty value removes its key. Changes `record`, which must have its `created_at` by now.
     """
-    merged = {**record.pack, "v": 1, **info}
-    if not record.pack and "pack" in record.metadata:
+    earlier = record.pack
+    merged = {**earlier, "v": 1, **info} if earlier else {"v": 1, **info}
+    if not earlier and "pack" in record.metadata:
         merged["displaced"] = record.metadata["pack"]
-    record.metadata = {**record.metadata, "pack": {k: v for k, v in merged.items() if v}}
+    if not all(merged.values()):
+        merged = {key: value for key, value in merged.items() if value}
+    record.metadata = {**record.metadata, "pack": merged}
     if merged.get("status") in HIDDEN_STATUSES or merged.get("role") == "revision":
         record.promotion_state = "ARCHIVED"
     elif "status" in info and record.promotion_state == "ARCHIVED":

@@ -1,7 +1,7 @@
 """Records set aside on disk, for work that needs a second pass."""
 
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any, Self
 
 import msgspec
@@ -27,9 +27,10 @@ class Spool:
     def __len__(self) -> int:
         return self._count
 
-    def extend(self, lines: list[bytes]) -> None:
-        self._file.write(b"\n".join([*lines, b""]))
-        self._count += len(lines)
+    def extend(self, lines: Iterable[bytes]) -> None:
+        for line in lines:
+            self._file.write(line + b"\n")
+            self._count += 1
 
     def lines(self) -> Iterator[bytes]:
         """From the start, once all are written. One pass at a time."""
