@@ -1,7 +1,6 @@
 """A memory bundle: one page, with settings, facts, events and attachments beside it."""
 
-from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +11,7 @@ from hotmem_pack.errors import InvalidRecord, RefusedError, UsageError
 from hotmem_pack.folders import File, asset_record, walk
 from hotmem_pack.jsonl import numbered_lines
 from hotmem_pack.lifecycle import annotate, audience_of
+from hotmem_pack.occurrences import Occurrences
 from hotmem_pack.record import Audience, Record, derive_id
 from hotmem_pack.source import Source
 
@@ -26,7 +26,9 @@ FORMAT_NAME = "hotmem-bundle"
 # Settings that every record takes, unless it has its own; and those that only the page takes.
 _INHERITED = ("identifier", "namespace", "tier", "tags", "provenance")
 _OWN = ("source", "importance", "metadata")
+_SETTINGS = frozenset({*_INHERITED, *_OWN})
 _TEXT_KEYS = {"facts": ("fact", "fact_text"), "events": ("event", "fact_text", "text")}
+_decode = msgspec.json.Decoder().decode
 
 
 def read(source: Source) -> Iterator[Record]:
@@ -76,19 +78,21 @@ class _Bundle:
         self.source = source
         self.settings = settings
         self.inherited = {"identifier": source.namespace, "namespace": source.namespace}
-        self.inherited |= _fields(settings, _INHERITED)
+        self.inherited |= _split(settings, _INHERITED)[0]
         if namespace := source.options.get("namespace"):
             self.inherited["namespace"] = namespace
         self.origin = f"{FORMAT_NAME}:{source.namespace}/{self.inherited['identifier']}"
         self.audience = _audience(page.fields if page else {}, stated_audience(settings)[0])
-        self._occurrences: Counter[str] = Counter()
+        # Most items have no labels of their own, so these are worked out once.
+        self._plain_labels = self._labelled(Record(), "memory", {}).pack
+        self._occurrences = Occurrences()
 
     def page(self, page: Page) -> Record:
         text = page.head + page.body
         summary = as_text(self.settings.get("summary")) or (None if text else page.path)
         fields = {"source": "bundle", "fact_text": text, "fact_summary": summary}
-        rest = _without(self.settings, (*_INHERITED, *_OWN, "summary"))
-        record = self._from_settings(fields | _fields(self.settings, _OWN), "page", "page")
+        own, rest = _split(_without(self.settings, (*_INHERITED, "summary")), _OWN)
+        record = self._from_settings(fields | own, "page", "page")
         return annotate(record, status=stated_status(self.settings | page.fields), native=rest)
 
     def asset(self, file: File) -> Record:
@@ -101,57 +105,65 @@ class _Bundle:
         return self._from_settings(fields, "asset", f"/{file.path}")
 
     def _from_settings(self, fields: dict[str, Any], role: str, key: str) -> Record:
+        place = {"id": derive_id(self.origin, key), "source_uri": self.source.file}
         try:
-            return self._record(fields, role, key)
+            return self._labelled(from_mapping(self.inherited | fields | place), role, {})
         except InvalidRecord as error:
             raise RefusedError(f"the metadata of {self.source.name} {error}; mend it") from None
 
     def facts(self, file: File) -> Iterator[Record]:
-        for number, item in enumerate(load_json(Path(file.location), list[Any]), 1):
+        shared = self._shared("facts")
+        for number, item in enumerate(load_json(Path(file.location), list[msgspec.Raw]), 1):
             try:
-                yield self._item(item, "facts")
+                yield self._item(item, "facts", shared)
             except InvalidRecord as error:
                 self.source.reject("invalid-record", f"item {number}: {error}")
 
     def events(self, file: File) -> Iterator[Record]:
+        shared = self._shared("events")
         for line in numbered_lines(self.source, Path(file.location)):
             try:
-                yield self._item(msgspec.json.decode(line), "events")
-            except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
-                self.source.reject("invalid-record", f"not valid JSON: {error}")
+                yield self._item(line, "events", shared)
             except InvalidRecord as error:
                 self.source.reject("invalid-record", str(error))
 
-    def _item(self, item: Any, kind: str) -> Record:
+    def _shared(self, kind: str) -> dict[str, Any]:
+        """The fields of every item of the current file, unless it has its own."""
+        return self.inherited | {"source": f"bundle:{kind}", "source_uri": self.source.file}
+
+    def _item(self, encoded: bytes | msgspec.Raw, kind: str, shared: dict[str, Any]) -> Record:
+        try:
+            item = _decode(encoded)
+        except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
+            raise InvalidRecord(f"not valid JSON: {error}") from error
         if not isinstance(item, dict):
             raise InvalidRecord("it is not a JSON object")
-        text_key = next((key for key in _TEXT_KEYS[kind] if item.get(key)), None)
-        if text_key is None:
+        for text_key in _TEXT_KEYS[kind]:
+            if item.get(text_key):
+                text = item.pop(text_key)
+                break
+        else:
             raise InvalidRecord(f"it has no text; give it the key {_TEXT_KEYS[kind][0]!r}")
-        fields = {"source": f"bundle:{kind}", "fact_text": item[text_key]}
         # An id such as "1" is unique in its bundle only. Without one, the text names the item.
-        key = derive_id(kind, str(item.get("id") or item[text_key]))
-        self._occurrences[key] += 1
-        return self._record(
-            fields | _fields(item, (*_INHERITED, *_OWN)),
-            "memory",
-            f"{key}:{self._occurrences[key]}",
-            _without(item, (*_INHERITED, *_OWN, text_key)),
-        )
+        own_id = derive_id(self.origin, kind, str(item.get("id") or text))
+        if copy := self._occurrences.count(own_id):
+            own_id = derive_id(own_id, str(copy))
+        fields, rest = _split(item, _SETTINGS)
+        record = from_mapping({**shared, **fields, "id": own_id, "fact_text": text})
+        if rest or record.metadata:
+            return self._labelled(record, "memory", rest)
+        record.metadata = {"pack": self._plain_labels.copy()}
+        return record
 
-    def _record(
-        self, fields: dict[str, Any], role: str, key: str, rest: dict[str, Any] | None = None
-    ) -> Record:
-        place = {"id": derive_id(self.origin, key), "source_uri": self.source.file}
-        record = from_mapping(self.inherited | fields | place)
+    def _labelled(self, record: Record, role: str, rest: dict[str, Any]) -> Record:
         inherited = "private" if audience_of(record) == "private" else self.audience
         return annotate(
             record,
             format=FORMAT_NAME,
             origin=self.origin,
             role=role,
-            audience=_audience(rest or {}, inherited) or "",
-            native=rest or {},
+            audience=_audience(rest, inherited) or "",
+            native=rest,
         )
 
 
@@ -160,14 +172,22 @@ def _audience(labels: dict[str, Any], inherited: Audience | None) -> Audience | 
     return inherited if inherited == "private" else stated_audience(labels)[0] or inherited
 
 
-def _fields(given: dict[str, Any], names: tuple[str, ...]) -> dict[str, Any]:
-    fields = {name: given[name] for name in names if given.get(name) not in (None, "")}
-    for name in ("identifier", "namespace"):
-        if type(fields.get(name)) in (int, float):
-            fields[name] = as_text(fields[name])
-    if isinstance(fields.get("tags"), str):
-        fields["tags"] = as_tags(fields["tags"])
-    return fields
+def _split(given: dict[str, Any], names: Container[str]) -> tuple[dict[str, Any], dict[str, Any]]:
+    """The values under `names` as fields of a record, and the rest."""
+    fields: dict[str, Any] = {}
+    rest = {}
+    for name, value in given.items():
+        if name not in names:
+            rest[name] = value
+        elif value is None or value == "":
+            continue
+        elif name == "tags" and isinstance(value, str):
+            fields[name] = as_tags(value)
+        elif name in ("identifier", "namespace") and type(value) in (int, float):
+            fields[name] = as_text(value)
+        else:
+            fields[name] = value
+    return fields, rest
 
 
 def _without(given: dict[str, Any], names: tuple[str, ...]) -> dict[str, Any]:
