@@ -15,6 +15,7 @@ from hotmem_pack.source import Source
 Item = dict[str, Any]
 _TEXT_KEYS = {"entity": ("name", "entityType"), "relation": ("from", "to", "relationType")}
 _GROUPS = {"entities": "entity", "relations": "relation"}
+_TEXT = frozenset({str})
 _NOT_JSON = (msgspec.DecodeError, UnicodeDecodeError, RecursionError)
 _decoder = msgspec.json.Decoder()
 
@@ -85,6 +86,6 @@ def _is_graph_item(item: Any) -> bool:
             raise InvalidRecord(f'the {kind} needs text under "{key}"')
     if kind == "entity":
         observations = item.setdefault("observations", [])
-        if type(observations) is not list or any(type(text) is not str for text in observations):
+        if type(observations) is not list or not _TEXT.issuperset(map(type, observations)):
             raise InvalidRecord('"observations" must be a list of texts')
     return True

@@ -2,9 +2,13 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import cached_property
+from pathlib import Path
 from typing import Any
 
+from hotmem_pack.digest import Ids
 from hotmem_pack.lifecycle import annotate
+from hotmem_pack.occurrences import Occurrences
 from hotmem_pack.record import Link, Record, derive_id, to_json
 from hotmem_pack.report import Report
 from hotmem_pack.source import Source
@@ -25,46 +29,56 @@ def read(source: Source) -> Iterator[Record]:
     path = source.path
     if path.is_dir():
         source.file, path = STORE, source.inside(STORE)
-    survey = replace(source, report=Report())
-    names = {item["name"]: 0 for item in items(survey, path) if item["type"] == "entity"}
-    graph = _Graph(source, names)
-    # A line that cannot be read could be any record.
-    if not survey.report.invalid:
-        source.saw_all_of(graph.origin)
+    graph, invalid = _Graph(source, path), source.report.invalid
+    source.saw_all_of(graph.origin)
     for item in items(source, path):
         if item["type"] == "entity":
             yield from graph.entity(item)
         else:
             yield graph.relation(item)
+    if source.report.invalid > invalid:
+        source.origins.clear()  # A line that cannot be read could be any record.
 
 
 class _Graph:
     """The server can write the same thing twice, so an id counts the earlier copies."""
 
-    def __init__(self, source: Source, names: dict[str, int]) -> None:
+    def __init__(self, source: Source, path: Path) -> None:
         self.source = source
+        self.path = path
         self.namespace = source.namespace
         self.origin = f"{NAME}:{self.namespace}"
         # Records are short and many, so what they all share is annotated once.
         self.shared = annotate(Record(), format=NAME, origin=self.origin).pack
-        self.entity_copies = names
-        self.relation_copies: dict[str, int] = {}
+        self.entities = Occurrences()
+        self.relations = Occurrences()
+
+    @cached_property
+    def all_names(self) -> Ids:
+        """A pass of its own, needed only if a relation names an entity that has not come yet."""
+        names = Ids()
+        for item in items(replace(self.source, report=Report()), self.path):
+            if item["type"] == "entity":
+                names.add(item["name"])
+        return names
 
     def entity(self, item: Item) -> Iterator[Record]:
         name, kind = item["name"], item["entityType"]
         place = {"entity": name}
-        if copy := _count(self.entity_copies, name):
+        if copy := self.entities.count(name):
             place["copy"] = copy
             self.source.lint("duplicate-entity", f"an earlier entity is also named {name!r}")
-        entity_id = self._entity_id(name, copy)
-        info = {"role": "entity", "kind": kind, "native": place | _extra(item, ENTITY_KEYS)}
-        yield self._record(entity_id, entity_text(name, kind), item, name, info)
+        entity_id, labels = self._entity_id(name, copy), self._labels(item, name)
+        native = place | _extra(item, ENTITY_KEYS)
+        info = {**labels, "role": "entity", "kind": kind, "native": native}
+        yield self._record(entity_id, entity_text(name, kind), name, info)
         copies: dict[str, int] = {}
         for position, text in enumerate(item["observations"]):
             links = [{"target": name, "id": entity_id, "rel": "about"}]
-            info = {"role": "memory", "links": links, "native": {**place, "position": position}}
-            own_id = derive_id(entity_id, str(_count(copies, text)), text)
-            record = self._record(own_id, text, item, name, info)
+            native = {**place, "position": position}
+            info = {**labels, "role": "memory", "links": links, "native": native}
+            copies[text] = copy = copies.get(text, -1) + 1
+            record = self._record(derive_id(entity_id, str(copy), text), text, name, info)
             record.parent_memory = entity_id
             record.fact_summary = None if text else EMPTY_OBSERVATION
             yield record
@@ -72,40 +86,39 @@ class _Graph:
     def relation(self, item: Item) -> Record:
         start, kind, end = item["from"], item["relationType"], item["to"]
         key = derive_id(self.origin, "relation", to_json([start, kind, end]).decode())
-        own_id = derive_id(key, str(_count(self.relation_copies, key)))
+        own_id = derive_id(key, str(self.relations.count(key)))
         info = {
+            **self._labels(item, start),
             "role": "relation",
             "kind": kind,
             "links": [self._link(start, "subject"), self._link(end, kind)],
             "native": {"entity": start, "to": end} | _extra(item, RELATION_KEYS),
         }
-        return self._record(own_id, relation_text(start, kind, end), item, start, info)
+        return self._record(own_id, relation_text(start, kind, end), start, info)
 
     def _entity_id(self, name: str, copy: int = 0) -> str:
         return derive_id(self.origin, "entity", str(copy), name)
 
     def _link(self, name: str, rel: str) -> Link:
-        target = self._entity_id(name) if name in self.entity_copies else None
-        return {"target": name, "id": target, "rel": rel}
+        exists = name in self.entities or name in self.all_names
+        return {"target": name, "id": self._entity_id(name) if exists else None, "rel": rel}
 
-    def _record(self, own_id: str, text: str, item: Item, name: str, info: Item) -> Record:
+    def _labels(self, item: Item, name: str) -> Item:
+        """What all the records of one line have in `metadata.pack`."""
+        labels = {**self.shared, "title": name}
         if AUDIENCE_KEY in item:
-            info["audience"] = "private"
+            labels["audience"] = "private"
+        return labels
+
+    def _record(self, own_id: str, text: str, name: str, info: Item) -> Record:
         return Record(
             id=own_id,
             identifier=f"{self.namespace}/{name}",
             namespace=self.namespace,
             fact_text=text,
             source=NAME,
-            metadata={"pack": {**self.shared, "title": name, **info}},
+            metadata={"pack": info},
         )
-
-
-def _count(copies: dict[str, int], key: str) -> int:
-    """How often `key` came before."""
-    earlier = copies.get(key, 0)
-    copies[key] = earlier + 1
-    return earlier
 
 
 def _extra(item: Item, known: frozenset[str]) -> dict[str, Any]:

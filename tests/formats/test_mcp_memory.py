@@ -202,3 +202,13 @@ def test_damaged_lines_never_give_a_traceback_or_cost_a_good_one(line, damage, n
         path.write_bytes(noise + content)
         with suppress(PackError):
             list(hotmem_pack.read(path, format="mcp-memory"))
+
+
+def test_a_relation_finds_an_entity_that_comes_after_it(tmp_path):
+    lines = [relation("Nadia", "knows", "Nobody"), "not a line of a graph", entity("Nadia")]
+    report = Report()
+    knows, nadia = hotmem_pack.read(
+        write_jsonl(tmp_path / "g.jsonl", lines), format="mcp-memory", report=report
+    )
+    assert [link["id"] for link in knows.pack["links"]] == [nadia.id, None]
+    assert report.invalid == 1
