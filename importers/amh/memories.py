@@ -6,6 +6,7 @@ under `native.amh`, and each gives way once the record says otherwise.
 
 from datetime import datetime
 from hashlib import sha256
+from operator import itemgetter
 from typing import Any, NotRequired, TypedDict
 
 import msgspec
@@ -24,6 +25,7 @@ TRUST_BY_TIER = {"raw_source": "unverified", "llm_derived": "machine", "human_co
 _TIER_BY_TRUST = {trust: tier for tier, trust in TRUST_BY_TIER.items()}
 _NEAREST_STATUS = {"draft": "active", "deprecated": "superseded"}
 _NO_TIME = "1970-01-01T00:00:00.000Z"
+_changeable = itemgetter("namespace", "status", "source_tier", "valid_until")
 
 
 class Memory(TypedDict):
@@ -137,14 +139,17 @@ def carried_form(record: Record) -> dict[str, Any]:
     return {"record": carry(without_kept(record)), **stand_in}
 
 
-def restored_record(row: Row, carried: Any) -> Record:
-    """A record that came from elsewhere, with whatever AMH has done to it since."""
+def restored_record(row: Row, carried: Any) -> tuple[Record, Row]:
+    """A record from elsewhere, with whatever AMH has done to it since, and its `plain_row`."""
     if not isinstance(carried, dict):
         raise InvalidRecord("its entry in hotmem_pack is damaged; mend or delete that entry")
     text = row["content_value"]
     record = restore(carried.get("record"), "" if text == carried.get("stand_in") else text)
     record.id = row["memory_id"]
-    written, labels = plain_row(record), _labels(row)
+    written = plain_row(record)
+    if _changeable(row) == _changeable(written):
+        return record, written
+    labels = _labels(row)
     if row["namespace"] != written["namespace"]:
         record.namespace = row["namespace"]
     if row["status"] != written["status"]:
@@ -153,12 +158,11 @@ def restored_record(row: Row, carried: Any) -> Record:
         annotate(record, trust=labels["trust"])
     if parse_instant(row["valid_until"]) != parse_instant(written["valid_until"]):
         annotate(record, expires_at=labels.get("expires_at", ""))
-    return record
+    return record, plain_row(record)
 
 
-def keep_columns(record: Record, row: Row, right_hash: str) -> None:
+def keep_columns(record: Record, row: Row, plain: Row, right_hash: str) -> None:
     """Keep what `row_of` needs to give this very row again."""
-    plain = plain_row(record)
     plain["content_hash"] = right_hash
     if row == plain:
         return

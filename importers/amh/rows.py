@@ -77,7 +77,7 @@ class _SideRows:
 
     def add(self, table: str, rows: Iterable[Row]) -> None:
         if table == CARRY_TABLE:
-            pairs = ((str(row.get("memory_id")), _encode(row.get("entry"))) for row in rows)
+            pairs = ((str(row.get("memory_id")), _as_text(row.get("entry"))) for row in rows)
             cursor = self.scratch.executemany("REPLACE INTO carried VALUES (?, ?)", pairs)
             self.has_carried = cursor.rowcount > 0
         else:
@@ -98,7 +98,7 @@ class _SideRows:
             return None
         query = "SELECT entry FROM carried WHERE memory_id = ?"
         found = self.scratch.execute(query, (memory_id,)).fetchone()
-        return found and (stored_json(_decode(found[0])) or False)
+        return found and (stored_json(found[0]) or False)
 
     def claim(self, ids: list[str]) -> dict[str, dict[str, list[Any]]]:
         """Take out the rows of these memories, by memory and table."""
@@ -114,6 +114,11 @@ class _SideRows:
         for table, entry in self.scratch.execute("SELECT name, entry FROM side ORDER BY rowid"):
             tables.setdefault(table, []).append(_decode(entry))
         return tables
+
+
+def _as_text(entry: Any) -> str:
+    """We write an entry as JSON text, but whoever edits a JSON store may unfold it."""
+    return entry if type(entry) is str else _encode(entry).decode()
 
 
 def _records(source: Source, rows: Iterator[Row], side: _SideRows, origin: str) -> Iterator[Record]:
@@ -149,10 +154,11 @@ def _record(source: Source, row: Row, side: _SideRows, origin: str, order: Order
         record = memories.new_record(row, origin)
         if side.has_carried and _descends_from_private(row, side):
             annotate(record, audience="private")
+        plain = memories.plain_row(record)
     else:
-        record = memories.restored_record(row, carried)
+        record, plain = memories.restored_record(row, carried)
     right_hash = memories.amh_hash(row)
-    memories.keep_columns(record, row, right_hash)
+    memories.keep_columns(record, row, plain, right_hash)
     is_amhs = carried is None or record.pack.get("format") == "amh"
     if is_amhs and (key := order.key(row["created_at"])):
         memories.keep(record, order=key)

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import lru_cache
 
 from hotmem_pack.digest import Ids
 from hotmem_pack.errors import InvalidRecord
@@ -13,7 +14,7 @@ from hotmem_pack.source import Source
 
 from . import LOG_NAME
 from .documents import documents, saved_files
-from .sightings import Sorter, text_of
+from .sightings import Fields, Sorter, text_of
 from .subjects import Subject, as_record, has_content, record_id
 
 
@@ -22,28 +23,27 @@ class Census:
 
     def __init__(self, source: Source, files: list[File]) -> None:
         self.present = Ids()
-        self.repeats: Counter[str] = Counter()
+        self.repeats: Counter[str] = Counter()  # Sightings beyond the first.
         self.slugs: dict[str, str] = {}  # By agent id.
         self.viewer = ""
-        seen = Ids()
         quiet = replace(source, report=Report())
         sorter = Sorter(quiet)
         for output in documents(quiet, files):
-            for kind, name, fields, viewer in sorter.sightings(output):
-                key = f"{kind}/{name}"
-                if not seen.add(key):
+            for sighting in sorter.sightings(output):
+                key = f"{sighting.kind}/{sighting.name}"
+                if not (has_content(sighting.kind, sighting.fields) and self.present.add(key)):
                     self.repeats[key] += 1
-                if has_content(kind, fields):
-                    self.present.add(key)
-                if kind == "message":
-                    self.viewer = self.viewer or viewer
-                    self.slugs[text_of(fields, "sender_agent_id")] = text_of(fields, "sender_slug")
-                    if viewer and not fields.get("recipient_team_id"):
-                        self.slugs[text_of(fields, "recipient_agent_id")] = viewer
+                if sighting.kind == "message":
+                    self._note_agents(sighting.fields, sighting.viewer)
+        # Of a thing that is only mentioned, the first sighting was counted too.
+        self.repeats.subtract([key for key in self.repeats if key not in self.present])
         self.slugs.pop("", None)
 
-    def has(self, kind: str, name: str) -> bool:
-        return f"{kind}/{name}" in self.present
+    def _note_agents(self, message: Fields, viewer: str) -> None:
+        self.viewer = self.viewer or viewer
+        self.slugs[text_of(message, "sender_agent_id")] = text_of(message, "sender_slug")
+        if viewer and not message.get("recipient_team_id"):
+            self.slugs[text_of(message, "recipient_agent_id")] = viewer
 
 
 def read(source: Source) -> Iterator[Record]:
@@ -53,6 +53,11 @@ def read(source: Source) -> Iterator[Record]:
     # Every agent's log has the same name, and its own read state for a team's messages.
     if source.path.name.startswith(LOG_NAME) and not source.options.get("namespace"):
         namespace = census.viewer or namespace
+
+    @lru_cache(maxsize=1024)  # The same few agents are named again and again.
+    def find(kind: str, name: str) -> str | None:
+        return record_id(namespace, kind, name) if f"{kind}/{name}" in census.present else None
+
     for subject in _subjects(source, files, census):
         if not has_content(subject.kind, subject.fields):
             message = f"{subject.kind} {subject.name} is named, but its text was not saved"
@@ -60,7 +65,7 @@ def read(source: Source) -> Iterator[Record]:
             continue
         subject.settle(census.slugs)
         try:
-            yield complete(as_record(subject, namespace, census.has))
+            yield complete(as_record(subject, namespace, find))
         except InvalidRecord as error:
             source.reject("invalid-record", str(error))
             source.unread.add(record_id(namespace, subject.kind, subject.name))

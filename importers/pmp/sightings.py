@@ -2,7 +2,9 @@
 
 import re
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import Any
+
+import msgspec
 
 from hotmem_pack.source import Source
 
@@ -22,7 +24,7 @@ _CONTAINERS = frozenset({*_LISTS, "message", "team", "events"})
 _QUIET_EVENTS = ("timeout", "poll_error", "pmp_notification_test")
 
 
-class Sighting(NamedTuple):
+class Sighting(msgspec.Struct, gc=False):
     kind: str
     name: str
     fields: Fields
@@ -82,13 +84,15 @@ class Sorter:
         else:
             source.warn("unknown-output", "not an output of cogx that holds records; left out")
 
-    def _sight(self, kind: str, fields: Any, viewer: str = "") -> Iterator[Sighting]:
+    def _sight(self, kind: str, fields: Any, viewer: str = "") -> list[Sighting]:
+        """One sighting, or none."""
         name = fields.get(_NAMED_BY[kind]) if type(fields) is dict else None
         if type(name) not in (str, int) or name == "":
             self.source.reject("invalid-record", f"the {kind} has no {_NAMED_BY[kind]}")
         elif name != "notification-test":
             kept = _without(fields, *_PASSING) if kind == "memory" else fields
-            yield Sighting(kind, str(name), kept, viewer)
+            return [Sighting(kind, str(name), kept, viewer)]
+        return []
 
     def _of_listing(self, output: Fields) -> Iterator[Sighting]:
         viewer = text_of(output, "agent_slug") or text_of(output, "slug")
@@ -103,7 +107,7 @@ class Sorter:
         if "team" in output:
             yield from self._sight("team", output["team"])
         for key, kind in _LISTS.items():
-            for item in self._listed(output, key):
+            for item in self._listed(output, key) if key in output else ():
                 if not (kind == "agent" and type(item) is str):
                     yield from self._sight(kind, item, viewer)
         if "memories" in output:

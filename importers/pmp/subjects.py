@@ -2,7 +2,8 @@
 
 import re
 from collections.abc import Callable
-from dataclasses import dataclass, field
+
+import msgspec
 
 from hotmem_pack.errors import InvalidRecord
 from hotmem_pack.lifecycle import annotate
@@ -24,13 +25,12 @@ def is_read(receipt: Fields) -> bool:
     return text_of(receipt, "delivery_status").lower() in ("read", "acknowledged")
 
 
-@dataclass(slots=True)
-class Subject:
+class Subject(msgspec.Struct, gc=False):
     kind: str
     name: str
-    fields: Fields = field(default_factory=dict)
+    fields: Fields = {}
     # By recipient. The key of a read state whose recipient was not named is empty.
-    receipts: dict[str, Fields] = field(default_factory=dict)
+    receipts: dict[str, Fields] = {}
 
     def add(self, sighting: Sighting) -> None:
         fields = sighting.fields
@@ -49,8 +49,9 @@ class Subject:
 
     def _receive(self, recipient: str, state: Fields) -> None:
         """A log keeps saying "unread", so what is read stays read in whatever order it comes."""
-        known = self.receipts.get(recipient, {})
-        self.receipts[recipient] = {**state, **known} if is_read(known) else {**known, **state}
+        if known := self.receipts.get(recipient):
+            state = {**state, **known} if is_read(known) else {**known, **state}
+        self.receipts[recipient] = state
 
     def settle(self, slugs: dict[str, str]) -> None:
         """Give a read state without a name to the one agent that the message went to."""
@@ -76,7 +77,8 @@ def has_content(kind: str, fields: Fields) -> bool:
     return kind not in ("memory", "message") or _TEXT_KEYS[kind] in fields
 
 
-def as_record(subject: Subject, namespace: str, exists: Callable[[str, str], bool]) -> Record:
+def as_record(subject: Subject, namespace: str, find: Callable[[str, str], str | None]) -> Record:
+    """`find` gives the id of the record of a kind and name, if the input has that."""
     kind, fields = subject.kind, subject.fields
     text = fields.pop(_TEXT_KEYS.get(kind, ""), None) or ""
     if type(text) is not str:
@@ -94,16 +96,14 @@ def as_record(subject: Subject, namespace: str, exists: Callable[[str, str], boo
     title, label, named = _DESCRIBE[kind](record, subject)
     if subject.receipts:
         native["receipts"] = subject.receipts
-    links: list[Link] = [
-        {"target": name, "id": record_id(namespace, of, name), "rel": rel}
-        for of, name, rel in named
-        if exists(of, name)
-    ]
+    links: list[Link] = []
+    for of, name, rel in named:
+        if found := find(of, name):
+            links.append({"target": name, "id": found, "rel": rel})
     for key, (of, rel) in _REFERENCES.items():
-        if fields.get(key):
-            for name in texts_of(fields, key) or filter(None, [text_of(fields, key)]):
-                found = record_id(namespace, of, name) if exists(of, name) else None
-                links.append({"target": name, "id": found, "rel": rel})
+        if value := fields.get(key):
+            for name in [value] if type(value) is str else texts_of(fields, key):
+                links.append({"target": name, "id": find(of, name), "rel": rel})
     return annotate(
         record,
         format="pmp",
@@ -134,11 +134,13 @@ def _message(record: Record, subject: Subject) -> Description:
     fields = subject.fields
     record.fact_summary = text_of(fields, "context_explanation") or None
     fields.pop("context_explanation", None)
-    readings = [text_of(receipt, "read_at") for receipt in subject.receipts.values()]
-    record.updated_at = max([record.created_at or "", *readings]) or None
+    latest = record.created_at or ""
+    for receipt in subject.receipts.values():
+        latest = max(latest, text_of(receipt, "read_at"))
+    record.updated_at = latest or None
     sender, kind = text_of(fields, "sender_slug"), text_of(fields, "message_kind") or "message"
     recipients = sorted(filter(None, subject.receipts))
-    named = [("agent", sender, "sender"), *(("agent", name, "recipient") for name in recipients)]
+    named = [("agent", sender, "sender")] + [("agent", name, "recipient") for name in recipients]
     if team := text_of(fields, "recipient_team_id"):
         named.append(("team", team, "recipient"))
     to = " to a team" if team else f" to {recipients[0]}" if recipients else ""
