@@ -39,8 +39,8 @@ def run(command: Command, *, clear: str = "", exits: tuple[int, ...] = (0,)) -> 
     with (WORK / "stdout").open("w+") as out, (WORK / "stderr").open("w+") as err:
         started = time.perf_counter()
         process = subprocess.Popen(command, cwd=WORK, stdout=out, stderr=err)
-        helpers, ended = {}, threading.Event()
-        watcher = threading.Thread(target=_watch_children, args=(process.pid, helpers, ended))
+        totals, ended = [], threading.Event()
+        watcher = threading.Thread(target=_watch_family, args=(process.pid, totals, ended))
         watcher.start()
         _, status, usage = os.wait4(process.pid, 0)
         seconds = time.perf_counter() - started
@@ -51,17 +51,21 @@ def run(command: Command, *, clear: str = "", exits: tuple[int, ...] = (0,)) -> 
         err.seek(0)
         if process.returncode not in exits:
             raise SystemExit(f"{command} failed:\n{err.read()[-2000:]}")
-        kilobytes = usage.ru_maxrss + sum(helpers.values())
+        kilobytes = max([usage.ru_maxrss, *totals])
         return Run(seconds, kilobytes * 1024 / 1e6, out.read(1 << 22))
 
 
-def _watch_children(parent: int, peaks: dict[str, int], ended: threading.Event) -> None:
-    """Note each child process's peak of memory, in kilobytes, from Linux's /proc."""
-    while not ended.wait(0.1):
+def _watch_family(parent: int, totals: list[int], ended: threading.Event) -> None:
+    """Sample the kilobytes of a process and the peaks of its children, from Linux's /proc."""
+
+    def kilobytes(process: str | int, key: str) -> int:
+        found = re.search(rf"{key}:\s*(\d+)", Path(f"/proc/{process}/status").read_text())
+        return int(found[1]) if found else 0
+
+    while not ended.wait(0.05):
         with suppress(OSError):
-            for child in Path(f"/proc/{parent}/task/{parent}/children").read_text().split():
-                if peak := re.search(r"VmHWM:\s*(\d+)", Path(f"/proc/{child}/status").read_text()):
-                    peaks[child] = int(peak[1])
+            children = Path(f"/proc/{parent}/task/{parent}/children").read_text().split()
+            totals.append(kilobytes(parent, "VmRSS") + sum(kilobytes(c, "VmHWM") for c in children))
 
 
 def ours(arguments: str, **options) -> Run:

@@ -8,8 +8,8 @@ from struct import unpack
 
 from blake3 import blake3
 
-_PLAIN_IDS = 150_000
-_LOOSE = 120_000
+_PLAIN_IDS = 110_000
+_LOOSE = 110_000
 
 
 class Fingerprints:

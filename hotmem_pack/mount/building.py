@@ -12,18 +12,10 @@ from ..report import HydrateReport
 from . import schema
 from .bulk import Executor, insert_columns
 from .duplicates import take_back_duplicates
-from .fulltext import index_entries
 from .rules import Rules
 from .scribe import Scribe, connect
 from .states import hold_to_signers, record_arrival
-from .writer import MountWriter
-
-# FTS5's settings for a bulk load, and its usual ones.
-_TEXT_SETTINGS = {"hashsize": (4 << 20, 1 << 20), "automerge": (0, 4)}
-_INDEX_TEXT = (
-    "INSERT OR FAIL INTO memories_fts(rowid, fact_text) "
-    "SELECT rowid, fact_text FROM memories WHERE rowid >= ?"
-)
+from .writer import MountWriter, index_rows
 
 
 def build(path: Path, intake: Intake, rules: Rules, report: HydrateReport) -> None:
@@ -70,21 +62,19 @@ def _refuse_delta(intake: Intake) -> None:
 
 
 def _load(database: Executor, writer: MountWriter, batches: Iterable[Batch]) -> None:
-    _tune_full_text(database, for_bulk=True)
+    # Large segments, and no merging of them while loading.
+    _set_full_text(database, "hashsize", 4 << 20)
+    _set_full_text(database, "automerge", 0)
     for batch in batches:
         rows = writer.prepare(batch.records, batch.fingerprints)
         insert_columns(database, "memories", rows.memories)
-        database.execute(_INDEX_TEXT, (rows.rowids[0],))
-        insert_columns(database, "pack_rows", rows.received)
-        index_entries(database, rows.rowids, rows.search)
+        index_rows(database, rows)
         if isinstance(database, Scribe):
             database.send()
-    _tune_full_text(database, for_bulk=False)
+    _set_full_text(database, "automerge", 4)
     schema.create_indexes(database)
 
 
-def _tune_full_text(database: Executor, *, for_bulk: bool) -> None:
+def _set_full_text(database: Executor, setting: str, value: int) -> None:
     for table in schema.FULL_TEXT_TABLES:
-        for name, (bulk, usual) in _TEXT_SETTINGS.items():
-            setting = name, bulk if for_bulk else usual
-            database.execute(f"INSERT INTO {table}({table}, rank) VALUES (?, ?)", setting)
+        database.execute(f"INSERT INTO {table}({table}, rank) VALUES (?, ?)", (setting, value))

@@ -14,7 +14,7 @@ from ..threads import Worker
 from .duplicates import reinstate_duplicates, take_back_duplicates
 from .removal import remove_absent
 from .rules import Rules
-from .schema import UNIQUE_HASH_INDEX, ensure_unique_hashes
+from .schema import UNIQUE_HASH_INDEX, create_triggers, ensure_unique_hashes
 from .states import place_in_chain, record_arrival
 from .writer import DUPLICATE, MountWriter, Replacement, Stored
 
@@ -74,6 +74,7 @@ class Merge:
         else:
             remove_absent(self.writer, intake, self.rules, report)
         self._settle_duplicates()
+        create_triggers(self.connection)
         report.skipped = intake.count - report.loaded
         if self._place != "applied":
             record_arrival(self.connection, intake, report, mirror=self.rules.mirror)

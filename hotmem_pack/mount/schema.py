@@ -56,7 +56,7 @@ FULL_TEXT_TABLES = {
 _TABLES = {
     "memories": ", ".join(_DEFINITIONS.values()),
     # `fingerprint` is the row's own: NULL if the row is gone, and empty if it was a duplicate.
-    "pack_rows": "id TEXT NOT NULL, fingerprint BLOB, received BLOB, "
+    "pack_rows": "id TEXT, fingerprint BLOB, received BLOB, "
     "origin TEXT DEFAULT '', audience TEXT DEFAULT 'team'",
     "pack_duplicates": "id TEXT PRIMARY KEY, original TEXT, line BLOB",
     # Rows that others have written since `pack_rows` and `pack_fts` were brought up to date.
@@ -111,6 +111,23 @@ def create_triggers(connection: sqlite3.Connection) -> None:
         connection.execute(
             f"CREATE TRIGGER IF NOT EXISTS {name} AFTER {event} ON memories BEGIN {body} END"
         )
+
+
+def suspend_insert_triggers(connection: sqlite3.Connection) -> bool:
+    """Drop them until `create_triggers`, unless the full-text one is not HotMem's usual.
+
+    With a trigger, SQLite first copies each page that a statement changes. Returns whether
+    indexing the text is now the caller's job.
+    """
+    found = connection.execute(
+        "SELECT sql FROM sqlite_master WHERE name = 'memories_ai'"
+    ).fetchone()
+    if found:
+        if not "".join(found[0].split()).endswith("".join(f"BEGIN {_INDEX} END".split())):
+            return False
+        connection.execute("DROP TRIGGER memories_ai")
+        connection.execute("DROP TRIGGER pack_dirty_ai")
+    return True
 
 
 def ensure_unique_hashes(connection: sqlite3.Connection) -> bool:

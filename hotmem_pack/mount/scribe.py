@@ -19,7 +19,7 @@ def connect(path: str) -> sqlite3.Connection:
     try:
         connection.executescript(
             "PRAGMA page_size=16384; PRAGMA journal_mode=OFF; PRAGMA synchronous=OFF;"
-            "PRAGMA secure_delete=OFF; PRAGMA cache_size=-24000; PRAGMA threads=1; BEGIN"
+            "PRAGMA secure_delete=OFF; PRAGMA cache_size=-24000; BEGIN"
         )
     except sqlite3.Error:
         connection.close()

@@ -5,7 +5,10 @@ repeats its windows, so each MD5 is taken once and then looked up by numpy.
 """
 
 from collections.abc import Iterator
+from functools import partial
 from hashlib import md5
+from importlib import import_module
+from importlib.util import find_spec
 
 import numpy as np
 from numpy.typing import NDArray
@@ -18,12 +21,18 @@ _CACHE_BITS = 20
 _SPREAD = np.uint64(0x9E3779B97F4A7C15)
 # A window's bin is 1 + 2 * slot, plus 1 if it subtracts. Bin 0 is "not known" and "no window".
 _BINS = 1 + 2 * HASH_DIM
+# On a few bytes, CPython's own MD5 takes half the time of OpenSSL's.
+_md5 = import_module("_md5").md5 if find_spec("_md5") else partial(md5, usedforsecurity=False)
+_BETWEEN = "\ud800"  # No text has a lone surrogate.
 Bins = NDArray[np.uint8]
 Lengths = NDArray[np.intp]
 
 
-def _bins(windows: list[str]) -> Bins:
-    digests = b"".join([md5(w.lower().encode(), usedforsecurity=False).digest() for w in windows])
+def _bins(joined: str) -> Bins:
+    """The bins of windows that are joined by `_BETWEEN`."""
+    between = _BETWEEN.encode(errors="surrogatepass")
+    windows = joined.lower().encode(errors="surrogatepass").split(between)
+    digests = b"".join([_md5(window).digest() for window in windows])
     table = np.frombuffer(digests, np.uint8).reshape(-1, 16)
     bins: Bins = (1 + 2 * (table[:, 15] & 63) + (table[:, 7] & 1)).astype(np.uint8)
     return bins
@@ -31,9 +40,11 @@ def _bins(windows: list[str]) -> Bins:
 
 def _bins_of_keys(keys: NDArray[np.uint64], bits: int) -> Bins:
     """The bins of windows that are given as three code points of `bits` bits each."""
-    points = keys[:, None] >> np.array([2 * bits, bits, 0], np.uint64) & np.uint64(2**bits - 1)
-    text = points.astype("<u4").tobytes().decode("utf-32-le")
-    return _bins([text[start : start + 3] for start in range(0, len(text), 3)])
+    points = np.full((len(keys), 4), ord(_BETWEEN), "<u4")
+    points[:, :3] = keys[:, None] >> np.array([2 * bits, bits, 0], np.uint64) & np.uint64(
+        2**bits - 1
+    )
+    return _bins(points.reshape(-1).view(f"<U{points.size}").item()[:-1])
 
 
 def _distinct(keys: NDArray[np.uint64]) -> NDArray[np.uint64]:
@@ -72,7 +83,7 @@ class HashEmbedder:
         places += bins
         counts = np.bincount(places, minlength=len(pieces) * _BINS).reshape(-1, _BINS)
         if len(short := np.flatnonzero(lengths < 3)):  # Each is one window.
-            counts[short, _bins([pieces[index] for index in short])] = 1
+            counts[short, _bins(_BETWEEN.join(pieces[index] for index in short))] = 1
         return counts
 
     def _look_up(self, points: NDArray[np.uint32]) -> Bins:

@@ -23,10 +23,10 @@ from ..record import (
     to_json,
 )
 from ..report import VectorCounts
-from .bulk import Columns, insert_columns, is_constant
+from .bulk import Columns, Executor, insert_columns, is_constant
 from .fulltext import index_entries, search_entries
 from .rows import COLUMN_OF, select_list, stored_record
-from .schema import UNIQUE_HASH_INDEX, get_meta, set_meta
+from .schema import UNIQUE_HASH_INDEX, get_meta, set_meta, suspend_insert_triggers
 
 if TYPE_CHECKING:
     from .vectors import HashEmbedder
@@ -61,6 +61,18 @@ class NewRows(NamedTuple):
     memories: Columns
     received: Columns
     search: Columns
+
+
+def index_rows(database: Executor, rows: NewRows, *, with_text: bool = True) -> None:
+    """Enter rows that were just inserted in the side tables and the full-text indexes."""
+    if with_text:
+        database.execute(
+            "INSERT OR FAIL INTO memories_fts(rowid, fact_text) "
+            "SELECT rowid, fact_text FROM memories WHERE rowid >= ?",
+            (rows.rowids[0],),
+        )
+    insert_columns(database, "pack_rows", rows.received, "REPLACE")
+    index_entries(database, rows.rowids, rows.search)
 
 
 class MountWriter:
@@ -105,15 +117,20 @@ class MountWriter:
         return NewRows(rowids, {"rowid": rowids, **columns}, received, search_entries(records))
 
     def add(self, records: list[Record], marks: list[bytes]) -> None:
+        """Add rows to a database that has its indexes and triggers."""
         rows = self.prepare(records, marks)
+        connection = self.connection
+        set_meta(connection, "digest", None)
+        indexes_itself = not suspend_insert_triggers(connection)
         try:
-            insert_columns(self.connection, "memories", rows.memories)
+            insert_columns(connection, "memories", rows.memories)
         except sqlite3.IntegrityError:
             self._allow_equal_hashes()
-            self.connection.execute("DELETE FROM memories WHERE rowid >= ?", (rows.rowids[0],))
-            insert_columns(self.connection, "memories", rows.memories)
-        insert_columns(self.connection, "pack_rows", rows.received, "REPLACE")
-        index_entries(self.connection, rows.rowids, rows.search)
+            query = "SELECT count(*) FROM memories WHERE rowid >= ?"
+            (done,) = connection.execute(query, (rows.rowids[0],)).fetchone()
+            rest = {name: values[done:] for name, values in rows.memories.items()}
+            insert_columns(connection, "memories", rest)
+        index_rows(connection, rows, with_text=not indexes_itself)
 
     def update(self, changes: list[Replacement]) -> None:
         """Replace rows in place, so that columns that others have added keep their values."""
