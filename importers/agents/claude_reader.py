@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from hotmem_pack.lifecycle import annotate
-from hotmem_pack.record import Record
+from hotmem_pack.record import PackInfo, Record
 from hotmem_pack.source import Source
 
 from ..markdown.folder import read_folder
@@ -36,11 +36,12 @@ def read(source: Source) -> Iterator[Record]:
     ):
         fields = page.fields if page else {}
         nested = fields.get("metadata")
+        info: PackInfo = {"audience": "private"}
         if "title" not in fields and (name := as_text(fields.get("name"))):
-            annotate(record, title=name)
+            info["title"] = name
         if "type" not in fields and type(nested) is dict:
-            annotate(record, kind=as_text(nested.get("type")))
-        yield annotate(record, audience="private")
+            info["kind"] = as_text(nested.get("type"))
+        yield annotate(record, **info)
 
 
 def _role_of(path: str) -> str:

@@ -3,16 +3,17 @@
 import re
 from collections.abc import Iterable, Iterator
 
+from ..markdown import with_lf
+
 SEPARATOR = "\n§\n"
 # Hermes reads in text mode, where any line end will do.
 _separators = re.compile(r"(?:\r\n|\r|\n)§(?:\r\n|\r|\n)").finditer
-_line_end = re.compile(r"\r\n?")
 _lone_sign = re.compile(r"\n(?=§(?:\n|\Z))")
 
 
 def tidy(text: str) -> str:
     """As Hermes would load it."""
-    return _line_end.sub("\n", text).strip()
+    return with_lf(text).strip()
 
 
 def slices(text: str) -> list[tuple[str, str]]:
@@ -37,12 +38,15 @@ def _spans(text: str) -> Iterator[tuple[int, int]]:
 
 
 def entries(text: str) -> list[str]:
-    return list(dict.fromkeys(entry for entry, _ in slices(text)))
+    """Each entry once, as Hermes would load them."""
+    parts = with_lf(text.removeprefix("\ufeff")).split(SEPARATOR)
+    return list(dict.fromkeys(filter(None, map(str.strip, parts))))
 
 
 def as_entry(text: str) -> str:
     """Any text as one entry: a line of `§` inside it is indented, or it would end the entry."""
-    return _lone_sign.sub("\n ", tidy(text))
+    text = tidy(text)
+    return _lone_sign.sub("\n ", text) if "§" in text else text
 
 
 def joined(texts: Iterable[str]) -> str:

@@ -11,10 +11,11 @@ from hotmem_pack.record import MAX_RECORD_BYTES, Record, derive_id
 from hotmem_pack.source import Source
 
 from .detection import HERMES_FILES, names_in
-from .hermes_entries import joined, slices
+from .hermes_entries import SEPARATOR, entries, joined, slices
 from .homes import memory_files
 
 KINDS = {"MEMORY.md": "memory", "USER.md": "user"}
+_SEPARATOR_LINES = SEPARATOR.count("\n")
 _has_padded_separator = re.compile(r"\n§[ \t]+\n").search
 _OTHER_MEMORY = {
     "hotmem.sqlite": "this HotMem store is not read with the home; name it as a source too",
@@ -66,32 +67,43 @@ def _text_of(source: Source, file: File) -> str | None:
 
 
 def _entry_records(source: Source, file: File, text: str) -> Iterator[Record]:
-    parts: dict[str, list[list[Any]]] = {}
-    lines: dict[str, int] = {}
-    line = 1
-    for position, (entry, part) in enumerate(slices(text)):
-        parts.setdefault(entry, []).append([position, part])
-        line += part.count("\n")
-        lines.setdefault(entry, line - entry.count("\n") - part[len(part.rstrip()) :].count("\n"))
-    is_exact = joined(parts) == text
-    for position, entry in enumerate(parts):
-        source.line = lines[entry]
-        if _has_padded_separator(entry):
+    namespace, path = source.namespace, file.path
+    labels = _labelled(source, file, Record(), role="memory").pack
+    for position, (entry, source.line, as_written) in enumerate(_located(text)):
+        if "§" in entry and _has_padded_separator(entry):
             message = "a § line with a space after it does not end an entry, here or in Hermes"
             source.warn("padded-separator", f"{message}; take the space out if it should")
-        if len(parts[entry]) > 1:
-            source.lint("duplicate", "the entry is repeated, and Hermes loads it once")
-        record = Record(
+        native: dict[str, Any] = {"position": position}
+        if as_written:
+            native["as_written"] = as_written
+            if len(as_written) > 1:
+                source.lint("duplicate", "the entry is repeated, and Hermes loads it once")
+        yield Record(
             # An entry has no name but its text: an edit is a removal and an addition.
-            id=derive_id(source.namespace, file.path, entry),
-            identifier=f"{source.namespace}/{file.path}",
-            namespace=source.namespace,
-            source_uri=file.path,
+            id=derive_id(namespace, path, entry),
+            identifier=f"{namespace}/{path}",
+            namespace=namespace,
+            source_uri=path,
             source_format="md",
             fact_text=entry,
+            metadata={"pack": {**labels, "native": native}},
         )
-        native = {"position": position} | ({} if is_exact else {"as_written": parts[entry]})
-        yield _labelled(source, file, record, role="memory", native=native)
+
+
+def _located(text: str) -> Iterator[tuple[str, int, list[list[Any]]]]:
+    """Each entry, its line and, unless the text is in Hermes's own form, its parts of the text."""
+    found, line = entries(text), 1
+    if joined(found) == text:
+        for entry in found:
+            yield entry, line, []
+            line += entry.count("\n") + _SEPARATOR_LINES
+        return
+    located: dict[str, tuple[str, int, list[list[Any]]]] = {}
+    for position, (entry, part) in enumerate(slices(text)):
+        line += part.count("\n")
+        first = line - entry.count("\n") - part[len(part.rstrip()) :].count("\n")
+        located.setdefault(entry, (entry, first, []))[2].append([position, part])
+    yield from located.values()
 
 
 def _labelled(source: Source, file: File, record: Record, **info: Any) -> Record:

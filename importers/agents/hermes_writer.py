@@ -135,7 +135,8 @@ class _MemoryFile:
             )
             self.export.warn("over-limit", message, self.path)
         original = self._as_written() if is_restore else ""
-        return original if list(map(as_entry, entries(original))) == list(kept) else joined(kept)
+        is_same = list(map(as_entry, entries(original))) == list(kept)
+        return original if is_same else SEPARATOR.join(kept)
 
     def _as_written(self) -> str:
         parts = sorted(part for record in self.own for part in _layout(record).as_written)
@@ -145,7 +146,7 @@ class _MemoryFile:
     def _count_losses(self, record: Record, entry: str, is_own: bool) -> None:
         text_field = "fact_text" if record.fact_text else "fact_summary"
         self.export.lose_all_but(record, _KEPT_FOR_OWN if is_own else [text_field])
-        if not is_own and entry != tidy(_text(record)):
+        if not is_own and "§" in entry and entry != tidy(_text(record)):
             self.export.lose(text_field)
 
     def report_overflow(self) -> None:

@@ -21,18 +21,18 @@ def memory_files(source: Source, is_memory: Callable[[str], object], folders: st
     files = []
     # A link to a folder comes without a slash, and is admitted so that it is reported.
     for file in walk(source, admit=lambda path: bool(is_memory(path) or is_folder(path))):
-        target = file.path
-        if os.path.islink(file.location):
-            real = Path(os.path.realpath(file.location))
-            target = normalize("NFC", real.relative_to(root).as_posix())
         if not is_memory(file.path):
             continue
-        if is_memory(target):
+        if not os.path.islink(file.location) or is_memory(_target(file, root)):
             files.append(file)
         else:
             reason = "the link leads to a file that is not memory, so it is not read"
             unreadable(source, file.path, reason, "not-memory")
     return files
+
+
+def _target(link: File, root: str) -> str:
+    return normalize("NFC", Path(os.path.realpath(link.location)).relative_to(root).as_posix())
 
 
 def place_in(home: Path, relative: str) -> Path:

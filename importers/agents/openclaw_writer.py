@@ -15,7 +15,7 @@ from hotmem_pack.spool import Spool
 from ..markdown.carrying import carried_page
 from ..markdown.names import stays_inside
 from ..markdown.placing import Makeup, Place, Placer, is_file
-from ..markdown.writing import ASSET_FIELDS, Style, create, own_page, write_carried
+from ..markdown.writing import ASSET_FIELDS, Style, own_page, put, write_carried
 from .detection import is_openclaw_state
 from .homes import additions, home_of, place_in
 from .openclaw_layout import (
@@ -65,11 +65,7 @@ def _write_own(export: Export, record: Record, workspace: Path) -> bool:
         (root for root in (export.path, workspace) if os.path.lexists(root / path)), None
     )
     if present is None:
-        with create(export, path) as file:
-            if attachment:
-                attachment.copy_to(file.write)
-            else:
-                file.write(data)
+        put(export, path, attachment or data)
     elif _checksum(present / path) != checksum:
         export.warn("kept", f"the one that is there stays; this one goes to {IMPORTS}", path)
         return False
@@ -121,8 +117,7 @@ class _Imports(Placer):
                 message = "an earlier export wrote this page, and this one does not; it stays"
                 export.warn("left-over", message, next(iter(written.files)))
         if self.ledger != before:
-            with create(export, LEDGER) as file:
-                file.write(to_json(self.ledger))
+            put(export, LEDGER, to_json(self.ledger))
         return dead
 
     def _settle(self, name: str, new: Written) -> None:

@@ -69,12 +69,13 @@ class Disclosure:
         return [self._pages[start] for start in starts if start in self._pages]
 
     def _names_only_in(self, level: Audience) -> Names:
-        own: set[str] = set()
-        wider: set[str] = set()
-        for path, audience in self.audiences.items():
-            if AUDIENCES.index(audience) >= AUDIENCES.index(level):
-                (own if audience == level else wider).update(self._names(path))
-        return Names(own - wider if wider else ())
+        wider = AUDIENCES[AUDIENCES.index(level) + 1 :]
+        own = [path for path, audience in self.audiences.items() if audience == level]
+        others = [path for path, audience in self.audiences.items() if audience in wider]
+        if not (own and others):
+            return Names(())
+        names = {name for path in own for name in self._names(path)}
+        return Names(names.difference(name for path in others for name in self._names(path)))
 
     def _names(self, path: str) -> Iterator[str]:
         stem = stem_of(posixpath.basename(path))

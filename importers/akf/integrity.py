@@ -9,10 +9,10 @@ from blake3 import blake3
 from hotmem_pack.errors import RefusedError
 from hotmem_pack.folders import File
 from hotmem_pack.report import Notice
-from hotmem_pack.source import CHUNK_BYTES, Source, is_within
+from hotmem_pack.source import Source, is_within
 
 from ..markdown import is_markdown
-from ..markdown.pages import read_bytes
+from ..markdown.pages import read_bytes, read_into
 from . import manifest
 from .layout import BUNDLE, EVIDENCE, HISTORY, INTEGRITY, MANIFEST, is_page, role_of
 
@@ -26,9 +26,7 @@ _MAX_NAMED = 5
 
 def digest_of(location: str) -> str:
     hasher = blake3()
-    with open(location, "rb", buffering=0) as file:
-        while chunk := file.read(CHUNK_BYTES >> 4):
-            hasher.update(chunk)
+    read_into(hasher.update, location)
     return hasher.hexdigest()
 
 

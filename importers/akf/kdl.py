@@ -2,9 +2,11 @@
 
 import re
 from collections.abc import Iterable, Iterator
-from typing import Any, NamedTuple
+from functools import lru_cache
+from typing import Any
 
 import ckdl
+import msgspec
 
 from hotmem_pack.record import MAX_DEPTH
 
@@ -13,7 +15,7 @@ MAX_KDL_BYTES = 1 << 20
 _needs_escape = re.compile(r'["\\\x00-\x1f\x7f\x85\u200e\u200f\u2028-\u202e\u2066-\u2069\ufeff]')
 
 
-class Node(NamedTuple):
+class Node(msgspec.Struct, gc=False):
     """A property counts as a child with one value, since a writer may have chosen either."""
 
     name: str  # In lower case, with underscores for dashes.
@@ -38,19 +40,22 @@ def _nodes(parsed: Iterable[Any], depth: int) -> list[Node]:
         raise ValueError(f"nested more than {MAX_DEPTH} levels deep")
     nodes = []
     for node in parsed:
-        children = [Node(_name(key), [_bare(value)], []) for key, value in node.properties.items()]
-        if node.children:
-            children += _nodes(node.children, depth + 1)
-        nodes.append(Node(_name(node.name), [_bare(value) for value in node.args], children))
+        children = []
+        for key, value in node.properties.items():
+            children.append(Node(_name(key), [_bare(value)], []))
+        if inner := node.children:
+            children += _nodes(inner, depth + 1)
+        nodes.append(Node(_name(node.name), list(map(_bare, node.args)), children))
     return nodes
 
 
+@lru_cache(maxsize=256)
 def _name(name: str) -> str:
     return name.lower().replace("-", "_")
 
 
 def _bare(value: Any) -> Any:
-    return value.value if isinstance(value, ckdl.Value) else value
+    return value.value if type(value) is ckdl.Value else value
 
 
 def descend(nodes: Iterable[Node]) -> Iterator[Node]:

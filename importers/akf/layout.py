@@ -22,9 +22,10 @@ def role_of(path: str) -> str:
         return "asset"
     if path.startswith(HISTORY):
         return "revision"
-    if posixpath.basename(path) == INDEX:
+    name = path.rpartition("/")[2]
+    if name == INDEX:
         return "index"
-    if posixpath.basename(path) == CHANGELOG:
+    if name == CHANGELOG:
         return "log"
     if path == CONTEXT_RULE:
         return "instructions"
@@ -37,7 +38,7 @@ def is_page(path: str) -> bool:
 
 def is_summary(path: str) -> bool:
     """Whether the file speaks of the whole bundle, and so could give any page away."""
-    is_listing = posixpath.basename(path) in (INDEX, CHANGELOG)
+    is_listing = path.rpartition("/")[2] in (INDEX, CHANGELOG)
     return is_listing or path == BUNDLE or path.startswith(INTEGRITY)
 
 

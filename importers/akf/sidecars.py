@@ -86,8 +86,8 @@ def parse(data: bytes) -> Sidecar:
 
     texts: dict[str, list[str]] = {}
     for name in sorted(stated.keys() & _FIELD_OF.keys(), key=_SPELLINGS.index):
-        found = (as_text(value) for node in stated[name] for value in node.values)
-        texts.setdefault(_FIELD_OF[name], []).extend(filter(None, found))
+        for node in stated[name]:
+            texts.setdefault(_FIELD_OF[name], []).extend(filter(None, map(as_text, node.values)))
     values = {
         field: _status(words) if field == "status" else words[0]
         for field, words in texts.items()
@@ -190,4 +190,5 @@ def render(record: Record) -> bytes:
 
 
 def _mark(nodes: list[Node]) -> str:
-    return checksum(to_json([(node.name, [*map(str, _values([node]))]) for node in nodes]))
+    said = [(n.name, [*map(str, _values([n]) if n.children else n.values)]) for n in nodes]
+    return checksum(to_json(said))

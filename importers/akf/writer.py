@@ -13,9 +13,8 @@ from hotmem_pack.spool import Spool
 
 from ..markdown.carrying import carried_page
 from ..markdown.indexes import Entry, index_per_folder
-from ..markdown.names import new_file
 from ..markdown.placing import Makeup, Place, Placer
-from ..markdown.writing import ASSET_FIELDS, Style, create, index_entry, own_page, write_carried
+from ..markdown.writing import ASSET_FIELDS, Style, index_entry, own_page, put, write_carried
 from . import manifest, sidecars
 from .integrity import digest_of
 from .layout import (
@@ -48,12 +47,14 @@ def write(export: Export) -> None:
     if makeup.are_all_files and makeup.only_format == "akf":
         _OwnBundle(export).write(records, name)
         return
-    placer = _Placer(makeup)
-    write_carried(export, records, placer, Style(wikilinks=False, indexes=_indexes))
-    for record in records:
-        _put(export, sidecar_names(placer.pages[record.id])[0], sidecars.render(record))
-    _put(export, BUNDLE, render_bundle(name))
-    _put(export, MANIFEST, manifest.render(_digests(export)))
+    style = Style(wikilinks=False, indexes=_indexes, sidecar=_sidecar)
+    write_carried(export, records, _Placer(makeup), style)
+    put(export, BUNDLE, render_bundle(name))
+    put(export, MANIFEST, manifest.render(_digests(export)))
+
+
+def _sidecar(record: Record, page: str) -> tuple[str, bytes]:
+    return sidecar_names(page)[0], sidecars.render(record)
 
 
 class _Placer(Placer):
@@ -62,17 +63,13 @@ class _Placer(Placer):
     def __init__(self, makeup: Makeup) -> None:
         taken = (CONTEXT_RULE.lower(), "_bundle.md", HISTORY[:-1], INTEGRITY[:-1])
         super().__init__(makeup, (INDEX, CHANGELOG), taken)
-        self.pages: dict[str, str] = {}
 
     def place(self, record: Record, has_attachment: bool) -> Place:
-        if record.memory_type == "file" and record.source_uri.lower().rstrip(". /").endswith(
-            ".kdl"
-        ):
+        is_kdl = record.source_uri.lower().rstrip(". /").endswith(".kdl")
+        if is_kdl and record.memory_type == "file":
             uri, identifier = f"{record.source_uri}.bin", f"{record.identifier}.bin"
             record = replace(record, source_uri=uri, identifier=identifier)
-        place = super().place(record, has_attachment)
-        self.pages[record.id] = place.page
-        return place
+        return super().place(record, has_attachment)
 
 
 class _OwnBundle:
@@ -115,7 +112,7 @@ class _OwnBundle:
             is_unchanged, has_expired = data is not None, is_expired(record, export.now)
             if data is None:
                 data = carried_page(record, path, is_expired=has_expired)
-            _put(export, path, data)
+            put(export, path, data)
             if is_page(path):
                 self.entries.append(index_entry(record, path, has_expired))
         if path == BUNDLE and kept:
@@ -134,7 +131,7 @@ class _OwnBundle:
             return True
         if kept.text is None or kept.sidecar not in sidecar_names(path):
             return self._has_bytes(kept.sidecar)
-        _put(self.export, kept.sidecar, kept.text.encode())
+        put(self.export, kept.sidecar, kept.text.encode())
         return True
 
     def _replace_sidecar(self, record: Record, kept: Kept | None) -> None:
@@ -143,7 +140,7 @@ class _OwnBundle:
             self.export.withhold("outdated")
         elif kept and kept.text is not None:
             self.export.lose("sidecar")
-        _put(self.export, path, sidecars.render(record))
+        put(self.export, path, sidecars.render(record))
 
     def _has_bytes(self, sidecar: str) -> bool:
         record = self.sidecar_records.get(sidecar)
@@ -152,8 +149,7 @@ class _OwnBundle:
     def _write_asset(self, record: Record) -> bool:
         if attachment := self.export.attachment(record):
             self.export.lose_all_but(record, _ASSET_FIELDS)
-            with create(self.export, record.source_uri) as file:
-                attachment.copy_to(file.write)
+            put(self.export, record.source_uri, attachment)
         else:
             self.export.withhold("bytes-missing")
             message = "the source has only a reference to it; export from a package or a mount"
@@ -164,14 +160,15 @@ class _OwnBundle:
         """Make a whole bundle of one that was filtered or changed."""
         export = self.export
         # The pages that made an index private may be gone now, so it needs a label of its own.
-        added = {sidecar_names(r.source_uri)[0]: sidecars.render(r) for r in self.unlabelled}
+        added = dict(_sidecar(record, record.source_uri) for record in self.unlabelled)
         added |= {path: text.encode() for path, text in _indexes(self.entries)}
         for path, data in (added | {BUNDLE: render_bundle(name)}).items():
             if not os.path.lexists(export.path / path):
-                _put(export, path, data)
+                put(export, path, data)
                 digests[path] = digest_of(str(export.path / path))
-        place = new_file(export.path, MANIFEST)
-        place.write_bytes(manifest.render(digests))
+        place = export.path / MANIFEST
+        place.unlink(missing_ok=True)
+        put(export, MANIFEST, manifest.render(digests))
         self._drop_outdated(self.seals, digest_of(str(place)))
 
     def _drop_outdated(self, seals: Iterable[Record], digest: str) -> None:
@@ -200,11 +197,6 @@ def _asset_is_unchanged(record: Record, kept: Kept) -> bool:
     annotate(labelled, status="")
     sidecars.apply(labelled, kept.labels)
     return sidecars.render(labelled) == sidecars.render(record)
-
-
-def _put(export: Export, path: str, data: bytes) -> None:
-    with create(export, path) as file:
-        file.write(data)
 
 
 def _digests(export: Export) -> dict[str, str]:

@@ -137,9 +137,8 @@ def shown_fields(record: Record, is_expired: bool = False) -> dict[str, Any]:
     return {key: value for key, value in fields.items() if value} | others
 
 
-def carried_by(page: Page) -> Carried | None:
-    """What the page carries, if its `hotmem` key is ours. Raises `InvalidRecord`."""
-    value = page.fields.get(CARRY_KEY)
+def carried_in(value: Any) -> Carried | None:
+    """What a page's `hotmem` key carries, if it is ours. Raises `InvalidRecord`."""
     if type(value) is not str or not value.startswith("{"):
         return None
     try:

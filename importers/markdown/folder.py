@@ -8,13 +8,13 @@ from hotmem_pack.lifecycle import annotate, audience_of
 from hotmem_pack.record import Audience, Record, content_hash
 from hotmem_pack.source import Source
 
-from . import frontmatter, is_markdown
-from .carrying import Carried, carried_by, restored
+from . import frontmatter, is_markdown, with_lf
+from .carrying import Carried, carried_in, restored
 from .indexes import index_mark
 from .labels import stated_audience
 from .linking import Linker
 from .meaning import page_record
-from .pages import Page, load_page, with_lf
+from .pages import Page, load_page
 from .resolving import Resolver
 from .survey import Survey
 
@@ -85,7 +85,7 @@ class _Reader:
             return self._asset(file), None
         if frontmatter.CARRY_KEY in page.fields:
             try:
-                if carried := carried_by(page):
+                if carried := carried_in(page.fields[frontmatter.CARRY_KEY]):
                     return self._carried(page, carried), page
             except InvalidRecord as error:
                 message = f"the hotmem key is damaged ({error}), so this is read as a new page"

@@ -21,6 +21,7 @@ _is_plain = re.compile(r"[^\W\d_](?:[\w ./@()+-]*[\w.)])?").fullmatch
 _YAML_WORDS = frozenset({"true", "false", "null", "yes", "no", "on", "off", "y", "n"})
 # What YAML forbids, or reads as a line break, and JSON leaves as it is.
 _UNPRINTABLE = re.compile("[\x7f-\x9f\u2028\u2029\ufeff\ufffe\uffff]")
+_to_json = json.JSONEncoder(ensure_ascii=False).encode
 
 
 class Problem(NamedTuple):
@@ -60,6 +61,16 @@ def read(text: str) -> Frontmatter:
         fields = {k: v for k, v in _labels(second).items() if k != "status"} | fields
         problems.append(Problem(head.count("\n") + 1, message, is_unreadable=False))
     return Frontmatter(head, fields, problems)
+
+
+def carry_field(text: str) -> Any:
+    """The value of `CARRY_KEY`. If it stands as an export wrote it, no YAML is parsed."""
+    opening = _opening(text)
+    if opening and (closing := _closing(text, opening.end() - 1)):
+        rest, carried = _without_carry(text[opening.end() - 1 : closing.start() + 1])
+        if carried and len(rest) <= MAX_FRONTMATTER_CHARS:
+            return carried[CARRY_KEY]
+    return read(text).fields.get(CARRY_KEY)
 
 
 def _read_block(block: str, line: int) -> tuple[dict[str, Any] | None, list[Problem]]:
@@ -142,8 +153,10 @@ def _flow(value: Any) -> str:
         return "{" + ", ".join(f"{_flow(k)}: {_flow(v)}" for k, v in sorted(value.items())) + "}"
     if type(value) is str and _is_plain(value) and value.lower() not in _YAML_WORDS:
         return value
-    return _printable(json.dumps(value, ensure_ascii=False))
+    return _printable(_to_json(value))
 
 
 def _printable(json_text: str) -> str:
+    if json_text.isascii() and "\x7f" not in json_text:
+        return json_text
     return _UNPRINTABLE.sub(lambda match: f"\\u{ord(match[0]):04x}", json_text)

@@ -14,7 +14,7 @@ from hotmem_pack.source import Source
 
 from .frontmatter import CARRY_OPENING
 from .pages import read_bytes
-from .resolving import upwards
+from .resolving import folders_of
 
 # Only the folders above such a file are looked at, so that a large wiki pays nothing.
 _SIGNS = ("MEMORY.md", "USER.md", "SOUL.md", ".json", ".jsonl", ".yaml", ".db", ".sqlite")
@@ -43,7 +43,7 @@ def _homes(source: Source, files: list[File]) -> Iterator[str]:
         yield "it holds an agent's settings and credentials; name a folder of notes inside it"
     signs = {f.path for f in files if f.path.endswith(_SIGNS) and not _is_exported(f)}
     readers = [entry for entry in formats() if entry.is_home] if signs else []
-    for folder in sorted({above for path in signs for above in upwards(posixpath.dirname(path))}):
+    for folder in sorted(folders_of(signs)):
         inner = replace(source, path=source.path / folder)
         for entry in readers:
             if entry.detect(inner):

@@ -2,7 +2,9 @@
 
 import re
 from collections.abc import Iterator
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal
+
+import msgspec
 
 from .frontmatter import CARRY_KEY
 
@@ -27,7 +29,7 @@ _SOURCE_KEYS = ("sources", "source")
 _PATH_KEYS = (*_SOURCE_KEYS, "resource", "computation", "executor", "attester", "related")
 
 
-class Written(NamedTuple):
+class Written(msgspec.Struct, order=True, gc=False):
     """A link in a text: all of a wikilink, or the destination of a Markdown link."""
 
     start: int
@@ -106,7 +108,7 @@ def written_links(body: str) -> list[Written]:
     for match in _WIKILINK.finditer(prose):
         label = body[match.end(1) + 1 : match.end() - 2]
         found.append(Written(*match.span(), wikilink_target(match[1]), "name", label))
-    for pattern in (_INLINE, _DEFINITION):
+    for pattern in (_INLINE, _DEFINITION) if "]:" in prose else (_INLINE,):
         for match in pattern.finditer(prose):
             target = _destination(match[1])
             end = match.start(1) + len(target) if match[1].startswith(target) else match.end(1)

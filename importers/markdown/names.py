@@ -1,9 +1,9 @@
 """File names that are safe on Linux, macOS and Windows, and never collide."""
 
+import os
 import posixpath
 import re
 from collections.abc import Iterable
-from pathlib import Path
 from unicodedata import normalize
 
 from . import MARKDOWN_SUFFIXES
@@ -77,12 +77,15 @@ def slug(text: str) -> str:
 
 def stays_inside(path: str) -> bool:
     """Whether a record's own path may be written as it is below a destination."""
-    parts = path.split("/")
     # A backslash or a drive is part of a name on POSIX, and a way out on Windows.
-    is_same_here = bool(path) and list(Path(path).parts) == parts and not Path(path).anchor
-    is_odd = any(part == ".." or part.lower().rstrip(". ") == ".git" for part in parts)
-    fits = len(path) < 1000 and all(len(part.encode()) <= 255 for part in parts)
-    return is_same_here and fits and not is_odd and "\0" not in path
+    if os.path.splitdrive(path)[0] or (os.sep != "/" and os.sep in path):
+        return False
+    for part in path.split("/"):
+        if part in ("", ".", "..") or part.lower().rstrip(". ") == ".git":
+            return False
+        if len(part.encode()) > 255:
+            return False
+    return len(path) < 1000 and "\0" not in path
 
 
 def link_to(path: str, folder: str) -> str:
@@ -95,11 +98,3 @@ def link_to(path: str, folder: str) -> str:
 
 def quoted(path: str) -> str:
     return _NOT_IN_LINK.sub(lambda match: "".join(f"%{b:02X}" for b in match[0].encode()), path)
-
-
-def new_file(root: Path, path: str) -> Path:
-    """The place for a file below `root`, with its folders made."""
-    place = root / path
-    if not place.parent.is_dir():
-        place.parent.mkdir(parents=True)
-    return place

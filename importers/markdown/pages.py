@@ -2,7 +2,9 @@
 
 import os
 import re
+import sys
 from codecs import BOM_UTF8
+from collections.abc import Callable
 from dataclasses import dataclass
 from hashlib import sha256
 from typing import Any
@@ -11,12 +13,13 @@ from hotmem_pack.folders import File
 from hotmem_pack.record import MAX_RECORD_BYTES, Record, to_json
 from hotmem_pack.source import Source
 
-from . import frontmatter
+from . import frontmatter, with_lf
 
 LINE_END = re.compile(r"\r\n?|\n")
 _LETTERS = {"\n": "n", "\r\n": "w", "\r": "r"}
 _ENDS = {letter: end for end, letter in _LETTERS.items()}
 _CHUNK_BYTES = 1 << 16
+_READING = os.O_RDONLY | getattr(os, "O_BINARY", 0)
 # Leaves room in the record for what is derived from the text.
 MAX_PAGE_BYTES = MAX_RECORD_BYTES - (8 << 20)
 
@@ -42,19 +45,23 @@ class Page:
 
 def read_bytes(file: File, limit: int = MAX_RECORD_BYTES) -> bytes:
     """The file, or its first `limit` bytes: by default, more than a page may have."""
-    # Half the time of `open`, which counts when a bundle has thousands of small pages.
-    descriptor = os.open(file.location, os.O_RDONLY | getattr(os, "O_BINARY", 0))
-    try:
-        chunks = []
-        while limit > 0 and (chunk := os.read(descriptor, min(limit, _CHUNK_BYTES))):
-            chunks.append(chunk)
-            limit -= len(chunk)
-    finally:
-        os.close(descriptor)
+    chunks: list[bytes] = []
+    read_into(chunks.append, file.location, limit)
     return b"".join(chunks)
 
 
-def parse_page(path: str, data: bytes) -> Page:
+def read_into(take: Callable[[bytes], object], location: str, limit: int = sys.maxsize) -> None:
+    # Half the time of `open`, which counts when a bundle has thousands of small pages.
+    descriptor = os.open(location, _READING)
+    try:
+        while limit > 0 and (chunk := os.read(descriptor, min(limit, _CHUNK_BYTES))):
+            take(chunk)
+            limit -= len(chunk)
+    finally:
+        os.close(descriptor)
+
+
+def page_text(data: bytes) -> str:
     """Raises `NotAPage`."""
     if len(data) > MAX_PAGE_BYTES:
         raise NotAPage(f"too large for a record of {MAX_RECORD_BYTES >> 20} MiB")
@@ -65,6 +72,12 @@ def parse_page(path: str, data: bytes) -> Page:
     # Escapes can make JSON six times as long as the text.
     if len(data) > MAX_PAGE_BYTES // 6 and len(to_json(text)) > MAX_PAGE_BYTES:
         raise NotAPage(f"too large for a record of {MAX_RECORD_BYTES >> 20} MiB")
+    return text
+
+
+def parse_page(path: str, data: bytes) -> Page:
+    """Raises `NotAPage`."""
+    text = page_text(data)
     native: dict[str, Any] = {}
     if data.startswith(BOM_UTF8):
         native["bom"] = True
@@ -77,10 +90,6 @@ def parse_page(path: str, data: bytes) -> Page:
     if head:
         native["head"] = head
     return Page(path, sha256(data).hexdigest(), head, fields, problems, text[len(head) :], native)
-
-
-def with_lf(text: str) -> str:
-    return text.replace("\r\n", "\n").replace("\r", "\n")
 
 
 def load_page(source: Source, file: File) -> Page | None:

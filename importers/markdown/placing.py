@@ -11,6 +11,7 @@ from . import is_markdown
 from .carrying import shown_title
 from .folder import INSTRUCTION_FILES
 from .names import Names, portable, slug, stays_inside
+from .resolving import folders_of
 
 # Names that make agents obey a file, or take a folder for their home. A title earns none of them.
 _MEANINGFUL = frozenset({*INSTRUCTION_FILES, "index.md", "log.md", "memory.md", "user.md"})
@@ -39,7 +40,7 @@ class Makeup:
                 path = record.source_uri
                 makeup.are_all_files = is_file(record) and stays_inside(path) and path not in paths
                 paths.add(path)
-        folders = {path[:end] for path in paths for end, sign in enumerate(path) if sign == "/"}
+        folders = folders_of(paths)
         makeup.are_all_files &= folders.isdisjoint(paths)
         return makeup
 

@@ -29,11 +29,11 @@ class Choice:
             return self.paths[0], False
         if not self._nearest:
             for path in sorted(self.paths, key=lambda path: (path.count("/"), path)):
-                for above in upwards(posixpath.dirname(path)):
+                for above in _upwards(posixpath.dirname(path)):
                     first = self._nearest.setdefault(above, (path, False))[0]
                     if first != path and posixpath.dirname(first) != above:
                         self._nearest[above] = first, True
-        return next(self._nearest[above] for above in upwards(folder) if above in self._nearest)
+        return next(self._nearest[above] for above in _upwards(folder) if above in self._nearest)
 
 
 class Resolver:
@@ -75,7 +75,7 @@ class Resolver:
         if not path.startswith("/"):
             yield posixpath.join(folder, path)
         if not path.startswith(("./", "../")):
-            for above in reversed(list(upwards(folder))):
+            for above in reversed(list(_upwards(folder))):
                 yield posixpath.join(above, path.lstrip("/"))
         if below_root := f"/{path}".partition(f"/{self.root_name}/")[2]:
             yield below_root
@@ -139,8 +139,7 @@ class Resolver:
 
     @cached_property
     def _folders(self) -> set[str]:
-        direct = {posixpath.dirname(path) for path in self.paths}
-        return {above for folder in direct for above in upwards(folder)}
+        return folders_of(self.paths)
 
     @cached_property
     def _stems(self) -> list[tuple[str, str]]:
@@ -195,7 +194,13 @@ def _squashed(path: str) -> str:
     return _PUNCTUATION.sub("", path.casefold().replace("_", ""))
 
 
-def upwards(folder: str) -> Iterator[str]:
+def folders_of(paths: Iterable[str]) -> set[str]:
+    """Every folder above these paths. The root is ""."""
+    direct = {path.rpartition("/")[0] for path in paths}
+    return {above for folder in direct for above in _upwards(folder)}
+
+
+def _upwards(folder: str) -> Iterator[str]:
     while folder:
         yield folder
         folder = folder.rpartition("/")[0]

@@ -7,11 +7,11 @@ from collections.abc import Iterator
 from hotmem_pack.errors import InvalidRecord
 from hotmem_pack.folders import File, file_id
 
-from . import frontmatter, is_markdown
-from .carrying import carried_by
+from . import frontmatter, is_markdown, with_lf
+from .carrying import carried_in
 from .indexes import index_mark
 from .meaning import as_tags, as_text
-from .pages import NotAPage, parse_page, read_bytes, with_lf
+from .pages import NotAPage, page_text, read_bytes
 from .yaml_values import YamlError, load
 
 _GLANCE_BYTES = 1024
@@ -32,9 +32,9 @@ class Survey:
             if not is_markdown(file.path):
                 continue
             try:
-                top = _top(file)
+                top, whole = _top(file)
                 if b"hotmem" in top or file.path.endswith("index.md"):
-                    claims += self._claims(file.path, read_bytes(file))
+                    claims += self._claims(file.path, whole or read_bytes(file))
             except (OSError, NotAPage, InvalidRecord):
                 continue  # Reported when the file's turn comes.
             # Small frontmatter is kept whole, as picking its lines takes longer.
@@ -55,11 +55,11 @@ class Survey:
                     yield path, as_tags(aliases) if aliases else [], as_text(fields.get("title"))
 
     def _claims(self, path: str, data: bytes) -> Iterator[tuple[bool, str, str, str]]:
-        page = parse_page(path, data)
-        if carried := carried_by(page):
+        text = with_lf(page_text(data))
+        if carried := carried_in(frontmatter.carry_field(text)):
             if type(claimed := carried.record.get("id")) is str and claimed:
                 yield carried.path != path, path, claimed, carried.file
-        elif (mark := index_mark(page.body)) and not mark[0]:
+        elif (mark := index_mark(text[len(frontmatter.read(text).head) :])) and not mark[0]:
             del self.ids[path]
 
     def _settle(self, claims: list[tuple[bool, str, str, str]], files: dict[str, File]) -> None:
@@ -77,16 +77,16 @@ class Survey:
         self.ids |= {file.path: self.ids[path] for path, file in self.attachments.items()}
 
 
-def _top(file: File) -> bytes:
-    """The frontmatter, roughly."""
+def _top(file: File) -> tuple[bytes, bytes | None]:
+    """The frontmatter, roughly, and the whole file if that had to be read."""
     data = read_bytes(file, _GLANCE_BYTES)
     opening = data.find(b"---", 0, 64)
     if opening < 0:
-        return b""
-    if (closing := data.find(b"\n---", opening)) < 0:
-        data = read_bytes(file)
-        closing = data.find(b"\n---", opening)
-    return data[:closing]
+        return b"", None
+    if (closing := data.find(b"\n---", opening)) >= 0:
+        return data[:closing], None
+    data = read_bytes(file)
+    return data[: data.find(b"\n---", opening)], data
 
 
 def _naming(top: bytes) -> bytes:

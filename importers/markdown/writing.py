@@ -4,22 +4,23 @@ One source of the target's own format gets its files back as they were. Any othe
 becomes pages that carry them, with an index.
 """
 
+import os
 import posixpath
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from typing import IO
+from io import DEFAULT_BUFFER_SIZE
 
 from hotmem_pack.errors import UsageError
 from hotmem_pack.exporting import Export
 from hotmem_pack.lifecycle import audience_of, is_expired, is_hidden, is_live
 from hotmem_pack.record import Record, fingerprint
+from hotmem_pack.source import Attachment
 from hotmem_pack.spool import Spool
 
 from . import is_markdown
 from .carrying import carried_page, shown_title
 from .indexes import Entry
 from .meaning import page_record
-from .names import new_file
 from .pages import MAX_PAGE_BYTES, NotAPage, page_bytes, parse_page
 from .placing import Makeup, Place, Placer, is_file
 from .relinking import link_changes
@@ -41,6 +42,8 @@ class Style:
     reserved: tuple[str, ...] = ()  # File names that no page may have, in any folder.
     # Gives the path and text of each index: `index.md`, and any with a reserved name.
     indexes: Callable[[list[Entry]], Iterable[tuple[str, str]]]
+    # Gives the path and bytes of a file that goes with a record's page, from the page's path.
+    sidecar: Callable[[Record, str], tuple[str, bytes]] | None = None
 
 
 def write_folder(export: Export, style: Style) -> None:
@@ -60,8 +63,7 @@ def _write_own(export: Export, records: Spool) -> None:
         if (data := own_page(record)) is None:
             has_expired = is_expired(record, export.now)
             data = carried_page(record, record.source_uri, is_expired=has_expired)
-        with create(export, record.source_uri) as file:
-            file.write(data)
+        put(export, record.source_uri, data)
 
 
 def _write_own_asset(export: Export, record: Record) -> None:
@@ -73,8 +75,7 @@ def _write_own_asset(export: Export, record: Record) -> None:
         export.withhold("hidden")  # A file has no place to say so.
     else:
         export.lose_all_but(record, ASSET_FIELDS)
-        with create(export, record.source_uri) as file:
-            attachment.copy_to(file.write)
+        put(export, record.source_uri, attachment)
 
 
 def own_page(record: Record, finish: Callable[[Record], object] | None = None) -> bytes | None:
@@ -127,15 +128,14 @@ def write_carried(export: Export, records: Spool, placer: Placer, style: Style) 
         if len(page) > MAX_PAGE_BYTES:
             export.lose("all but the text")
             export.warn("too-large", "this page would be read back as an asset", place.page)
-        with create(export, place.page) as file:
-            file.write(page)
+        put(export, place.page, page)
         if attachment := export.attachment(record):
-            with create(export, place.attachment) as file:
-                attachment.copy_to(file.write)
+            put(export, place.attachment, attachment)
+        if style.sidecar:
+            put(export, *style.sidecar(record, place.page))
         entries.append(index_entry(record, place.page, has_expired))
     for path, text in style.indexes(entries):
-        with create(export, path) as file:
-            file.write(text.encode())
+        put(export, path, text.encode())
 
 
 def _linked(place: Place) -> str:
@@ -151,10 +151,18 @@ def index_entry(record: Record, path: str, has_expired: bool) -> Entry:
     return Entry(path, title, summary, audience_of(record) == "private")
 
 
-def create(export: Export, path: str) -> IO[bytes]:
+def put(export: Export, path: str, content: bytes | Attachment) -> None:
     """A new file in the export."""
+    place = f"{export.path}/{path}"
+    if not os.path.isdir(folder := place.rpartition("/")[0]):
+        os.makedirs(folder)
     try:
-        return new_file(export.path, path).open("xb")
+        # With a size given, `open` does not ask whether the file is a terminal.
+        with open(place, "xb", buffering=DEFAULT_BUFFER_SIZE) as file:
+            if isinstance(content, bytes):
+                file.write(content)
+            else:
+                content.copy_to(file.write)
     except FileExistsError:
         raise UsageError(
             f"{path} and another file differ only in case, which this file system cannot hold; "
