@@ -21,9 +21,11 @@ _SIGNS = ("MEMORY.md", "USER.md", "SOUL.md", ".json", ".jsonl", ".yaml", ".db", 
 # For the homes, and parts of homes, that no format reads.
 _HOME_NAMES = (".claude", ".codex", ".copilot", ".cursor", ".gemini", ".qwen")
 _is_state = re.compile(
-    r"(^|/)((auth|auth-profiles|oauth_creds|settings\.local)\.json|rollout-\d[^/]*\.jsonl"
-    r"|sessions/([^/]*\.jsonl|session[^/]*\.json))$"
+    r"(^|/)((auth-profiles|oauth_creds|settings\.local|sessions/session[^/]*)\.json"
+    r"|(history|rollout-\d[^/]*|(sessions|subagents)/[^/]*)\.jsonl)$"
 ).search
+# Common names, which are an agent's only beside one of its other files.
+_IF_BESIDE = {"auth.json": ("config.toml", "config.yaml", "AGENTS.md"), "config.yaml": ("SOUL.md",)}
 
 
 def walk_pages(source: Source, include: Sequence[str] = ()) -> list[File]:
@@ -54,8 +56,8 @@ def _homes(source: Source, files: list[File]) -> Iterator[str]:
                 )
     for path in sorted(signs):
         folder, name = posixpath.split(path)
-        is_profile = name == "config.yaml" and posixpath.join(folder, "SOUL.md") in signs
-        if is_profile or _is_state(path):
+        others = (posixpath.join(folder, other) for other in _IF_BESIDE.get(name, ()))
+        if _is_state(path) or any(map(source.has, others)):
             yield (
                 f"{path} looks like an agent's settings, credentials or transcript; name the "
                 "folder that has only the notes, or leave the agent's out with --exclude"

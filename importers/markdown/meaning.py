@@ -61,16 +61,16 @@ def page_record(
 def as_text(value: Any) -> str:
     if type(value) is str:
         return value.strip()
+    if value is None or type(value) is dict:
+        return ""
     if type(value) is list:
         return ", ".join(filter(None, map(as_text, value)))
-    if type(value) is bool:
-        return str(value).lower()
-    return "" if value is None or type(value) is dict else str(value)
+    return str(value).lower() if type(value) is bool else str(value)
 
 
 def as_tags(value: Any) -> list[str]:
     items = value.split(",") if type(value) is str else value if type(value) is list else [value]
-    return [tag for tag in map(as_text, items) if tag]
+    return list(filter(None, map(as_text, items)))
 
 
 def first_instant(fields: dict[str, Any], keys: tuple[str, ...]) -> str | None:

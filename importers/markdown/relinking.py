@@ -35,12 +35,14 @@ def link_changes(
             yield _ordinary(record.fact_text, link, paths.get(name), folder)
         elif link.form == "path" and name in paths:
             written, mark, fragment = link.target.partition("#")
-            if (
-                posixpath.normpath(posixpath.join("/", folder, unquote(written)))
-                != f"/{paths[name]}"
-            ):
+            if not _leads_to(written, folder, f"/{paths[name]}"):
                 destination = link_to(paths[name], folder) + mark + fragment.replace(" ", "%20")
                 yield link.start, link.end, destination
+
+
+def _leads_to(written: str, folder: str, place: str) -> bool:
+    path = unquote(written)
+    return path == place or posixpath.normpath(posixpath.join("/", folder, path)) == place
 
 
 def _ordinary(text: str, link: Written, path: str | None, folder: str) -> Replacement:

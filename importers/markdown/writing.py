@@ -9,6 +9,9 @@ import posixpath
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from io import DEFAULT_BUFFER_SIZE
+from typing import IO
+
+from msgspec.structs import replace
 
 from hotmem_pack.errors import UsageError
 from hotmem_pack.exporting import Export
@@ -102,7 +105,13 @@ def own_page(record: Record, finish: Callable[[Record], object] | None = None) -
     derived = ("links", "title") if is_rewritten and "title" not in page.fields else ("links",)
     read.metadata["pack"] |= {key: info.get(key) for key in derived if key in info}
     read.content_hash, read.source_checksum = record.content_hash, record.source_checksum
-    return data if fingerprint(read) == fingerprint(record) else None
+    # Comparing the texts as they are is much faster than encoding them.
+    is_same = read.fact_text == record.fact_text and _but_text(read) == _but_text(record)
+    return data if is_same else None
+
+
+def _but_text(record: Record) -> bytes:
+    return fingerprint(replace(record, fact_text=""))
 
 
 def write_carried(export: Export, records: Spool, placer: Placer, style: Style) -> None:
@@ -153,18 +162,23 @@ def index_entry(record: Record, path: str, has_expired: bool) -> Entry:
 
 def put(export: Export, path: str, content: bytes | Attachment) -> None:
     """A new file in the export."""
-    place = f"{export.path}/{path}"
-    if not os.path.isdir(folder := place.rpartition("/")[0]):
-        os.makedirs(folder)
     try:
-        # With a size given, `open` does not ask whether the file is a terminal.
-        with open(place, "xb", buffering=DEFAULT_BUFFER_SIZE) as file:
+        with _created(f"{export.path}/{path}") as file:
             if isinstance(content, bytes):
                 file.write(content)
             else:
                 content.copy_to(file.write)
-    except FileExistsError:
+    except (FileExistsError, NotADirectoryError):
         raise UsageError(
             f"{path} and another file differ only in case, which this file system cannot hold; "
             "export to one that can, or rename one of them"
         ) from None
+
+
+def _created(place: str) -> IO[bytes]:
+    try:
+        # With a size given, `open` does not ask whether the file is a terminal.
+        return open(place, "xb", buffering=DEFAULT_BUFFER_SIZE)
+    except FileNotFoundError:
+        os.makedirs(os.path.dirname(place))
+        return open(place, "xb")

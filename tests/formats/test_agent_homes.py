@@ -33,6 +33,7 @@ WORKSPACE = {"SOUL.md": "Be kind.", "USER.md": SECRET, "MEMORY.md": SECRET}
         (".codex", {"config.toml": SECRET, "AGENTS.md": "Be brief."}, ".codex"),
         (".claude", {"settings.json": SECRET, "CLAUDE.md": "Be brief."}, ".claude"),
         (".gemini", {"oauth_creds.json": SECRET, "GEMINI.md": "Be brief."}, ".gemini"),
+        ("backup", {"codex/history.jsonl": SECRET, "codex/AGENTS.md": "Hi"}, "history.jsonl"),
         (".openclaw/agents", {"a/sessions/1.jsonl": SECRET, "a/notes.md": "Hi"}, "1.jsonl"),
     ],
 )
@@ -67,7 +68,7 @@ def test_a_home_without_memory_gives_nothing(tmp_path):
 
 
 def test_the_pages_beside_a_home_can_be_read(tmp_path):
-    root = write_tree(tmp_path / "notes", {"a.md": "Text", "a.json": "{}"} | under("bot", HERMES))
+    root = write_tree(tmp_path / "notes", {"a.md": "A", "auth.json": "{}"} | under("bot", HERMES))
     assert hotmem_pack.inspect(root, exclude=["/bot/"]).records == 2
     report = hotmem_pack.inspect(root, format="wiki")
     assert [warning.code for warning in report.warnings] == ["agent-home"]
