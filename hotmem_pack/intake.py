@@ -208,8 +208,9 @@ class Intake:
             if namespace and record.namespace != namespace:
                 self._name(source, record, namespace)
             info = record.pack if "pack" in record.metadata else None
-            audience = info.get("audience", "team") if info else "team"
-            if audience not in audiences and (audience := audience_of(record)) not in audiences:
+            may_have_label = (info and "audience" in info) or "value" in record.metadata
+            audience = audience_of(record) if may_have_label else "team"
+            if audience not in audiences:
                 self.report.withheld += 1
                 self.withheld_ids.add(record.id)
                 continue

@@ -28,6 +28,10 @@ def format_instant(instant: datetime) -> str:
 
 
 def audience_of(record: Record) -> Audience:
+    # Metadata that is no JSON object is kept as a `value`, where a label would go unread.
+    text = record.metadata.get("value")
+    if type(text) is str and '"pack"' in text and '"audience"' in text:
+        return "private"
     label = record.pack.get("audience", "team")
     return label if label in AUDIENCES else "private"
 

@@ -26,7 +26,11 @@ def workspace(parent: Path | None = None) -> Iterator[Path]:
             (folder / "locked").touch()
             yield folder
     finally:
-        shutil.rmtree(folder, ignore_errors=True)
+        try:
+            shutil.rmtree(folder, ignore_errors=True)
+        except (KeyboardInterrupt, SystemExit):
+            shutil.rmtree(folder, ignore_errors=True)
+            raise
 
 
 def clear_leftovers(parent: Path) -> None:

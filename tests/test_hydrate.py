@@ -348,3 +348,9 @@ def test_hash_vectors_of_every_letter_that_has_a_case():
     letters = [chr(point) for point in range(0x20000) if chr(point).lower() != chr(point)]
     batch = [f"A{letter}b {letter}{letter} " for letter in letters] + letters
     assert HashEmbedder().embed(batch) == list(map(reference_vector, batch))
+
+
+def test_a_private_row_with_damaged_metadata_stays_private(load, mount):
+    load(fact("a"), fact("b", metadata={"pack": {"v": 1, "audience": "private"}}))
+    sql(mount, "UPDATE memories SET metadata_json = rtrim(metadata_json, '}') WHERE id = 'b'")
+    assert [record.id for record in hp.read(mount, audience="team")] == ["a"]

@@ -61,9 +61,9 @@ class Scribe:
         pickler.fast = True  # No value holds itself, and looking for that is most of the work.
         pickler.dump(self._statements)
         self._statements = []
-        self._sender.submit(self._write, message.getbuffer())
+        self._sender.submit(self._write, message.getvalue())
 
-    def _write(self, message: memoryview) -> None:
+    def _write(self, message: bytes) -> None:
         assert self._process.stdin
         self._process.stdin.write(message)
         self._process.stdin.flush()

@@ -15,7 +15,7 @@ from ..lifecycle import audience_of, audiences_within
 from ..mount.access import reading
 from ..mount.rows import expressions, to_record, to_records
 from ..mount.schema import is_tracked
-from ..record import Audience, Record
+from ..record import Record
 
 MountPath = str | PathLike[str]
 Row = tuple[int, Record]
@@ -64,7 +64,7 @@ class Brain:
 
     def where(self, condition: str, arguments: Sequence[Any] = ()) -> Iterator[Row]:
         rows = self.unchecked(condition, arguments)
-        return (row for row in rows if _audience(row[1]) in self.audiences)
+        return (row for row in rows if audience_of(row[1]) in self.audiences)
 
     def in_order(self, rowids: Iterable[int]) -> Iterator[Row]:
         """These rows, read only as far as the caller goes."""
@@ -75,13 +75,6 @@ class Brain:
 
     def by_id(self, name: str) -> Row | None:
         return next(self.where("id = ?", (name,)), None)
-
-
-def _audience(record: Record) -> Audience:
-    """Metadata that is no JSON object is kept as a `value`, where a label would go unread."""
-    text = record.metadata.get("value")
-    is_unread = type(text) is str and '"pack"' in text and '"audience"' in text
-    return "private" if is_unread else audience_of(record)
 
 
 def storable(text: str) -> str:

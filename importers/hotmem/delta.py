@@ -185,7 +185,7 @@ class _Maker:
         waiting: dict[str, _Write] = {}
         for old, new in self._writes(changes):
             keeps_hash = old and old.content_hash == new.content_hash
-            if keeps_hash or new.content_hash not in self.old.contents.hashes:
+            if keeps_hash or not self.old.contents.has_hash(new.content_hash):
                 yield old, new
             else:
                 waiting[new.content_hash] = old, new
@@ -211,7 +211,7 @@ class _Maker:
 
     def _archived(self, row: Record) -> Record:
         archived = replace(row, promotion_state="ARCHIVED")
-        if row.content_hash in self.new.contents.hashes:
+        if self.new.contents.has_hash(row.content_hash):
             archived = as_twin(archived)
         self.state.update([fingerprint(archived).hex()])
         self.counts["archived"] += 1

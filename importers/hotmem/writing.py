@@ -73,14 +73,14 @@ class Contents:
 
     def __init__(self) -> None:
         self.logical_id = LogicalId()
-        self.hashes = Ids()
+        self._hashes = Ids()
         self.blank = 0
         self._spaces: set[tuple[str, int]] = set()
 
     def add(self, records: list[Record]) -> list[Record]:
         """The outgoing records. Of those that share a hash, all but the first are marked."""
-        is_new = self.hashes.add
-        written = [outgoing(r if is_new(r.content_hash) else as_twin(r)) for r in records]
+        is_new = self._hashes.add
+        written = [outgoing(r if is_new(_short(r.content_hash)) else as_twin(r)) for r in records]
         self.logical_id.update([record.content_hash for record in written])
         self.blank += len(records) - sum(map(hotmem_loads, records))
         self._spaces.update(
@@ -89,11 +89,19 @@ class Contents:
         )
         return written
 
+    def has_hash(self, content_hash: str) -> bool:
+        return _short(content_hash) in self._hashes
+
     @property
     def embedding(self) -> dict[str, Any]:
         spaces = self._spaces or {(HASH_MODEL, HASH_DIM)}
         model, dim = min(spaces) if len(spaces) == 1 else ("mixed", 0)
         return {"model": model, "dim": dim}
+
+
+def _short(content_hash: str) -> str:
+    """88 bits of a SHA-256 tell a million apart, in a third of the memory."""
+    return content_hash[::3] if len(content_hash) == 64 else content_hash
 
 
 def payload(
