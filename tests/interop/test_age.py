@@ -36,8 +36,8 @@ def plain(tmp_path):
 def test_age_decrypts_ours_to_the_plain_package(keys, plain, tmp_path):
     key, public = keys
     for recipient in (public, public.read_text()):
-        run("pack", SAMPLES / "okf", "-o", tmp_path / "ours", "--encrypt-to", recipient)
-        assert call("age", "-d", "-i", key, tmp_path / "ours") == plain.read_bytes()
+        run("pack", SAMPLES / "okf", "-o", tmp_path / "a.hmpack", "--encrypt-to", recipient)
+        assert call("age", "-d", "-i", key, tmp_path / "a.hmpack") == plain.read_bytes()
 
 
 @pytest.mark.parametrize("form", ["binary", "armored", "armored with CRLF"])

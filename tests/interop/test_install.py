@@ -45,7 +45,7 @@ def test_the_main_job_outside_the_checkout(way, checkout, tmp_path):
     assert tool("formats --json").stdout == run("formats", "--json").stdout.decode()
     for extra, command in {
         "mcp": "mcp -m mount",
-        "mem0": "export mount --to mem0 -o out",
+        "mem0": "export mount --to mem0 -o out --set embedder=ollama --set model=any",
         "postgres": "export mount --to postgres -o postgresql:///none?host=/nonexistent",
         "remote": "verify memory://a.hmpack",
     }.items():

@@ -19,7 +19,18 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from servers import Proxy, postgres_server
-from support import COMMAND, ROOT, fact, page, read_tree, run, run_json, write_jsonl, write_tree
+from support import (
+    COMMAND,
+    ROOT,
+    fact,
+    page,
+    read_tree,
+    run,
+    run_json,
+    sql,
+    write_jsonl,
+    write_tree,
+)
 
 import hotmem_pack
 from hotmem_pack import RefusedError, UsageError
@@ -205,6 +216,8 @@ def whole(tmp_path, records):
     """A source that has seen all of its origins."""
     mount = tmp_path / f"mount{next(NUMBERS)}"
     hotmem_pack.clone(write_jsonl(tmp_path / "whole.jsonl", records), mount)
+    sql(mount, "INSERT INTO pack_origins SELECT DISTINCT origin, 'private' FROM pack_rows")
+    sql(mount, "DELETE FROM pack_origins WHERE origin = ''")
     return mount
 
 
