@@ -13,11 +13,13 @@ _LOOSE = 110_000
 
 
 class Fingerprints:
-    """32-byte values, bucketed by their leading bits so that they sort a bucket at a time."""
+    """32-byte values. When many, they are packed into buckets that sort one at a time."""
 
     def __init__(self, values: Iterable[bytes] = ()) -> None:
         self._buckets: defaultdict[int, bytearray] = defaultdict(bytearray)
-        self._loose: list[bytes] = []  # Filed when needed, which is often when there is time.
+        self._loose: list[bytes] = []
+        self._lookup: set[bytes] = set()  # The first `_looked_up` loose ones.
+        self._looked_up = 0
         self.update(values)
 
     def update(self, values: Iterable[bytes]) -> None:
@@ -31,18 +33,24 @@ class Fingerprints:
         buckets = self._buckets
         for value in self._loose:
             buckets[value[0] << 6 | value[1] >> 2] += value
-        self._loose.clear()
+        self._loose, self._lookup, self._looked_up = [], set(), 0
 
     def __contains__(self, value: bytes) -> bool:
-        if self._loose:
-            self._file()
+        if self._looked_up < len(self._loose):
+            self._lookup.update(self._loose[self._looked_up :])
+            self._looked_up = len(self._loose)
+        if value in self._lookup:
+            return True
         return value in self._buckets.get(value[0] << 6 | value[1] >> 2, b"")
 
     def __len__(self) -> int:
         return len(self._loose) + sum(map(len, self._buckets.values())) // 32
 
     def sorted_runs(self) -> Iterator[list[bytes]]:
-        self._file()
+        if self._buckets:
+            self._file()
+        elif self._loose:
+            yield sorted(self._loose)
         for _, bucket in sorted(self._buckets.items()):
             yield sorted(unpack("32s" * (len(bucket) // 32), bucket))
 
@@ -88,20 +96,23 @@ class LogicalId:
 
     def __init__(self) -> None:
         self._usual = Fingerprints()
-        self._unusual: list[str] = []  # HotMem accepts any string as a hash.
+        # The first ones, and any that is not 64 hex digits: HotMem accepts any string.
+        self._texts: list[str] = []
 
     def update(self, content_hashes: list[str]) -> None:
-        if packed := _as_bytes(content_hashes):
+        if len(self._texts) < _LOOSE:
+            self._texts += content_hashes
+        elif packed := _as_bytes(content_hashes):
             self._usual.update(unpack("32s" * len(content_hashes), packed))
         elif len(content_hashes) == 1:
-            self._unusual += content_hashes
+            self._texts += content_hashes
         else:
             for one in content_hashes:
                 self.update([one])
 
     def hexdigest(self) -> str:
         hasher = sha256()
-        waiting = sorted(self._unusual, reverse=True)
+        waiting = sorted(self._texts, reverse=True)
         for run in self._usual.sorted_runs():
             if waiting:
                 texts = [value.hex() for value in run]

@@ -12,7 +12,7 @@ from strategies import record_sets
 from support import COMMAND, fact, run, run_json, write_jsonl
 
 import hotmem_pack as hp
-from hotmem_pack.digest import Ids, LogicalId
+from hotmem_pack.digest import Fingerprints, Ids, LogicalId
 
 HELLO = {"id": "1", "identifier": "a", "fact_text": "Hello", "created_at": "2026-01-01T00:00:00Z"}
 HELLO_HASH = "f865b25d7dce2205cb84eab79b5e3bc430bb9c7a823860c2152457e065479c0f"
@@ -163,8 +163,22 @@ def test_ids_stay_exact_past_the_plain_set():
     assert "200000" not in ids
 
 
-def test_logical_id_sorts_hashes_of_any_shape():
-    hashes = [HELLO_HASH, "zz", "0" * 64, "A" * 64, "f", HELLO_HASH, "f8"]
+@pytest.mark.parametrize("count", [3, 240_000])
+def test_few_or_many_fingerprints(count):
+    values = [sha256(b"%d" % number).digest() for number in range(count)]
+    marks = Fingerprints(values[:-1])
+    assert values[0] in marks
+    assert values[-1] not in marks
+    marks.update(values[-1:])
+    assert values[-1] in marks
+    assert (len(marks), marks.digest()) == (count, blake3(b"".join(sorted(values))).hexdigest())
+
+
+@pytest.mark.parametrize("count", [0, 240_000])
+def test_logical_id_sorts_hashes_of_any_shape(count):
+    hashes = [sha256(b"%d" % number).hexdigest() for number in range(count)]
+    hashes += [HELLO_HASH, "zz", "0" * 64, "A" * 64, "f", HELLO_HASH, "f8"]
     logical_id = LogicalId()
-    logical_id.update(hashes)
+    for start in range(0, len(hashes), 999):
+        logical_id.update(hashes[start : start + 999])
     assert logical_id.hexdigest() == sha256("".join(sorted(hashes)).encode()).hexdigest()
