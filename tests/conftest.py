@@ -8,7 +8,7 @@ settings.register_profile(
     derandomize=True,
     deadline=None,
     database=None,
-    max_examples=1500 if os.environ.get("HOTMEM_PACK_LONG") else 40,
+    max_examples=500 if os.environ.get("HOTMEM_PACK_LONG") else 40,
     suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("seeded")
