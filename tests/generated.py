@@ -5,10 +5,10 @@ import os
 import re
 
 import msgspec
-from hotmem_pack.checking import CheckReport
 from support import ROOT, run, run_json
 
 from hotmem_pack import report
+from hotmem_pack.checking import CheckReport
 from hotmem_pack.cli import COMMANDS
 from hotmem_pack.diffing import DiffReport
 from hotmem_pack.package.layout import Manifest
