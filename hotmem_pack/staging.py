@@ -1,5 +1,6 @@
 """Output is built under a temporary name, synced and renamed: a destination is old or new."""
 
+import atexit
 import os
 import shutil
 import sqlite3
@@ -8,6 +9,7 @@ import tempfile
 import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing, contextmanager, suppress
+from functools import partial
 from pathlib import Path
 
 from .errors import UsageError
@@ -20,17 +22,17 @@ def workspace(parent: Path | None = None) -> Iterator[Path]:
     """A private scratch folder. Those that killed runs left in `parent` are cleared first."""
     parent = parent or Path(tempfile.gettempdir())
     clear_leftovers(parent)
-    folder = Path(tempfile.mkdtemp(prefix=WORKSPACE_PREFIX, dir=parent))
+    folder = parent.absolute() / f"{WORKSPACE_PREFIX}{os.urandom(8).hex()}"
+    remove = partial(shutil.rmtree, folder, ignore_errors=True)
+    atexit.register(remove)  # Ctrl-C may come at any moment, even while clearing up.
     try:
+        folder.mkdir(mode=0o700)
         with closing(_lock(folder)):
             (folder / "locked").touch()
             yield folder
     finally:
-        try:
-            shutil.rmtree(folder, ignore_errors=True)
-        except (KeyboardInterrupt, SystemExit):
-            shutil.rmtree(folder, ignore_errors=True)
-            raise
+        remove()
+        atexit.unregister(remove)
 
 
 def clear_leftovers(parent: Path) -> None:
