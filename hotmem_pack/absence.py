@@ -39,7 +39,8 @@ def find_gone(
             held[origin] += 1
         # A record that has turned private must leave a team's copy, whatever its origin.
         if audience in intake.audiences and report.withheld and name in intake.withheld_ids:
-            gone += [] if name in intake.ids else [name]
+            if name not in intake.ids:
+                gone.append(name)
         elif (is_covered or mirror) and name not in intake.ids and name not in unread:
             gone.append(name)
             absent[origin] += bool(is_there)

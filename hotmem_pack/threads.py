@@ -1,4 +1,4 @@
-"""A second thread for work that runs outside the interpreter: SQLite, numpy and zstd."""
+"""A second thread for work that runs outside the interpreter: SQLite, zstd and pipes."""
 
 import sys
 from collections import deque

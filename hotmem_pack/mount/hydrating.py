@@ -47,12 +47,9 @@ def hydrate(
     report = HydrateReport(dry_run=dry_run)
     folder = _local(mount)
     exists = (folder / DATABASE).is_file()
-    with (
-        Intake(source, options, report, force=force, destination=folder) as intake,
-        quick_switching(),
-    ):
+    intake = Intake(source, options, report, force=force, destination=folder, accept_delta=True)
+    with intake, quick_switching():
         check_destination(folder, intake.paths, force=force, folder=True, is_own_kind=_is_mount)
-        intake.accept_delta = True
         if exists:
             _merge_into(folder, intake, rules, report)
         else:

@@ -121,7 +121,7 @@ class MountWriter:
         rows = self.prepare(records, marks)
         connection = self.connection
         set_meta(connection, "digest", None)
-        indexes_itself = not suspend_insert_triggers(connection)
+        with_text = suspend_insert_triggers(connection)
         try:
             insert_columns(connection, "memories", rows.memories)
         except sqlite3.IntegrityError:
@@ -130,7 +130,7 @@ class MountWriter:
             (done,) = connection.execute(query, (rows.rowids[0],)).fetchone()
             rest = {name: values[done:] for name, values in rows.memories.items()}
             insert_columns(connection, "memories", rest)
-        index_rows(connection, rows, with_text=not indexes_itself)
+        index_rows(connection, rows, with_text=with_text)
 
     def update(self, changes: list[Replacement]) -> None:
         """Replace rows in place, so that columns that others have added keep their values."""

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from functools import partial
 from pathlib import Path
-from typing import IO, Unpack
+from typing import IO, Literal, Unpack
 
 from ..changes import compare
 from ..digest import Fingerprints, LogicalId
@@ -147,7 +147,14 @@ def _whole(contents: _Contents, intake: Intake) -> Manifest:
 
 
 def _delta(contents: _Contents, earlier: Intake, later: Intake) -> Manifest:
-    upserted, removals, origins = Fingerprints(), 0, set()
+    upserted, removals = Fingerprints(), 0
+    origins: set[str] = set()
+
+    def add_change(old: Record, action: Literal["replace", "remove"]) -> None:
+        origins.add(old.pack.get("origin", ""))
+        change = Change(old.id, fingerprint(old).hex(), action)
+        contents.writer.add_lines("changes", [to_json(change)])
+
     with compare(earlier, later) as changes:
         changes.check_audience()
         for _, record in changes.upserts():
@@ -156,13 +163,9 @@ def _delta(contents: _Contents, earlier: Intake, later: Intake) -> Manifest:
             upserted.update([mark])
         for old, _ in changes.upserts():
             if old:
-                origins.add(old.pack.get("origin", ""))
-                change = Change(old.id, fingerprint(old).hex(), "replace")
-                contents.writer.add_lines("changes", [to_json(change)])
+                add_change(old, "replace")
         for old in changes.certain_removals():
-            change = Change(old.id, fingerprint(old).hex(), "remove")
-            contents.writer.add_lines("changes", [to_json(change)])
-            origins.add(old.pack.get("origin", ""))
+            add_change(old, "remove")
             removals += 1
     new = {key: file for key, file in later.attachments.items() if key not in earlier.attachments}
     manifest = contents.close(new, upserted.digest)
