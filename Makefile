@@ -49,7 +49,7 @@ clone: .venv/installed
 
 restore: .venv/installed
 	$(call need,PKG DEST)
-	$(TOOL) hydrate $(ARGS) --mount "$$DEST" -- "$$PKG"
+	$(TOOL) hydrate $(ARGS) --rewind --mount "$$DEST" -- "$$PKG"
 
 migrate: .venv/installed
 	$(call need,SRC TO DEST)

@@ -11,7 +11,7 @@ from pathlib import Path, PurePosixPath
 from typing import IO, Literal, NamedTuple
 
 from .errors import RefusedError
-from .source import CHUNK_BYTES, Source, is_within
+from .source import CHUNK_BYTES, MAX_FOLDER_DEPTH, Source, is_within
 
 MAX_EXPANSION = 200
 EXPANSION_ALLOWANCE = 64 << 20
@@ -71,6 +71,8 @@ def _extract(source: Source, members: Iterator[_Member], root: Path) -> None:
                 "files; if you trust it, unpack it yourself and name the folder"
             )
         relative = PurePosixPath(member.name)
+        if len(relative.parts) > MAX_FOLDER_DEPTH:
+            raise RefusedError(f"{source.name} has folders over {MAX_FOLDER_DEPTH} levels deep")
         where = f"{source.name}:{member.name}"
         if relative.is_absolute() or ".." in relative.parts or not is_within(root / relative, root):
             source.reject("outside-root", "the member's path leads outside the archive", where)

@@ -7,9 +7,10 @@ from contextlib import closing, contextmanager
 import msgspec
 from blake3 import blake3
 
+from .batches import Batch
 from .digest import Fingerprints
 from .errors import UsageError
-from .intake import Batch, Intake
+from .intake import Intake
 from .lifecycle import AUDIENCES
 from .record import Record
 from .spool import Spool
@@ -28,9 +29,9 @@ class Changes:
 
     def check_audience(self) -> None:
         """A delta goes where its base went, so it must not be for more eyes by oversight."""
-        base, new = self._old.audience, self._new
+        base, new = self._old.coverage.audience, self._new
         if not new.options.get("audience") and AUDIENCES.index(base) > AUDIENCES.index(
-            new.audience
+            new.scope()["audience"]
         ):
             raise UsageError(
                 f"{self._old.sources[0].name} was made for the audience {base}; give --audience "
@@ -52,8 +53,9 @@ class Changes:
 
     def certain_removals(self) -> Iterator[Record]:
         """`removals`, for a delta, which must not take an invalid record for a removed one."""
+        is_partial = self._new.coverage.partial
         for record in self.removals():
-            if self._new.has_nameless_invalid:
+            if is_partial:
                 raise UsageError(
                     "the source has or had invalid records, which a delta would take for removed "
                     "ones; mend them first",
@@ -93,14 +95,17 @@ def compare(
             database.executemany("INSERT INTO new VALUES (?, ?)", changed)
             if watch_new:
                 watch_new(batch)
-        unread, any_revectored = new.unread, len(revectored) > 0
+        coverage, any_revectored = new.coverage, len(revectored) > 0
         for line, mark in zip(earlier.lines(), _unpacked(earlier_prints), strict=True):
             if mark in new.fingerprints and not (any_revectored and mark in revectored):
                 continue
-            if (name := _decode(line).id) in unread and name not in new.ids:
+            record = _decode(line)
+            if coverage.is_unread(record.id) and record.id not in new.ids:
                 new.fingerprints.update([mark])
+                if origin := record.pack.get("origin"):
+                    new.sums[origin] += int.from_bytes(mark)
             else:
-                database.execute("INSERT INTO old VALUES (?, ?)", (name, line))
+                database.execute("INSERT INTO old VALUES (?, ?)", (record.id, line))
         yield Changes(database, old, new)
 
 

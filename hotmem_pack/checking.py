@@ -13,9 +13,9 @@ import msgspec
 
 from .errors import explained
 from .intake import Intake
-from .lifecycle import audience_of, is_live, is_stale
+from .lifecycle import is_live, is_stale
 from .record import Link, Record
-from .report import Finding, Notice, RecordsReport
+from .report import Finding, RecordsReport
 from .source import Place, ReadOptions
 from .spool import Spool
 
@@ -71,34 +71,17 @@ class Checker:
         self._linted: list[Finding] = []
         self.source.findings = self._linted
         self._now = datetime.now(UTC)
-        self._positions: dict[int, Position] = {}
-        self._withheld_files: set[str] = set()
         self._found: list[tuple[Node, Finding]] = []
         self._twins = _Twins(self.source.cleanup.enter_context(Spool()))
 
     def batches(self) -> Iterator[list[Record]]:
-        for batch in self.intake.batches(self._watched()):
-            for record in batch.records:
+        for batch in self.intake.batches():
+            for record, place in zip(batch.records, batch.places, strict=True):
                 if is_live(record, self._now):
-                    self._look_at(record, self._positions[id(record)])
-            self._positions.clear()
+                    self._look_at(record, place)
             self._twins.flush()
             yield batch.records
         self._conclude()
-
-    def _watched(self) -> Iterator[Record]:
-        """The reader's records, noting where each is, since a batch no longer knows."""
-        source, audiences = self.source, self.intake.audiences
-        linted = 0
-        for record in self.intake.formats[0].read(source):
-            if "private" in audiences or audience_of(record) in audiences:
-                self._positions[id(record)] = source.file, source.line
-                linted = len(self._linted)
-            else:
-                del self._linted[linted:]
-                if source.file and source.file == record.source_uri:
-                    self._withheld_files.add(source.file)
-            yield record
 
     def _look_at(self, record: Record, position: Position) -> None:
         info = record.pack
@@ -145,12 +128,13 @@ class Checker:
         report = self.intake.report
         self._check_targets()
         self._check_pages()
-        told = {file_of(one) for one in self._linted if one.code == "dangling-link"}
+        told = {one.file for one in self._linted if one.code == "dangling-link"}
         is_mixed = len({node.namespace for node in self.nodes.values() if node.path}) > 1
+        self.intake.hush()
+        self._linted[:] = filter(self.intake.may_show, self._linted)
         findings = [Finding(n.where, n.code, n.message, "error") for n in report.problems]
         findings += [Finding(n.where, n.code, n.message) for n in report.warnings]
         findings += self._linted
-        findings = [one for one in findings if not self._is_withheld(one)]
         for node, one in self._found:
             if is_mixed and node.path:
                 one = Finding(f"{node.namespace}/{one.where}", one.code, one.message)
@@ -160,16 +144,13 @@ class Checker:
         self.findings = sorted(findings, key=_order)
         self.errors = report.invalid + sum(one.severity == "error" for one in self._linted)
 
-    def _is_withheld(self, finding: Finding) -> bool:
-        return finding.severity != "error" and file_of(finding) in self._withheld_files
-
     def _check_targets(self) -> None:
         """A link that was resolved once may since have lost its record, in a mount or a part."""
-        intake, unread = self.intake, self.intake.unread
+        intake, coverage = self.intake, self.intake.coverage
         for node in self.nodes.values():
             for name, target in node.targets.items() if node.role != "source" else ():
-                is_there = name in self.nodes or name in intake.ids or name in unread
-                if not is_there and name not in intake.withheld_ids:
+                is_there = name in self.nodes or name in intake.ids or coverage.is_unread(name)
+                if not (is_there or name in intake.private_ids or name in intake.screened_ids):
                     self._dangling(node, target or name)
 
     def _check_pages(self) -> None:
@@ -245,12 +226,6 @@ def _line_of(link: Link, record: Record) -> int:
     return 0
 
 
-def file_of(notice: Notice) -> str:
-    """`where` without its line."""
-    file, colon, line = notice.where.rpartition(":")
-    return file if colon and line.isdigit() else notice.where
-
-
 def _order(finding: Finding) -> tuple[str, int, str, str]:
     """By file and line: the line follows by its length, then by its digits."""
-    return file_of(finding), len(finding.where), finding.where, finding.code
+    return finding.file, len(finding.where), finding.where, finding.code

@@ -9,9 +9,10 @@ from typing import Any, Unpack
 import msgspec
 from blake3 import blake3
 
+from .batches import Batch
 from .changes import Changes, compare
 from .errors import explained
-from .intake import Batch, Intake
+from .intake import Intake
 from .record import Record, to_json
 from .report import Report
 from .source import Place, ReadOptions

@@ -3,8 +3,9 @@
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from hashlib import sha256
-from itertools import islice
+from itertools import chain, islice
 from struct import unpack
+from typing import Any
 
 from blake3 import blake3
 
@@ -46,13 +47,27 @@ class Fingerprints:
     def __len__(self) -> int:
         return len(self._loose) + sum(map(len, self._buckets.values())) // 32
 
+    def discard_all(self, values: set[bytes]) -> None:
+        self._loose = [value for value in self._loose if value not in values]
+        self._lookup, self._looked_up = set(), 0
+        for key in {value[0] << 6 | value[1] >> 2 for value in values} & self._buckets.keys():
+            members = unpack("32s" * (len(self._buckets[key]) // 32), self._buckets[key])
+            self._buckets[key] = bytearray().join(one for one in members if one not in values)
+            if not self._buckets[key]:
+                del self._buckets[key]
+
     def sorted_runs(self) -> Iterator[list[bytes]]:
         if self._buckets:
             self._file()
         elif self._loose:
-            yield sorted(self._loose)
+            self._loose.sort()
+            self._lookup, self._looked_up = set(), 0
+            yield self._loose
         for _, bucket in sorted(self._buckets.items()):
             yield sorted(unpack("32s" * (len(bucket) // 32), bucket))
+
+    def lowest(self, count: int) -> list[bytes]:
+        return list(islice(chain.from_iterable(self.sorted_runs()), count))
 
     def digest(self) -> str:
         """The digest of a set of records: BLAKE3 over their sorted fingerprints."""
@@ -67,6 +82,7 @@ class Ids:
 
     def __init__(self) -> None:
         self._first: set[str] = set()
+        self._has_overflowed = False
         # 0xFF never occurs in UTF-8, so it can stand between the members of a bucket.
         self._buckets = [b"\xff"] * 0x10000
 
@@ -74,8 +90,9 @@ class Ids:
         """Add `name`, and say whether it is new."""
         if name in self._first:
             return False
-        if len(self._first) < _PLAIN_IDS:
+        if not self._has_overflowed:
             self._first.add(name)
+            self._has_overflowed = len(self._first) >= _PLAIN_IDS
             return True
         slot = hash(name) & 0xFFFF
         bucket = self._buckets[slot]
@@ -85,9 +102,17 @@ class Ids:
         self._buckets[slot] = bucket + member
         return True
 
-    def __contains__(self, name: str) -> bool:
-        if name in self._first:
-            return True
+    def discard(self, name: str) -> None:
+        self._first.discard(name)
+        slot = hash(name) & 0xFFFF
+        self._buckets[slot] = self._buckets[slot].replace(b"\xff%b\xff" % name.encode(), b"\xff")
+
+    def __bool__(self) -> bool:
+        return bool(self._first) or self._has_overflowed
+
+    def __contains__(self, name: Any) -> bool:
+        if name in self._first or not self._has_overflowed:
+            return name in self._first
         return b"\xff" + name.encode() + b"\xff" in self._buckets[hash(name) & 0xFFFF]
 
 

@@ -47,8 +47,9 @@ def explained() -> Iterator[None]:
         code = getattr(error, "sqlite_errorcode", 0) & 0xFF
         if code in (sqlite3.SQLITE_BUSY, sqlite3.SQLITE_LOCKED):
             raise UsageError(
-                "the database is locked by another process, such as `hotmem serve` or another "
-                "hydrate; stop it or let it finish, then try again"
+                "the database is locked by another process; let it finish, then try again. A "
+                "`hotmem serve` that started with no swap.jsonl in its mount holds the lock until "
+                "its first write: a request for its /v1/hygiene releases it"
             ) from error
         if code in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB):
             raise RefusedError(f"the database is damaged ({error}); restore a copy") from error

@@ -3,8 +3,8 @@
 import os
 import shutil
 import sys
-from collections.abc import Iterable, Iterator
-from contextlib import ExitStack
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import AbstractContextManager, ExitStack
 from datetime import UTC, datetime
 from functools import lru_cache
 from pathlib import Path
@@ -12,16 +12,19 @@ from typing import Any, Unpack
 
 import msgspec
 
+from .coverage import stamp
 from .errors import UsageError, explained
+from .held import HeldOrigin
 from .intake import Intake, Places
 from .lifecycle import audience_of, is_expired, is_hidden
 from .locate import is_url, without_secrets
+from .reconcile import Pair, Plan, Row, Rules, reconcile
 from .record import Record, canonical
 from .registry import Format, find_format
 from .report import ExportReport
 from .source import Attachment, Place, ReadOptions
 from .spool import Spool
-from .staging import check_destination, stage, workspace
+from .staging import WORKSPACE_PREFIX, Stage, check_destination, is_empty, stage, workspace
 
 # Bookkeeping and derived values: nothing is lost when a format has no place for them.
 _NEVER_LOST = frozenset({"content_hash", "embedding_dim", "embedding_model", "pack.v"})
@@ -50,6 +53,13 @@ class Export:
         self.cleanup = ExitStack()
         self.since: Intake | None = None  # The earlier state, for a writer of deltas.
         self.settings: dict[str, str] = {}  # From `--set KEY=VALUE`.
+        self.rewind = False
+        self.began = stamp()
+        # For a folder that has files already: what the records say of those that they came from.
+        self.fills_folder = False
+        self.namespaces: set[str] = set()
+        self.checksums: set[str] = set()
+        self.ids_without_bytes: set[str] = set()
 
     @property
     def is_private(self) -> bool:
@@ -63,6 +73,8 @@ class Export:
         guard_private = not target.marks_private and not self.intake.options.get("audience")
         for record in self.intake.records() if chosen is None else chosen:
             self.report.written += 1
+            if self.fills_folder:
+                self._note_file(record)
             if not target.marks_hidden and is_hidden(record):
                 self.withhold("hidden")
             elif not target.marks_expiry and is_expired(record, self.now):
@@ -74,6 +86,37 @@ class Export:
                 )
             else:
                 yield record
+
+    def _note_file(self, record: Record) -> None:
+        self.namespaces.add(record.namespace)
+        self.checksums.add(record.source_checksum)
+        if record.attachment and not self.attachment(record):
+            self.ids_without_bytes.add(record.id)
+
+    def reconcile(
+        self,
+        pairs: Iterable[Pair],
+        rows: Iterable[Row],
+        held: Mapping[str, HeldOrigin],
+        *,
+        keep: bool = False,
+        mirror: bool = False,
+        keep_hint: str = "export its JSONL",
+    ) -> Plan:
+        """For a store that is kept in step, once all records have been read. Reports problems."""
+        rules = Rules(
+            keep=keep, mirror=mirror, force=self.force, rewind=self.rewind, keep_hint=keep_hint
+        )
+        plan = reconcile(pairs, rows, self.intake.offer(), held, rules, now=stamp())
+        plan.tell(self.report)
+        return plan
+
+    def staged(self, place: Path) -> AbstractContextManager[Stage]:
+        """A stage for `place`, or in the temporary folder if nothing is to be published."""
+        if self.dry_run or self.name == "-":
+            return stage(self.cleanup.enter_context(workspace()) / "out")
+        # A folder that exists may be the only one that its owner can write to.
+        return stage(place / WORKSPACE_PREFIX if place.is_dir() else place)
 
     def spooled(self) -> Spool:
         """`records()`, read to the end and kept on disk, to be gone through any number of times."""
@@ -129,12 +172,14 @@ def export(
     *,
     dry_run: bool = False,
     force: bool = False,
+    rewind: bool = False,
     since: Place | None = None,
     settings: dict[str, str] | None = None,
     **options: Unpack[ReadOptions],
 ) -> ExportReport:
     """Write any source in the format `to`, and report what was withheld or lost."""
     target = find_format(to)
+    target.load_writer()
     if since is not None and not target.writes_changes:
         raise UsageError(f"{to} holds whole sets of records, so --since does not apply")
     if unknown := (settings or {}).keys() - set(target.settings):
@@ -143,7 +188,7 @@ def export(
     report = ExportReport(dry_run=dry_run)
     with Intake(source, options, report, force=force) as intake:
         job = Export(intake, target, report, output, force)
-        job.settings = settings or {}
+        job.settings, job.rewind = settings or {}, rewind
         with job.cleanup:
             if since is not None:
                 job.since = job.cleanup.enter_context(intake.earlier(since))
@@ -162,25 +207,35 @@ def _run(job: Export) -> None:
     if target.output == "store":
         if not job.url:
             check_destination(job.path, sources, force=True, folder=not job.path.is_file())
-        target.write(job)
+        target.load_writer()(job)
     elif job.url:
         raise UsageError(f"{target.name} is written to a local path, not to a URL")
     else:
         if job.name != "-":
-            check_destination(job.path, sources, force=job.force, folder=is_folder)
+            check_destination(job.path, sources, force=job.force or is_folder, folder=is_folder)
+        job.fills_folder = is_folder and job.path.is_dir()
+        if job.fills_folder and not (job.force or is_empty(job.path)):
+            raise UsageError(
+                f"{job.name} is a folder that is not empty; name another place, or use --force to "
+                f"replace or remove the files that reading it as {target.name} takes (with "
+                "--dry-run, to list them). Dot-files and ignored files stay"
+            )
         _run_staged(job, is_folder)
 
 
 def _run_staged(job: Export, is_folder: bool) -> None:
     is_published = not job.dry_run and job.name != "-"
-    place = job.destination if is_published else job.cleanup.enter_context(workspace()) / "out"
-    with stage(place) as staged:
+    with job.staged(job.destination) as staged:
         job.path = staged.path
         if is_folder:
             job.path.mkdir()
-        job.target.write(job)
-        if is_published:
-            staged.publish(private=job.is_private, replace_folder=is_folder and job.force)
+        job.target.load_writer()(job)
+        if job.fills_folder:
+            from .write_back import write_back
+
+            write_back(job)
+        elif is_published:
+            staged.publish(private=job.is_private)
         elif not job.dry_run:
             with job.path.open("rb") as file:
                 shutil.copyfileobj(file, sys.stdout.buffer)

@@ -3,24 +3,23 @@
 import os
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
-from hashlib import file_digest
-from typing import IO, NamedTuple
+from hashlib import sha256
 from unicodedata import normalize
 
 from .errors import UsageError
-from .record import Record, derive_id
-from .source import Attachment, Source, is_within
+from .homes import is_home
+from .ignoring import IGNORE_FILES, Ignores, matcher
+from .labels import json_says_private, written_audience
+from .lifecycle import annotate
+from .record import Audience, Record, derive_id
+from .sensitive import is_of_mount, reason_to_leave_out
+from .source import CHUNK_BYTES, MAX_FOLDER_DEPTH, Attachment, Source, is_text, is_within
+from .source import File as File
 from .staging import WORKSPACE_PREFIX
 
-IGNORE_FILES = (".gitignore", ".hotmemignore")
-
-
-class File(NamedTuple):
-    path: str  # Relative, POSIX and NFC: the record's `source_uri`.
-    location: str  # Where it is on disk.
-
-    def open(self) -> IO[bytes]:
-        return open(self.location, "rb")
+# In a folder that an export wrote: the veiled ids of the records that were written into it.
+WRITTEN_LIST = ".hotmem-pack-written"
+_LABEL_BYTES = 1 << 16
 
 
 def walk(
@@ -37,12 +36,12 @@ def walk(
     if not source.path.is_dir():
         raise UsageError(f"{source.name} is not a folder or an archive of one")
     files: dict[str, File] = {}
-    for file in sorted(_Walk(source, include, admit).below(str(source.path), "")):
+    for file in sorted(_Walk(source, include, admit).files()):
         if files.setdefault(file.path, file) is not file:
             message = "another file has the same name in a different Unicode form; rename one"
-            source.reject("name-clash", message, file.path)
-    source.total = len(files)
-    return list(files.values())
+            unreadable(source, file.path, message, "name-clash")
+    source.total, source.walked = len(files), list(files.values())
+    return list(source.walked)
 
 
 class _Walk:
@@ -51,41 +50,77 @@ class _Walk:
     ) -> None:
         self.source = source
         self.admit = admit
-        self.is_own = _matcher(include)
-        self.is_included = _matcher(source.options.get("include", ()))
-        self.is_excluded = _matcher(source.options.get("exclude", ()))
-        self.is_ignored = _matcher([] if admit else list(_ignore_lines(source)))
+        self.is_own = matcher(include)
+        self.is_included = matcher(source.options.get("include", ()))
+        self.is_excluded = matcher(source.options.get("exclude", ()))
         self.root = os.path.realpath(source.path)
+        self.links: list[File] = []
 
-    def below(self, folder: str, prefix: str, shunned: bool = False) -> Iterator[File]:
-        try:
-            entries = sorted(os.scandir(folder), key=lambda entry: entry.name)
-        except OSError as error:
-            if not shunned:
-                # Going on would make every record of this folder look deleted.
-                raise UsageError(
-                    f"cannot list {folder}: {error.strerror}; mend that, or use --exclude"
-                ) from error
-            return
+    def files(self) -> list[File]:
+        source = self.source
+        has_parents = source.copy_of is False and not self.admit
+        ignores = Ignores.above(source.path) if has_parents else Ignores()
+        files = list(self._below(str(source.path), "", ignores, False))
+        taken = {file.path for file in files} if self.links else set()
+        for link in self.links:
+            target = os.path.relpath(os.path.realpath(link.location), self.root)
+            target = normalize("NFC", target).replace(os.sep, "/")
+            # A format that names the files it reads judges the targets of its links itself.
+            if target in taken or self.admit or self._is_asked_for(link.path, target):
+                files.append(link)
+            else:
+                leave_out(source, link.path, "it is a link to a file that is not read")
+        return files
+
+    def _below(self, folder: str, prefix: str, ignores: Ignores, shunned: bool) -> Iterator[File]:
+        entries = self._entries(folder, prefix, shunned)
+        names = {entry.name for entry in entries}
+        if not (shunned or self.admit):
+            found = (self.source.inside(prefix + name) for name in IGNORE_FILES if name in names)
+            ignores = ignores.with_files(prefix, found)
+        if prefix and is_home(os.path.basename(folder), names.__contains__):
+            self.source.homes += (prefix,)
         for entry in entries:
-            is_folder = entry.is_dir(follow_symlinks=False)
-            path = prefix + normalize("NFC", entry.name) + ("/" if is_folder else "")
-            if entry.name.startswith(WORKSPACE_PREFIX) or self._is_destination(entry):
+            name, is_folder = entry.name, entry.is_dir(follow_symlinks=False)
+            if name[0] == "." and (name.startswith(WORKSPACE_PREFIX) or name == WRITTEN_LIST):
                 continue
-            if self.admit and not self.admit(path):
+            # iCloud puts this in the place of a file that it has taken off the disk.
+            is_evicted = name[0] == "." and name.endswith(".icloud") and len(name) > 8
+            name = name[1:-7] if is_evicted else name
+            path = prefix + normalize("NFC", name) + ("/" if is_folder else "")
+            if self._is_destination(entry) or (self.admit and not self.admit(path)):
                 continue
-            is_unwanted = entry.name[0] == "." or entry.name == "node_modules"
-            shun = shunned or self.is_ignored(path) or (is_unwanted and not self.is_own(path))
+            is_unwanted = name[0] == "." or name == "node_modules"
+            shun = shunned or ignores.match(path) or (is_unwanted and not self.is_own(path))
             if is_folder:
-                yield from self.below(entry.path, path, shun or self.is_excluded(path))
+                shun = shun or self.is_excluded(path) or is_of_mount(name, names)
+                yield from self._below(entry.path, path, ignores, shun)
             elif self.is_excluded(path) or (shun and not self._is_asked_for(path)):
                 self.source.report.left_out += 1
-            elif self._is_readable(entry, path):
-                yield File(path, entry.path)
+            elif is_evicted:
+                if name not in names:
+                    unreadable(self.source, path, "it is only in iCloud; download it")
+            elif self._is_readable(entry, path) and self._is_harmless(entry, path, names):
+                if entry.is_symlink():
+                    self.links.append(File(path, entry.path))
+                else:
+                    yield File(path, entry.path)
 
-    def _is_asked_for(self, path: str) -> bool:
+    def _entries(self, folder: str, prefix: str, shunned: bool) -> list[os.DirEntry[str]]:
+        try:
+            if prefix.count("/") <= MAX_FOLDER_DEPTH:
+                return sorted(os.scandir(folder), key=lambda entry: entry.name)
+            reason = f"{prefix.partition('/')[0]} has folders over {MAX_FOLDER_DEPTH} levels deep"
+        except OSError as error:
+            reason = f"cannot list {folder}: {error.strerror}"
+        if shunned:
+            return []
+        # Going on would make every record of this folder look deleted.
+        raise UsageError(f"{reason}; mend that, or use --exclude")
+
+    def _is_asked_for(self, path: str, target: str = "") -> bool:
         # A repository's own files hold credentials and all of its deleted text.
-        return self.is_included(path) and ".git" not in path.split("/")
+        return self.is_included(path) and ".git" not in f"{path}/{target}".split("/")
 
     def _is_destination(self, entry: os.DirEntry[str]) -> bool:
         target = self.source.destination
@@ -93,10 +128,17 @@ class _Walk:
             return False
         return os.path.realpath(entry.path) == str(target)
 
+    def _is_harmless(self, entry: os.DirEntry[str], path: str, names: set[str]) -> bool:
+        reason = None if self.admit else reason_to_leave_out(entry.name, entry.path, names)
+        if reason is None or self._is_asked_for(path) or self.is_own(path):
+            return True
+        leave_out(self.source, path, reason)
+        return False
+
     def _is_readable(self, entry: os.DirEntry[str], path: str) -> bool:
         source = self.source
         if not path.isascii() and (shown := path.encode(errors="replace").decode()) != path:
-            source.reject("bad-name", "the file's name is not UTF-8; rename it", shown)
+            unreadable(source, shown, "the file's name is not UTF-8; rename it", "bad-name")
         elif entry.is_symlink() and not is_within(entry.path, self.root):
             unreadable(source, path, "the link leads outside the source", "outside-root")
         elif os.path.isfile(entry.path) if entry.is_symlink() else entry.is_file():
@@ -109,34 +151,14 @@ class _Walk:
         return False
 
 
-def _matcher(patterns: Sequence[str]) -> Callable[[str], bool]:
-    """A test of paths against patterns in the syntax of .gitignore."""
-    if not patterns:
-        return lambda path: False
-    from pathspec import GitIgnoreSpec
-
-    lines = [patterns] if isinstance(patterns, str) else patterns
-    try:
-        return GitIgnoreSpec.from_lines(normalize("NFC", line) for line in lines).match_file
-    except ValueError as error:
-        raise UsageError(
-            f"bad pattern in --include, --exclude or an ignore file: {error}"
-        ) from None
-
-
-def _ignore_lines(source: Source) -> Iterator[str]:
-    for name in IGNORE_FILES:
-        if (source.path / name).is_file():
-            try:
-                yield from source.inside(name).read_text("utf-8-sig").splitlines()
-            except UnicodeDecodeError:
-                raise UsageError(f"{name} in {source.name} is not UTF-8; save it so") from None
+def leave_out(source: Source, path: str, reason: str) -> None:
+    source.warn("left-out", f"{reason}, so it is left out; --include reads it", path)
+    source.report.left_out += 1
 
 
 def unreadable(source: Source, path: str, reason: str, code: str = "unreadable") -> None:
     """Report a file as invalid, and keep a mount from taking its record for deleted."""
-    source.reject(code, reason, path)
-    source.unread.add(file_id(source.namespace, path))
+    source.reject(code, reason, path, id=file_id(source.namespace, path))
 
 
 def file_id(namespace: str, path: str) -> str:
@@ -162,11 +184,36 @@ def attach(source: Source, file: File, checksum: str, size: int) -> None:
 
 
 def asset_record(source: Source, file: File) -> Record:
-    """A file-backed record whose bytes travel with it. The caller adds `metadata.pack`."""
-    with open(file.location, "rb") as stream:
-        checksum, size = file_digest(stream, "sha256").hexdigest(), stream.tell()
+    """A file-backed record whose bytes travel with it, and the audience that its text states.
+
+    The caller adds the rest of `metadata.pack`.
+    """
+    checksum, size, audience = _examined(file)
     attach(source, file, checksum, size)
     record = file_record(source.namespace, file.path, checksum)
     record.memory_type, record.byte_offset, record.byte_length = "file", 0, size
     record.fact_summary = file.path
-    return record
+    return annotate(record, audience=audience) if audience else record
+
+
+def _examined(file: File) -> tuple[str, int, Audience | None]:
+    """The checksum, the size and the label of a file, in one pass."""
+    hasher, audience = sha256(), None
+    with file.open() as stream:
+        chunk = stream.read(_LABEL_BYTES)
+        text = _letters(chunk) if is_text(chunk) else ""
+        audience = written_audience(text.replace("\r\n", "\n").replace("\r", "\n"), len(text))
+        # Records that were saved as JSON have their labels anywhere.
+        is_json = text.lstrip().startswith(("{", "["))
+        while chunk:
+            hasher.update(chunk)
+            if is_json and audience != "private":
+                text = text[-100:] + _letters(chunk)
+                audience = "private" if json_says_private(text) else audience
+            chunk = stream.read(CHUNK_BYTES)
+        return hasher.hexdigest(), stream.tell(), audience
+
+
+def _letters(data: bytes) -> str:
+    """The ASCII of a text in any encoding, which is all that a label needs."""
+    return data.replace(b"\0", b"").decode("ascii", "ignore")

@@ -2,6 +2,7 @@
 
 from typing import Unpack
 
+from .coverage import veiled
 from .errors import explained
 from .intake import Intake
 from .report import InspectReport
@@ -15,7 +16,8 @@ def inspect(source: Place, *, force: bool = False, **options: Unpack[ReadOptions
     report = InspectReport()
     with Intake(source, options, report, force=force, accept_delta=True) as intake:
         report.format = intake.formats[0].name
-        if report.format == "hmpack" and not (options.get("audience") or options.get("namespace")):
+        filters = ("audience", "namespace", "include", "exclude")
+        if report.format == "hmpack" and not any(map(options.get, filters)):
             from .package.reader import open_package
 
             package = open_package(intake.sources[0], manifest_only=True)
@@ -23,10 +25,23 @@ def inspect(source: Place, *, force: bool = False, **options: Unpack[ReadOptions
                 package.check_frames()
             package.describe(report)
             report.counts = package.manifest.counts
+            intake.sources[0].coverage.take(package.manifest)
+            report.as_of = times_of(intake)
             return report
         tally = Tally()
         for batch in intake.batches():
             tally.add(batch.records)
         report.records, report.digest, report.counts = intake.count, intake.digest, tally.counts()
-        report.attachments = len(intake.attachments)
+        report.attachments, report.as_of = len(intake.attachments), times_of(intake)
     return report
+
+
+def times_of(intake: Intake) -> dict[str, str | None]:
+    """When a copy's origins were read. Those that the audience may not know of are not named."""
+    coverage, met = intake.coverage, intake.origins_met
+    return {
+        name: origin.as_of
+        for name, origin in sorted(coverage.origins.items())
+        if name not in coverage.direct and name != veiled(name)
+        if name in met or not intake.screens
+    }

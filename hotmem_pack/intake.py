@@ -1,41 +1,30 @@
 """The one road from sources to checked, fingerprinted records. Every command reads through it."""
 
 import os
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass, field
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any, Self
 
 from blake3 import blake3
 
+from .batches import BATCH_BYTES, BATCH_RECORDS, Batch
+from .coverage import Coverage, combined, state_of
 from .digest import Fingerprints, Ids
 from .errors import InvalidRecord, RefusedError, UsageError
-from .lifecycle import AUDIENCES, audience_of, audiences_within
+from .filtering import excluded_removed, is_withheld_notice, labelled_private
+from .lifecycle import audience_of, audiences_within, disown_text, vouches_for_other_text
 from .locate import is_url, locate
-from .record import (
-    MAX_DEPTH,
-    MAX_RECORD_BYTES,
-    Audience,
-    Record,
-    complete,
-    line_and_fingerprint,
-)
-from .registry import detect
-from .report import Report
+from .reconcile import Offer
+from .record import MAX_DEPTH, MAX_RECORD_BYTES, Record, complete, line_and_fingerprint
+from .registry import Format, detect
+from .report import Notice, Report
 from .source import Attachment, Delta, Place, ReadOptions, Source
 
 Places = Place | Sequence[Place]
-BATCH_RECORDS = 1024
-BATCH_BYTES = 2 << 20
 _SHALLOW_BYTES = 2 * MAX_DEPTH + len('{"content_hash":"","id":"","tags":}')
-
-
-@dataclass
-class Batch:
-    records: list[Record] = field(default_factory=list)
-    lines: list[bytes] = field(default_factory=list)
-    fingerprints: list[bytes] = field(default_factory=list)
 
 
 class Intake:
@@ -68,10 +57,18 @@ class Intake:
         self.has_private = False
         self.fingerprints = Fingerprints()
         self.ids = Ids()
-        self.withheld_ids = Ids()
+        self.private_ids = Ids()  # Withheld for their audience.
+        self.screened_ids: set[str] = set()  # Withheld for a secret, or as files nothing refers to.
+        self.screens = "private" not in self.audiences
+        # Whether it is the base of a delta, which is taken as its holders have it.
+        self.is_base = False
         # The attachments of the records yielded so far: a withheld record's never get here.
         self.attachments: dict[str, Attachment] = {}
-        self.origins_met: set[str] = set()
+        # By origin, the sum of the fingerprints as numbers. Plain records ("") are not summed.
+        self.sums: Counter[str] = Counter()
+        self._has_plain = False
+        self._withheld_places = Ids()
+        self._screened_out: set[bytes] = set()
         self._lacking: dict[str, str] = {}
         self._has_own_namespaces = False
         self._digest: str | None = None
@@ -91,6 +88,15 @@ class Intake:
 
     def __exit__(self, *failure: Any) -> None:
         self._cleanup.__exit__(*failure)
+        self.hush()
+
+    def hush(self) -> None:
+        """Drop what was said of withheld records, since it may name or quote them."""
+        if self._withheld_places:
+            self.report.warnings[:] = filter(self.may_show, self.report.warnings)
+
+    def may_show(self, notice: Notice) -> bool:
+        return not is_withheld_notice(notice, self._withheld_places, self.private_ids)
 
     @property
     def paths(self) -> list[Path]:
@@ -105,29 +111,37 @@ class Intake:
         return self._digest
 
     @property
-    def origins(self) -> dict[str, Audience]:
-        """The origins that were read whole, each with the narrowest audience that was read."""
-        return {
-            origin: max(audience, self.audiences[0], key=AUDIENCES.index)
-            for source in self.sources
-            for origin, audience in source.origins.items()
-        }
+    def origins_met(self) -> set[str]:
+        """Those of the records so far, with "" if any is plain."""
+        return {*self.sums, *[""] * self._has_plain}
 
     @property
-    def audience(self) -> Audience:
-        """The narrowest audience that could be among the records, given how they were filtered."""
-        copied = min((source.audience for source in self.sources), key=AUDIENCES.index)
-        return max(copied, self.audiences[0], key=AUDIENCES.index)
+    def coverage(self) -> Coverage:
+        """What the sources covered together. It is whole once they have been read."""
+        whole = combined((source.coverage for source in self.sources), self.audiences[0])
+        whole.is_trimmed = bool(self.options.get("exclude"))
+        return whole
 
-    @property
-    def unread(self) -> set[str]:
-        return {name for source in self.sources for name in source.unread}
+    def scope(self) -> dict[str, Any]:
+        """The coverage, as the manifest of a copy gives it."""
+        coverage = self.coverage
+        if self.has_private:
+            coverage.audience = "private"
+        return coverage.as_scope(self.origins_met)
 
-    @property
-    def has_nameless_invalid(self) -> bool:
-        """Whether something was invalid that could have been any record, such as a cut line."""
-        is_partial = any(source.is_partial for source in self.sources)
-        return is_partial or self.report.invalid > len(self.unread)
+    def offer(self) -> Offer:
+        """All that `reconcile` needs of the input beside its records, once they have been read."""
+        coverage = self.coverage
+        return Offer(
+            name=", ".join(source.name for source in self.sources),
+            coverage=coverage,
+            count=self.count,
+            ids=self.ids,
+            states={name: state_of(self.sums[name]) for name in (*coverage.origins, *self.sums)},
+            audience=self.audiences[0],
+            private_ids=self.private_ids,
+            screened_ids=self.screened_ids,
+        )
 
     @property
     def delta(self) -> Delta | None:
@@ -164,12 +178,18 @@ class Intake:
         for source, entry in zip(self.sources, self.formats, strict=True):
             before = self._seen()
             self._check_trust(source)
-            for batch in self._batches_of(source, opened or entry.read(source)):
+            records = self._filtered(source, entry, opened or entry.read(source))
+            for batch in self._screened(source, self._batches_of(source, records)):
                 self._check_delta(source)
                 self.count += len(batch.records)
-                yield batch
+                for record in [one for one in batch.records if one.source_checksum]:
+                    self._note_attachment(source, record)
+                if batch.records:
+                    yield batch
                 if progress:
                     progress(self.count, source.done / source.total if source.total else None)
+            if self._screened_out:
+                self.fingerprints.discard_all(self._screened_out)
             self._check_delta(source)
             if self._seen() == before and not source.claimed_digest and not source.delta:
                 raise UsageError(f"{source.name} holds no records; check the path and --from")
@@ -180,8 +200,10 @@ class Intake:
         """As `batches`, for one source, but a package's lines come unparsed and without records."""
         source = self.sources[0]
         records = self.formats[0].read(source)
-        is_filtered = source.audience not in self.audiences or self.options.get("namespace")
-        if source.lines is None or source.delta or is_filtered:
+        is_filtered = self.screens or any(map(self.options.get, ("include", "exclude")))
+        if self.is_base:
+            is_filtered = source.coverage.audience not in self.audiences
+        if source.lines is None or source.delta or is_filtered or self.options.get("namespace"):
             yield from self.batches(records)
             return
         for lines in source.lines:
@@ -191,6 +213,42 @@ class Intake:
         self.attachments = source.attachments
         self._check_claim(source)
 
+    def _filtered(
+        self, source: Source, entry: Format, records: Iterator[Record]
+    ) -> Iterator[Record]:
+        # These formats' readers know of homes, or their checksums fix their labels.
+        knows_homes = entry.is_home or entry.has_checksums or entry.name == "mount"
+        if not knows_homes and (source.is_in_home or source.path.is_dir()):
+            records = labelled_private(source, records)
+        if (self.options.get("include") or self.options.get("exclude")) and not self.is_base:
+            records = excluded_removed(source, records)
+        return records
+
+    def _screened(self, source: Source, batches: Iterator[Batch]) -> Iterator[Batch]:
+        """A package says at once whether it needs this, and a mount with its first record."""
+        if not self.screens and source.findings is None:
+            return batches
+        from .screening import referred_to, scanned
+
+        if not self.screens:
+            return scanned(source, batches, None)
+        if self.is_base or source.is_screened:
+            first = list(islice(batches, 1))
+            batches = chain(first, batches)
+            if source.coverage.audience in self.audiences:
+                return batches
+        batches = scanned(source, batches, self._screen_out)
+        # The pages that refer to a delta's files need not be in it.
+        return batches if source.delta else referred_to(source, batches, self._screen_out)
+
+    def _screen_out(self, record: Record, fingerprint: bytes) -> None:
+        self.report.withheld += 1
+        self.screened_ids.add(record.id)
+        self.ids.discard(record.id)
+        self._screened_out.add(fingerprint)
+        if origin := record.pack.get("origin"):
+            self.sums[origin] -= int.from_bytes(fingerprint)
+
     def _require_records(self) -> None:
         """Refuse to go on with nothing, if that is because every record was invalid."""
         if self.report.invalid and not self.count:
@@ -198,44 +256,47 @@ class Intake:
             raise UsageError(f"no record is valid; first, {first.where}: {first.message}")
 
     def _seen(self) -> int:
-        return self.count + self.repeats + self.report.invalid + self.report.withheld
+        report = self.report
+        return self.count + self.repeats + report.invalid + report.withheld
 
     def _batches_of(self, source: Source, records: Iterator[Record]) -> Iterator[Batch]:
         namespace, audiences = self.options.get("namespace"), self.audiences
-        add_id = self.ids.add
+        add_id, sums, keeps_places = self.ids.add, self.sums, source.findings is not None
         batch, size, filed = Batch(), 0, 0
         for record in records:
             if namespace and record.namespace != namespace:
                 self._name(source, record, namespace)
-            info = record.pack if "pack" in record.metadata else None
-            may_have_label = (info and "audience" in info) or "value" in record.metadata
-            audience = audience_of(record) if may_have_label else "team"
+            audience = audience_of(record)
             if audience not in audiences:
-                self.report.withheld += 1
-                self.withheld_ids.add(record.id)
+                self._withhold(source, record)
                 continue
+            info = record.pack if "pack" in record.metadata else None
             try:
                 if not (record.id and record.content_hash):
                     complete(record)
+                elif info and (record.embedding or "trust" in info):
+                    self._check_for_edit(source, record)
                 line, fingerprint = line_and_fingerprint(record)
                 # Most lines are too short, outside their text, to be nested too deep.
                 flat = len(record.fact_text) + len(record.content_hash) + len(record.id)
                 if len(line) - flat > _SHALLOW_BYTES or len(line) > BATCH_BYTES:
                     _check_limits(record, line)
             except (InvalidRecord, UnicodeEncodeError, RecursionError) as error:
-                source.reject("invalid-record", str(error))
-                source.unread.add(record.id)
+                source.reject("invalid-record", str(error), id=record.id)
                 continue
             if not add_id(record.id):
                 self.fingerprints.update(batch.fingerprints[filed:])
                 filed = len(batch.fingerprints)
                 self._repeated(source, record, fingerprint)
                 continue
-            self.origins_met.add(info.get("origin", "") if info else "")
+            if info and (origin := info.get("origin")):
+                sums[origin] += int.from_bytes(fingerprint)
+            else:
+                self._has_plain = True
             if audience == "private":
                 self.has_private = True
-            if record.source_checksum:
-                self._note_attachment(source, record)
+            if keeps_places:
+                batch.places.append((source.file, source.line))
             batch.records.append(record)
             batch.lines.append(line)
             batch.fingerprints.append(fingerprint)
@@ -248,6 +309,18 @@ class Intake:
             self.fingerprints.update(batch.fingerprints[filed:])
             yield batch
 
+    def _withhold(self, source: Source, record: Record) -> None:
+        self.report.withheld += 1
+        self.private_ids.add(record.id)
+        self._withheld_places.add(source.where if source.where != source.name else "")
+        if record.memory_type == "file":
+            source.withheld_files.add((record.namespace, record.source_uri))
+
+    def _check_for_edit(self, source: Source, record: Record) -> None:
+        if vouches_for_other_text(record):
+            disown_text(record)
+            source.is_altered = True
+
     def _name(self, source: Source, record: Record, namespace: str) -> None:
         if not record.namespace:
             record.namespace = namespace
@@ -259,7 +332,8 @@ class Intake:
         if fingerprint in self.fingerprints:
             self.repeats += 1
         else:
-            source.reject("id-reused", f"id {record.id} was used earlier for another record")
+            message = f"id {record.id} was used earlier for another record"
+            source.reject("id-reused", message, id=record.id)
 
     def _note_attachment(self, source: Source, record: Record) -> None:
         if (checksum := record.attachment) is None:
@@ -284,7 +358,9 @@ class Intake:
             )
 
     def _check_claim(self, source: Source) -> None:
-        is_as_written = not (self.report.withheld or self.options.get("namespace"))
+        is_as_written = not (
+            self.report.withheld or self.options.get("namespace") or source.is_altered
+        )
         claim = source.claimed_digest
         if claim and len(self.sources) == 1 and is_as_written and claim != self.digest:
             raise RefusedError(f"{source.name} is damaged: its records do not have its digest")

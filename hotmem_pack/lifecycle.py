@@ -1,17 +1,28 @@
 """Whether a record is live, how far it is trusted, and who may see it."""
 
+from collections.abc import Iterable
 from datetime import UTC, datetime, timedelta
+from itertools import chain
 from math import ceil
+from operator import attrgetter
 from typing import Any, Unpack, cast
 
+import msgspec
+
 from .errors import UsageError
-from .record import Audience, PackInfo, Record, Status, Trust
+from .labels import AUDIENCE_KEYS, json_says_private, narrowest, says_private, stated_audience
+from .labels import AUDIENCES as AUDIENCES
+from .record import HASH_DIM, Audience, PackInfo, Record, Status, Trust, content_hash, is_sha256
 
 HIDDEN_STATUSES = frozenset({"deprecated", "superseded", "revoked", "expired"})
-# From the narrowest to the widest, and from the lowest to the highest.
-AUDIENCES: tuple[Audience, ...] = ("private", "team", "public")
+# From the lowest to the highest.
 TRUST_TIERS: tuple[Trust, ...] = ("unverified", "machine", "human")
 _LONG_AGO = datetime(1970, 1, 1, tzinfo=UTC)
+# The keys of `metadata` under which a label that is not ours may stand.
+_FOREIGN_KEYS = AUDIENCE_KEYS | {"_interchange_unknown", "okf", "value"}
+_has_no_foreign_key = _FOREIGN_KEYS.isdisjoint
+_LABEL_KEYS = _FOREIGN_KEYS | {"pack"}
+_metadata = attrgetter("metadata")
 
 
 def parse_instant(text: Any) -> datetime | None:
@@ -28,12 +39,39 @@ def format_instant(instant: datetime) -> str:
 
 
 def audience_of(record: Record) -> Audience:
-    # Metadata that is no JSON object is kept as a `value`, where a label would go unread.
-    text = record.metadata.get("value")
-    if type(text) is str and '"pack"' in text and '"audience"' in text:
+    """Who may see a record. Every command, index and SQL filter takes its answer from here."""
+    metadata = record.metadata
+    label = record.pack.get("audience", "team") if "pack" in metadata else "team"
+    if label not in AUDIENCES:
         return "private"
-    label = record.pack.get("audience", "team")
-    return label if label in AUDIENCES else "private"
+    if _has_no_foreign_key(metadata):
+        return label
+    return narrowest(label, _foreign_label(metadata)) or "private"
+
+
+def any_labelled(records: Iterable[Record]) -> bool:
+    """Whether any record could have labels. If not, all are plain and the team's."""
+    return not _LABEL_KEYS.isdisjoint(chain.from_iterable(map(_metadata, records)))
+
+
+def _foreign_label(metadata: dict[str, Any]) -> Audience | None:
+    if any(says_private(key, metadata[key]) for key in AUDIENCE_KEYS.intersection(metadata)):
+        return "private"
+    # Metadata that is no JSON object is kept as a `value`. A damaged one may have lost its label.
+    text = metadata.get("value")
+    if type(text) is str and (_is_cut_object(text) or json_says_private(text)):
+        return "private"
+    # A line's own top-level keys, and the frontmatter of a page that HotMem imported.
+    okf = metadata.get("okf")
+    places = metadata.get("_interchange_unknown"), type(okf) is dict and okf.get("frontmatter")
+    return narrowest(*(stated_audience(fields)[0] for fields in places if type(fields) is dict))
+
+
+def _is_cut_object(text: str) -> bool:
+    try:
+        return text.lstrip().startswith("{") and msgspec.json.decode(text) is None
+    except (msgspec.DecodeError, RecursionError):
+        return True
 
 
 def audiences_within(audience: str | None) -> tuple[Audience, ...]:
@@ -48,6 +86,21 @@ def audiences_within(audience: str | None) -> tuple[Audience, ...]:
 def trust_of(record: Record) -> Trust:
     label = record.pack.get("trust")
     return label if label in TRUST_TIERS else "unverified"
+
+
+def disown_text(record: Record) -> Record:
+    """Take from a record what vouched for its text before that was edited. Changes `record`."""
+    record.embedding, record.embedding_model, record.embedding_dim = None, "", HASH_DIM
+    if record.pack.get("original"):
+        annotate(record, original=False)
+    return annotate(record, trust="unverified") if trust_of(record) != "unverified" else record
+
+
+def vouches_for_other_text(record: Record) -> bool:
+    """Whether a record of ours has the trust or vector of a text that its hash shows was edited."""
+    if not (record.pack and (record.has_foreign_vector or trust_of(record) != "unverified")):
+        return False
+    return bool(is_sha256(record.content_hash)) and record.content_hash != content_hash(record)
 
 
 def status_of(record: Record) -> Status:

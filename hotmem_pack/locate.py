@@ -5,13 +5,16 @@ import re
 import shutil
 import sys
 from contextlib import ExitStack
+from dataclasses import replace
 from pathlib import Path
 
 from .archives import archive_kind, unpack
+from .coverage import stamp
 from .errors import UsageError
+from .homes import lies_in_home
 from .report import Report
 from .source import Place, ReadOptions, Source
-from .staging import workspace
+from .staging import WORKSPACE_PREFIX, workspace
 
 _URL = re.compile(r"[A-Za-z][A-Za-z0-9+.-]+://")
 
@@ -44,9 +47,16 @@ def locate(place: Place, options: ReadOptions, report: Report, cleanup: ExitStac
         with pipe.open("rb") as stream, path.open("wb") as copy:
             shutil.copyfileobj(stream, copy)
     source = Source(name, path, options, report, cleanup)
+    if path.parent.name.startswith(WORKSPACE_PREFIX) and path.name == "stdin":
+        source.copy_of = None
+    else:
+        source.is_in_home = lies_in_home(path)
     if not (source.head or (path.is_dir() and any(path.iterdir()))):
         raise UsageError(f"{name} is empty; there is nothing to read")
     if kind := archive_kind(source.head):
         root = unpack(source, kind, cleanup.enter_context(workspace()))
-        return Source(name, root, options, report, cleanup)
+        # An archive is a copy, as old as its file.
+        source = replace(source, path=root, as_of=stamp(path.stat().st_mtime))
+        source.copy_of = path if source.copy_of is False else None
+        source.is_in_home |= lies_in_home(root)
     return source

@@ -53,7 +53,7 @@ class PackInfo(TypedDict, total=False):
 
 
 _PLAIN = cast(PackInfo, MappingProxyType({}))
-_is_sha256 = re.compile(r"[0-9a-f]{64}").fullmatch
+is_sha256 = re.compile(r"[0-9a-f]{64}").fullmatch
 
 
 class Record(msgspec.Struct, omit_defaults=True, forbid_unknown_fields=True, gc=False):
@@ -103,7 +103,7 @@ class Record(msgspec.Struct, omit_defaults=True, forbid_unknown_fields=True, gc=
     def attachment(self) -> str | None:
         """The SHA-256 of the bytes that travel beside this record, if any do."""
         has_bytes = self.memory_type == "file" or self.pack.get("original")
-        return self.source_checksum if has_bytes and _is_sha256(self.source_checksum) else None
+        return self.source_checksum if has_bytes and is_sha256(self.source_checksum) else None
 
     @property
     def has_foreign_vector(self) -> bool:

@@ -38,6 +38,7 @@ class Format:
     # Functions as "module:name", imported when they are used.
     reader: str | None = None
     writer: str | None = None
+    written_by: str = ""  # The command to use, if `export` is not the one.
     # A new file or folder is staged for the writer; a store is written where it is.
     output: Literal["file", "folder", "store"] = "file"
     # Whether the format's own readers know that a record is private, or hidden, or expires.
@@ -47,6 +48,10 @@ class Format:
     # Whether it is an agent's own home, which only its owner may read whatever it holds.
     is_home: bool = False
     has_checksums: bool = False  # Whether reading it proves that it is whole.
+    # For a folder: a regular expression for the paths that reading takes, which an export may
+    # replace or remove. With none, those are the files that the reader's records come from.
+    files: str | None = None
+    is_sealed: bool = False  # Whether a manifest ties a folder's files together.
     # Whether the writer takes `--since`, and the keys that it takes from `--set`.
     writes_changes: bool = False
     settings: tuple[str, ...] = ()
@@ -57,10 +62,24 @@ class Format:
         records: Iterator[Record] = load_function(self.reader)(source)
         return records
 
-    def write(self, export: "Export") -> None:
+    def load_writer(self) -> Callable[["Export"], None]:
+        if self.written_by:
+            raise UsageError(f"`export` does not write {self.name}; use `{self.written_by}`")
         if self.writer is None:
             raise UsageError(f"{self.name} can be read but not written; see `hotmem-pack formats`")
-        load_function(self.writer)(export)
+        writer: Callable[[Export], None] = load_function(self.writer)
+        return writer
+
+    def match(self, source: Source) -> Match:
+        """`detect`, for which a failure is no match: one bad plug-in must not stop the others."""
+        try:
+            return Match(self.detect(source))
+        except Exception as error:
+            message = (
+                f"{self.name} failed to look at it ({type(error).__name__}), and is passed over"
+            )
+            source.warn("plug-in-failed", message, source.name)
+            return Match.NO
 
 
 def load_function(name: str) -> Any:
@@ -112,13 +131,14 @@ def detect(source: Source) -> Format:
     for entry in _own_formats():
         if entry.detect(source) is Match.CERTAIN:
             return entry
-    matches = [(entry.detect(source), entry) for entry in formats()]
+    matches = [(entry.match(source), entry) for entry in formats()]
     best = max(match for match, _ in matches)
     surest = [entry for match, entry in matches if match == best]
     if not best:
         raise UsageError(
             f"{source.name} is in no format that hotmem-pack knows; "
-            "see `hotmem-pack formats`, and name one with --from"
+            "see `hotmem-pack formats`, and name one with --from",
+            source.report.warnings,
         )
     if len(surest) > 1:
         names = " or ".join(entry.name for entry in surest)

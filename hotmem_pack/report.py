@@ -14,6 +14,12 @@ class Notice:
     code: str
     message: str
 
+    @property
+    def file(self) -> str:
+        """`where` without its line."""
+        file, colon, line = self.where.rpartition(":")
+        return file if colon and line.isdigit() else self.where
+
 
 @dataclass(frozen=True)
 class Finding(Notice):
@@ -36,6 +42,10 @@ class Report:
         """Count one invalid record."""
         self.invalid += 1
         _append(self.problems, Notice(where, code, message))
+
+    def fail(self, notice: Notice) -> None:
+        """Note a problem that is no invalid record. The command goes on, and exits with 1."""
+        _append(self.problems, notice)
 
     def warn(self, where: str, code: str, message: str) -> None:
         _append(self.warnings, Notice(where, code, message))
@@ -77,6 +87,8 @@ class Signature:
 class InspectReport(PackageReport):
     format: str = ""
     counts: dict[str, dict[str, int]] = field(default_factory=dict)
+    # For a copy: by origin, when its folder or store was read, if that is known.
+    as_of: dict[str, str | None] = field(default_factory=dict)
 
 
 @dataclass
@@ -104,6 +116,12 @@ class HydrateReport(Report):
     dry_run: bool = False
 
 
+@dataclass(frozen=True)
+class FileChange:
+    path: str
+    action: Literal["added", "updated", "removed"]
+
+
 @dataclass(kw_only=True)
 class ExportReport(Report):
     """`losses` counts dropped values by field; `withheld_for` counts records by reason."""
@@ -111,5 +129,6 @@ class ExportReport(Report):
     written: int = 0
     withheld_for: dict[str, int] = field(default_factory=dict)
     changes: dict[str, int] = field(default_factory=dict)  # In a store: added, updated, removed.
+    files: list[FileChange] = field(default_factory=list)  # In a folder that exists.
     losses: dict[str, int] = field(default_factory=dict)
     dry_run: bool = False

@@ -8,9 +8,12 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from hashlib import sha256
 from pathlib import Path
-from typing import IO, Any, Literal, TypedDict
+from typing import IO, Any, Literal, NamedTuple, TypedDict
 from unicodedata import normalize
 
+import msgspec
+
+from .coverage import Coverage, Origin, place_token, stamp
 from .errors import RefusedError, UsageError
 from .record import Audience, Record
 from .report import Finding, Report, Signature
@@ -18,6 +21,7 @@ from .stores import SQLITE_MAGIC, open_store, table_columns
 
 Place = str | os.PathLike[str]
 CHUNK_BYTES = 1 << 20
+MAX_FOLDER_DEPTH = 200
 
 
 class ReadOptions(TypedDict, total=False):
@@ -28,6 +32,7 @@ class ReadOptions(TypedDict, total=False):
     audience: Audience | None
     include: Sequence[str]
     exclude: Sequence[str]
+    allow_secrets: Sequence[str]
     identity: Sequence[Place]
     trust: Place | None
     # Called with the records read so far, and the share of the source that is done, if known.
@@ -54,6 +59,22 @@ class Attachment:
             raise RefusedError(f"{self.where} does not match its checksum: changed or damaged")
 
 
+class File(NamedTuple):
+    path: str  # Relative, POSIX and NFC: the record's `source_uri`.
+    location: str  # Where it is on disk.
+
+    def open(self) -> IO[bytes]:
+        return open(self.location, "rb")
+
+
+class State(msgspec.Struct):
+    """Enough of a set of records to tell whether a mount holds it, among others."""
+
+    records: int
+    origins: dict[str, str]  # The state of each.
+    sample: list[str]  # The starts of the lowest fingerprints.
+
+
 @dataclass
 class Delta:
     """Makes a source's records changes to an earlier state, which are applied all or nothing."""
@@ -68,6 +89,10 @@ class Delta:
     audience: Audience = "private"
     # For a foreign delta, whose `expected` values are not our fingerprints.
     fingerprint: Callable[[Record], bytes] | None = None
+    # From version 1.1 on: when it was made, its two states, and the removals that turned private.
+    as_of: str | None = None
+    states: tuple[State, State] | None = None
+    withdrawals: set[str] = field(default_factory=set)
 
 
 @dataclass(eq=False)
@@ -86,6 +111,10 @@ class Source:
     format: str = ""
     findings: list[Finding] | None = None  # A list only under `check`.
     signers: bytes | None = None  # An allowed-signers file that a package must satisfy.
+    as_of: str = field(default_factory=stamp)  # Taken before anything is read.
+    # What the user named, if `path` is a copy of it: an archive, or None for stdin.
+    copy_of: Path | Literal[False] | None = False
+    is_in_home: bool = False  # Whether it lies in an agent's home.
 
     # Set by the reader as it goes: the place of the record that it yields next, and its progress.
     file: str = ""
@@ -94,13 +123,13 @@ class Source:
     total: int = 0
     # Each is added before the record that names it is yielded.
     attachments: dict[str, Attachment] = field(default_factory=dict)
-    # Origins that were seen whole, each with the narrowest audience that was seen.
-    origins: dict[str, Audience] = field(default_factory=dict)
-    # Ids of records that are there but could not be read, and so must not be removed.
-    unread: set[str] = field(default_factory=set)
-    # For a copy: the audience that it was filtered for, and whether invalid records were dropped.
-    audience: Audience = "private"
-    is_partial: bool = False
+    coverage: Coverage = field(default_factory=Coverage)
+    walked: list[File] | None = None  # The files of a folder, once it has been walked.
+    homes: tuple[str, ...] = ()  # The folders in it that are agents' homes, each ending in a slash.
+    # The namespace and path of each file whose record was withheld for its audience.
+    withheld_files: set[tuple[str, str]] = field(default_factory=set)
+    is_altered: bool = False  # Whether any of a copy's records was excluded or changed on reading.
+    is_screened: bool = False  # Whether it is a copy from which secrets were withheld.
     # The same records as canonical lines with no vectors, if the source holds them so.
     lines: Iterator[list[bytes]] | None = None
     claimed_digest: str | None = None
@@ -151,9 +180,22 @@ class Source:
         """A read-only view of the source, or of a database in it, until the command ends."""
         return self.cleanup.enter_context(open_store(path or self.path))
 
-    def reject(self, code: str, message: str, where: str | None = None) -> None:
-        """Count an invalid record, by default at `file` and `line`."""
+    def reject(
+        self, code: str, message: str, where: str | None = None, *, id: str | None = None
+    ) -> None:
+        """Count an invalid record, by default at `file` and `line`. It is not taken for deleted.
+
+        With no `id` it could be any record of this source, so none of them is.
+        """
+        if code == "invalid-record" and self.options.get("audience") in ("team", "public"):
+            message = "it may be private, so the reason is shown only without --audience"
         self.report.reject(where or self.where, code, message)
+        if id:
+            self.coverage.unread.add(id)
+        else:
+            self.coverage.partial = True
+            for origin in self.coverage.origins.values():
+                origin.partial = True
 
     def warn(self, code: str, message: str, where: str | None = None) -> None:
         self.report.warn(where or self.where, code, message)
@@ -164,9 +206,29 @@ class Source:
             severity: Literal["error", "warning"] = "error" if error else "warning"
             self.findings.append(Finding(where or self.where, code, message, severity))
 
-    def saw_all_of(self, origin: str) -> None:
-        """Say, before the first record, that one of this origin that is not yielded is gone."""
-        self.origins[origin] = "private"
+    def saw_all_of(self, origin: str, *, lacks: str = "", group: str = "") -> None:
+        """Declare that this read covers all of `origin`, so stored records not yielded get removed.
+
+        `lacks` names what a fuller read has. With a `group`, the origins declared are all that this
+        place holds of that group, so one that it held before is now empty.
+        """
+        place = self.path if self.copy_of is False else self.copy_of
+        token = place_token(self.name if self.url else place) if place else None
+        self.coverage.origins[origin] = Origin(
+            as_of=self.as_of,
+            read_from=token,
+            partial=self.coverage.partial,
+            lacks=lacks,
+            group=group,
+        )
+        if not self.copy_of:
+            is_folder = self.copy_of is False and self.path.is_dir()
+            self.coverage.direct[origin] = os.path.realpath(self.path) if is_folder else ""
+
+
+def is_text(head: bytes) -> bool:
+    """Whether a file that starts so is text, in any encoding."""
+    return head.startswith((b"\xff\xfe", b"\xfe\xff")) or b"\0" not in head[:8192]
 
 
 def is_within(path: Place, root: Place) -> bool:

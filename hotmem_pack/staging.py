@@ -65,7 +65,7 @@ class Stage:
         self.path = folder / "new"
         self.destination = destination
 
-    def publish(self, *, private: bool, replace_folder: bool = False) -> None:
+    def publish(self, *, private: bool) -> None:
         """Move the result into place. What is private, or replaces what was, stays owner-only."""
         if private or (self.destination.exists() and not self.destination.stat().st_mode & 0o077):
             restrict(self.path)
@@ -75,10 +75,7 @@ class Stage:
             raise UsageError(f"{self.destination} is a database in use; stop its program first")
         sync_tree(self.path)
         self.destination.parent.mkdir(parents=True, exist_ok=True)
-        if replace_folder and self.destination.exists():
-            _exchange(self.path, self.destination)
-        else:
-            os.replace(self.path, self.destination)
+        os.replace(self.path, self.destination)
         sync(self.destination.parent)
 
 
@@ -102,15 +99,10 @@ def check_destination(
 ) -> None:
     """Refuse to replace a source, and without `force` anything but a file of our own kind."""
     target = destination.resolve()
-    is_empty = not target.exists() or (
-        not any(not entry.name.startswith(WORKSPACE_PREFIX) for entry in target.iterdir())
-        if target.is_dir()
-        else target.is_file() and not target.stat().st_size
-    )
     if target.exists() and not (target.is_dir() if folder else target.is_file()):
         wanted = "folder" if folder else "file"
         raise UsageError(f"{destination} exists and is not a {wanted}; name a {wanted}")
-    replaceable = is_empty or (is_own_kind is not None and is_own_kind(target))
+    replaceable = is_empty(target) or (is_own_kind is not None and is_own_kind(target))
     for source in (path.resolve() for path in sources):
         inside = target.is_relative_to(source) and not (is_own_kind and replaceable)
         if inside or source.is_relative_to(target):
@@ -119,6 +111,12 @@ def check_destination(
         kind = "is a file of another kind" if is_own_kind else "exists"
         state = "is a folder that is not empty" if folder else kind
         raise UsageError(f"{destination} {state}; name another place, or use --force")
+
+
+def is_empty(path: Path) -> bool:
+    if path.is_dir():
+        return all(entry.name.startswith(WORKSPACE_PREFIX) for entry in path.iterdir())
+    return not path.exists() or (path.is_file() and not path.stat().st_size)
 
 
 def restrict(path: Path) -> None:
@@ -156,21 +154,3 @@ def sync_tree(path: Path) -> None:
             return
     for entry in entries:
         sync(entry)
-
-
-def _exchange(new: Path, old: Path) -> None:
-    """Put `new` in the place of a folder that has contents: in one step where Linux can."""
-    if sys.platform == "linux":
-        import ctypes
-
-        at_cwd, rename_exchange = -100, 2
-        rename = getattr(ctypes.CDLL(None), "renameat2", None)
-        if rename and rename(at_cwd, bytes(new), at_cwd, bytes(old), rename_exchange) == 0:
-            return
-    aside = new.with_name("old")
-    os.replace(old, aside)
-    try:
-        os.replace(new, old)
-    except BaseException:
-        os.replace(aside, old)
-        raise

@@ -11,6 +11,13 @@ from .errors import UsageError
 
 SQLITE_MAGIC = b"SQLite format 3\0"
 LOCK_WAIT_SECONDS = 3
+_READ_ONLY_INDEX = "mode=ro&readonly_shm=1"
+_NO_ROOM = (
+    sqlite3.SQLITE_IOERR,
+    sqlite3.SQLITE_FULL,
+    sqlite3.SQLITE_CANTOPEN,
+    sqlite3.SQLITE_READONLY,
+)
 
 
 @contextmanager
@@ -24,31 +31,49 @@ def open_store(path: Path, *, ours: bool = False) -> Iterator[sqlite3.Connection
     with ExitStack() as stack:
         unlocked_since = None
         if log.exists() and index.exists():
-            mode = "mode=ro" if ours else "mode=ro&readonly_shm=1"
-        elif ours and os.access(path.parent, os.W_OK) and os.access(path, os.W_OK):
-            mode = "mode=rw"  # Only a writable connection clears its -wal and -shm away.
-        elif log.exists():
+            connection = _if_possible(path, "mode=ro") if ours else _view(path, _READ_ONLY_INDEX)
+        else:
+            # Only a writable connection clears its -wal and -shm away.
+            is_writable = ours and os.access(path.parent, os.W_OK) and os.access(path, os.W_OK)
+            connection = _if_possible(path, "mode=rw") if is_writable else None
+        if not connection and log.exists() and log.stat().st_size:
             from .staging import workspace
 
             copy = stack.enter_context(workspace()) / "store"
             shutil.copyfile(path, copy)
             shutil.copyfile(log, f"{copy}-wal")
-            path, mode = copy, "mode=rw"
-        elif _is_in_wal_mode(path):
-            mode, unlocked_since = "immutable=1", _stamp(path)
-        else:
-            mode = "mode=ro"
-        connection = sqlite3.connect(
-            f"{path.as_uri()}?{mode}",
-            uri=True,
-            timeout=LOCK_WAIT_SECONDS,
-            isolation_level=None,
-            check_same_thread=False,
-        )
-        stack.enter_context(closing(connection)).execute("BEGIN")
-        yield connection
+            connection = _view(copy, "mode=rw")
+        elif not connection and _is_in_wal_mode(path):
+            unlocked_since, connection = _stamp(path), _view(path, "immutable=1")
+        yield stack.enter_context(closing(connection or _view(path, "mode=ro")))
         if unlocked_since and unlocked_since != _stamp(path):
             raise UsageError(f"{path} changed while it was read; try again")
+
+
+def _view(path: Path, mode: str) -> sqlite3.Connection:
+    connection = sqlite3.connect(
+        f"{path.as_uri()}?{mode}",
+        uri=True,
+        timeout=LOCK_WAIT_SECONDS,
+        isolation_level=None,
+        check_same_thread=False,
+    )
+    try:
+        connection.executescript("BEGIN; PRAGMA schema_version")
+    except sqlite3.Error:
+        connection.close()
+        raise
+    return connection
+
+
+def _if_possible(path: Path, mode: str) -> sqlite3.Connection | None:
+    """None if SQLite cannot make the index of its log, as on a full or read-only disk."""
+    try:
+        return _view(path, mode)
+    except sqlite3.OperationalError as error:
+        if error.sqlite_errorcode & 0xFF in _NO_ROOM:
+            return None
+        raise
 
 
 def table_columns(connection: sqlite3.Connection) -> dict[str, list[str]]:

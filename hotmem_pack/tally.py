@@ -2,7 +2,7 @@
 
 from collections import Counter
 
-from .lifecycle import audience_of, status_of, trust_of
+from .lifecycle import any_labelled, audience_of, status_of, trust_of
 from .record import Record
 
 MAX_LABELS = 100
@@ -16,7 +16,8 @@ class Tally:
 
     def add(self, records: list[Record]) -> None:
         self._namespaces.update([record.namespace for record in records])
-        special = [r for r in records if "pack" in r.metadata or r.promotion_state == "ARCHIVED"]
+        is_mixed = any_labelled(records)
+        special = records if is_mixed else [r for r in records if r.promotion_state == "ARCHIVED"]
         self._labels.update(map(_labels, special))
         self._labels[_labels(Record())] += len(records) - len(special)
 

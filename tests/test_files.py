@@ -138,6 +138,7 @@ def test_an_existing_empty_folder_is_filled(tmp_path):
         "attachments",
         "hotmem.sqlite",
         "manifest.json",
+        "swap.jsonl",
     ]
 
 
@@ -159,6 +160,6 @@ def test_an_asset_that_only_private_pages_show_is_private(tmp_path):
         **{name: name.encode() for name in ("a-scan.png", "logo.png", "unused.png")},
     }
     brain = write_tree(tmp_path / "brain", files)
-    assert paths(brain, audience="team")[0] == ["home.md", "logo.png", "unused.png"]
+    assert paths(brain, audience="team")[0] == ["home.md", "logo.png"]
     hp.export(brain, "okf", tmp_path / "back", audience="private")
     assert read_tree(tmp_path / "back") == read_tree(brain)

@@ -205,7 +205,7 @@ def test_two_folders_of_one_name_do_not_erase_each_other(brain, mount, tmp_path)
     others = {f"{number}.md": page(f"Fish {number}") for number in range(9)}
     other = write_tree(tmp_path / "other" / "brain", others | {"oak.md": page("All about oak.")})
     message = run("hydrate", other, "-m", mount, expect=3).stderr.decode()
-    assert all(way in message for way in ("--namespace", "--keep", "--force"))
+    assert all(way in message for way in ("--namespace", "sync", "--force"))
     assert hp.hydrate(other, mount, namespace="fish").loaded == 10
     assert found(mount, "oak") == ["oak.md", "oak.md"]
     assert hp.hydrate(other, mount, force=True).removed == 3
@@ -289,7 +289,7 @@ def test_a_locked_mount_gets_a_message(load, mount, tmp_path):
 
 def test_a_newer_mount_is_refused(load, mount):
     load(fact("a"))
-    sql(mount, "UPDATE pack_meta SET value = 2 WHERE key = 'version'")
+    sql(mount, "UPDATE pack_meta SET value = 3 WHERE key = 'version'")
     with pytest.raises(hp.RefusedError, match="upgrade"):
         load(fact("b"))
 
@@ -301,7 +301,7 @@ def test_clone_keeps_duplicates_and_replaces_only_when_forced(mount, tmp_path):
     assert b"--mirror" in run("clone", other, mount, expect=2).stderr
     hp.clone(other, mount, force=True)
     assert texts(mount) == {"b": "about b"}
-    assert json.loads((mount / "manifest.json").read_text())["version"] == 1
+    assert json.loads((mount / "manifest.json").read_text())["version"] == 2
 
 
 def test_many_batches(load):

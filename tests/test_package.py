@@ -74,7 +74,9 @@ def test_folder_jsonl_package_and_mount_have_one_digest(package, tmp_path):
     assert hp.inspect(package).counts == hp.inspect(SAMPLES / "okf").counts
 
 
-def test_packages_go_through_pipes(package, tmp_path):
+def test_packages_go_through_pipes(package, tmp_path, monkeypatch):
+    monkeypatch.setenv("SOURCE_DATE_EPOCH", "1790000000")
+    hp.pack(SAMPLES / "okf", package)
     data = run("pack", SAMPLES / "okf", "-o", "-").stdout
     assert data == package.read_bytes()
     assert run_json("clone", "-", tmp_path / "m", stdin=data)["digest"] == hp.verify(package).digest

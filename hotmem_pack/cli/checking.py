@@ -17,6 +17,7 @@ def check(
     audience: opt.Audience = None,
     include: opt.Include = None,
     exclude: opt.Exclude = None,
+    allow_secrets: opt.AllowSecrets = None,
     identity: opt.Identity = None,
     force: opt.Force = False,
     as_json: opt.Json = False,

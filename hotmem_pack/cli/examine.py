@@ -54,6 +54,7 @@ def inspect(
     audience: opt.Audience = None,
     include: opt.Include = None,
     exclude: opt.Exclude = None,
+    allow_secrets: opt.AllowSecrets = None,
     identity: opt.Identity = None,
     force: opt.Force = False,
     as_json: opt.Json = False,
@@ -70,6 +71,8 @@ def inspect(
         for group, counts in report.counts.items():
             listed = ", ".join(f"{label or '(none)'} {n:,}" for label, n in counts.items())
             out(one_line(f"{group}: {listed}"))
+        for origin, instant in report.as_of.items():
+            out(one_line(f"{origin} is as of {instant or 'an unknown time'}"))
     finish(report, "", as_json=as_json)
 
 
@@ -81,6 +84,7 @@ def diff(
     audience: opt.Audience = None,
     include: opt.Include = None,
     exclude: opt.Exclude = None,
+    allow_secrets: opt.AllowSecrets = None,
     identity: opt.Identity = None,
     as_json: opt.Json = False,
 ) -> None:
@@ -116,7 +120,7 @@ def formats(as_json: opt.Json = False) -> None:
         {
             "name": entry.name,
             "read": entry.reader is not None,
-            "write": entry.writer is not None or entry.name in ("hmpack", "mount"),
+            "write": bool(entry.writer or entry.written_by),
             "summary": entry.summary,
             "carries": entry.carries,
             "tested": entry.tested,

@@ -42,6 +42,10 @@ Include = Annotated[
     list[str] | None, value("--include", "PATTERN", "Read files that would be left out.")
 ]
 Exclude = Annotated[list[str] | None, value("--exclude", "PATTERN", "Leave files out.")]
+AllowSecrets = Annotated[
+    list[str] | None,
+    value("--allow-secrets", "PATTERN", "Let these paths reach a team though they hold a secret."),
+]
 Identity = Annotated[
     list[str] | None, value("--identity", "FILE", "An age or SSH key for an encrypted package.")
 ]
@@ -50,11 +54,21 @@ Trust = Annotated[
 ]
 Since = Annotated[str | None, value("--since", "OLD", "Write only what changed since this source.")]
 Force = Annotated[bool, flag("--force", "Go on where the command would refuse, and names --force.")]
+Rewind = Annotated[bool, flag("--rewind", "Go back to the source, even if it is an older copy.")]
 Strict = Annotated[bool, flag("--strict", "Refuse the whole input if any record is invalid.")]
 DryRun = Annotated[bool, flag("--dry-run", "Report what would happen, and change nothing.")]
 Json = Annotated[bool, flag("--json", "Print one JSON object.")]
 
-_READ_OPTIONS = ("format", "namespace", "audience", "include", "exclude", "identity", "trust")
+_READ_OPTIONS = (
+    "format",
+    "namespace",
+    "audience",
+    "include",
+    "exclude",
+    "allow_secrets",
+    "identity",
+    "trust",
+)
 
 
 def read_options(given: dict[str, Any]) -> "ReadOptions":

@@ -91,18 +91,19 @@ def fail(error: PackError, *, as_json: bool) -> None:
 
 
 def finish(report: Report, summary: str, *, as_json: bool, failed: bool = False) -> None:
-    """Print a report, and exit with 1 if any record was invalid."""
+    """Print a report, and exit with 1 if it has a problem, such as an invalid record."""
     if as_json:
         print_json(report)
     else:
         say_notices("warning", report.warnings)
-        say_notices("invalid", report.problems)
+        is_all_invalid = report.invalid >= len(report.problems)
+        say_notices("invalid" if is_all_invalid else "problem", report.problems)
         extras = {"withheld": report.withheld, "left out": report.left_out}
         notes = ", ".join(f"{count:,} {name}" for name, count in extras.items() if count)
         first, newline, rest = summary.partition("\n")
         if summary or notes:
             say((f"{first} ({notes})" if first and notes else first or notes) + newline + rest)
-    if report.invalid or failed:
+    if report.invalid or report.problems or failed:
         raise typer.Exit(1)
 
 

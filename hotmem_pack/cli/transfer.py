@@ -8,7 +8,7 @@ from ..errors import UsageError
 from ..report import HydrateReport, PackageReport
 from . import options as opt
 from .options import argument, flag, read_options, value
-from .printing import counted, finish, progress, signature_line
+from .printing import counted, finish, one_line, out, progress, signature_line
 
 
 def _check_stdout_is_free(output: str, as_json: bool) -> None:
@@ -26,6 +26,7 @@ def import_(
     audience: opt.Audience = None,
     include: opt.Include = None,
     exclude: opt.Exclude = None,
+    allow_secrets: opt.AllowSecrets = None,
     identity: opt.Identity = None,
     force: opt.Force = False,
     as_json: opt.Json = False,
@@ -53,6 +54,7 @@ def pack(
     audience: opt.Audience = None,
     include: opt.Include = None,
     exclude: opt.Exclude = None,
+    allow_secrets: opt.AllowSecrets = None,
     identity: opt.Identity = None,
     force: opt.Force = False,
     as_json: opt.Json = False,
@@ -106,6 +108,7 @@ def hydrate(
     strict: opt.Strict = False,
     keep: Annotated[bool, flag("--keep", "Add and update only; remove nothing.")] = False,
     mirror: Annotated[bool, flag("--mirror", "Make the mount equal to the input.")] = False,
+    rewind: opt.Rewind = False,
     re_embed: Annotated[
         bool, flag("--re-embed", "Replace other models' vectors with HotMem's hash vectors.")
     ] = False,
@@ -114,6 +117,7 @@ def hydrate(
     audience: opt.Audience = None,
     include: opt.Include = None,
     exclude: opt.Exclude = None,
+    allow_secrets: opt.AllowSecrets = None,
     identity: opt.Identity = None,
     trust: opt.Trust = None,
     force: opt.Force = False,
@@ -129,6 +133,7 @@ def hydrate(
             strict=strict,
             keep=keep,
             mirror=mirror,
+            rewind=rewind,
             force=force,
             re_embed=re_embed,
             **options,
@@ -157,6 +162,7 @@ def clone(
     audience: opt.Audience = None,
     include: opt.Include = None,
     exclude: opt.Exclude = None,
+    allow_secrets: opt.AllowSecrets = None,
     identity: opt.Identity = None,
     trust: opt.Trust = None,
     force: opt.Force = False,
@@ -175,6 +181,7 @@ def export(
     to: Annotated[str, value("--to", "FORMAT", "The format to write; see `formats`.")],
     output: Annotated[str, value("--output -o", "DEST", "A file, folder or URL; - for stdout.")],
     dry_run: opt.DryRun = False,
+    rewind: opt.Rewind = False,
     since: opt.Since = None,
     settings: Annotated[
         list[str] | None, value("--set", "KEY=VALUE", "A setting of the format's writer.")
@@ -184,6 +191,7 @@ def export(
     audience: opt.Audience = None,
     include: opt.Include = None,
     exclude: opt.Exclude = None,
+    allow_secrets: opt.AllowSecrets = None,
     identity: opt.Identity = None,
     force: opt.Force = False,
     as_json: opt.Json = False,
@@ -200,10 +208,13 @@ def export(
             output,
             dry_run=dry_run,
             force=force,
+            rewind=rewind,
             since=since,
             settings=dict(setting.split("=", 1) for setting in settings or ()),
             **options,
         )
+    for change in report.files if dry_run and not as_json else ():
+        out(one_line(f"{change.action:8} {change.path}"))
     lines = [f"{'would write' if dry_run else 'wrote'} {counted(report.written, 'record')} as {to}"]
     details = {"changes": report.changes, "withheld": report.withheld_for, "lost": report.losses}
     for label, counts in details.items():

@@ -20,4 +20,5 @@ FORMAT = Format(
     tested="real program",
     detect=detect,
     reader=f"{__name__}.reader:read",
+    written_by="hotmem-pack hydrate SOURCE --mount DIR",
 )

@@ -1,6 +1,8 @@
 """Opening a mount's database, to read it or to change it."""
 
+import os
 import sqlite3
+import time
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
@@ -8,6 +10,7 @@ from pathlib import Path
 from ..errors import UsageError
 from ..stores import LOCK_WAIT_SECONDS, open_store
 from .layout import DATABASE
+from .migrations import migrate
 from .schema import adopt, is_tracked
 
 
@@ -26,8 +29,8 @@ def reading(mount: Path) -> Iterator[sqlite3.Connection]:
 
 
 @contextmanager
-def locked(mount: Path) -> Iterator[sqlite3.Connection]:
-    """A connection that holds the write lock. What the caller does not commit is undone."""
+def writing(mount: Path) -> Iterator[sqlite3.Connection]:
+    """The write lock, and every table of today's version. What is not committed is undone."""
     connection = sqlite3.connect(
         database_of(mount),
         timeout=LOCK_WAIT_SECONDS,
@@ -40,13 +43,33 @@ def locked(mount: Path) -> Iterator[sqlite3.Connection]:
             "PRAGMA cache_size=-49152; PRAGMA recursive_triggers=ON; PRAGMA secure_delete=OFF;"
             "BEGIN IMMEDIATE"
         )
+        migrate(connection)
+        if not is_tracked(connection):
+            adopt(connection)
         yield connection
 
 
 @contextmanager
-def writing(mount: Path) -> Iterator[sqlite3.Connection]:
-    """`locked`, with every table that a mount should have."""
-    with locked(mount) as connection:
-        if not is_tracked(connection):
-            adopt(connection)
-        yield connection
+def alone(mount: Path) -> Iterator[sqlite3.Connection | None]:
+    """The only connection to the database, or None if the file is too damaged to have any."""
+    deadline = time.monotonic() + LOCK_WAIT_SECONDS
+    while True:
+        # A connection that waited would itself be in the way of another that does.
+        with closing(sqlite3.connect(database_of(mount), timeout=0, isolation_level=None)) as own:
+            try:
+                own.executescript("PRAGMA locking_mode=EXCLUSIVE; BEGIN EXCLUSIVE; COMMIT")
+                code = sqlite3.SQLITE_OK
+            except sqlite3.DatabaseError as error:
+                code = error.sqlite_errorcode & 0xFF
+                if code not in (sqlite3.SQLITE_BUSY, sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB):
+                    raise
+            if code != sqlite3.SQLITE_BUSY:
+                yield None if code else own
+                return
+        if time.monotonic() > deadline:
+            raise UsageError(
+                f"{mount} is open in another program, such as `hotmem serve`, whose writes a new "
+                "database would lose; stop that, or use `hydrate --mirror`, which keeps them in "
+                "history"
+            )
+        time.sleep(os.urandom(1)[0] / 2560)

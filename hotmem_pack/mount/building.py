@@ -6,26 +6,32 @@ from contextlib import closing
 from itertools import chain, islice
 from pathlib import Path
 
+from ..batches import Batch
+from ..coverage import stamp
 from ..errors import RefusedError
-from ..intake import Batch, Intake
+from ..intake import Intake
+from ..reconcile import Rules, reconcile
 from ..report import HydrateReport
 from . import schema
 from .bulk import Executor, insert_columns
+from .checks import check_input
 from .duplicates import take_back_duplicates
-from .rules import Rules
 from .scribe import Scribe, connect
+from .sources import remember_sources
 from .states import hold_to_signers, record_arrival
 from .writer import MountWriter, index_rows
 
 
-def build(path: Path, intake: Intake, rules: Rules, report: HydrateReport) -> None:
+def build(
+    path: Path, intake: Intake, rules: Rules, report: HydrateReport, *, strict: bool, re_embed: bool
+) -> None:
     """Load all of `intake` into a new database at `path`."""
     with closing(connect(str(path))) as connection:
         connection.execute(f"PRAGMA user_version={schema.HOTMEM_USER_VERSION}")
         schema.create_tables(connection)
         hold_to_signers(connection, intake, rules.force)
         writer = MountWriter(connection, report.vectors)
-        writer.re_embed = rules.re_embed
+        writer.re_embed = re_embed
         batches = intake.batches()
         first = list(islice(batches, 2))
         _refuse_delta(intake)
@@ -38,7 +44,7 @@ def build(path: Path, intake: Intake, rules: Rules, report: HydrateReport) -> No
         else:
             _load(connection, writer, chain(first, batches))
             connection.execute("COMMIT")
-        rules.check(intake, finished=True)
+        check_input(intake, rules, is_whole=True, strict=strict)
 
         # Making the unique index may fail, and undoing that needs a journal.
         connection.executescript("PRAGMA journal_mode=MEMORY; BEGIN")
@@ -47,7 +53,9 @@ def build(path: Path, intake: Intake, rules: Rules, report: HydrateReport) -> No
         if not schema.ensure_unique_hashes(connection) and not rules.mirror:
             report.duplicates = report.skipped = len(take_back_duplicates(writer))
         report.loaded = intake.count - report.duplicates
-        record_arrival(connection, intake, report, mirror=True)
+        plan = reconcile((), (), intake.offer(), {}, rules, now=stamp())
+        record_arrival(connection, intake, report, plan, rules)
+        remember_sources(connection, intake)
         report.digest = writer.digest()
         connection.execute("COMMIT")
         connection.execute("PRAGMA journal_mode=WAL")

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from functools import cache
 from itertools import compress
 
-from ..lifecycle import audience_of
+from ..lifecycle import any_labelled, audience_of
 from ..record import Record
 from .bulk import Columns, Executor, insert_columns
 from .schema import SEARCH_COLUMNS
@@ -82,8 +82,8 @@ def _marks(record: Record) -> str:
     """Words that find a record by its links, its audience, or as an index."""
     info = record.pack
     marks = [link_mark(target) for link in info.get("links", ()) if (target := link.get("id"))]
-    if "audience" in info:
-        marks.append(audience_of(record))
+    if (audience := audience_of(record)) != "team":
+        marks.append(audience)
     if info.get("role") == "index":
         marks.append("index")
     return " ".join(marks)
@@ -95,13 +95,13 @@ def search_entries(records: list[Record]) -> Columns:
         "description": [r.fact_summary or "" for r in records],
         "tags": [" ".join(map(str, r.tags)) if r.tags else "" for r in records],
     }
-    has_pack = any("pack" in r.metadata for r in records)
-    if has_pack:
+    has_labels = any_labelled(records)
+    if has_labels:
         columns["title"] = [" ".join(names_of(r)) for r in records]
     for name, texts in columns.items():
         columns[name] = [text if text.isascii() else spaced(text) for text in texts]
     columns["cjk"] = ["" if r.fact_text.isascii() else unspaced_words(r.fact_text) for r in records]
-    if has_pack:
+    if has_labels:
         columns["marks"] = list(map(_marks, records))
     return {name: columns[name] for name in SEARCH_COLUMNS if any(columns.get(name, ()))}
 

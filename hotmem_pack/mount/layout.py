@@ -4,4 +4,4 @@ DATABASE = "hotmem.sqlite"
 MANIFEST = "manifest.json"
 ATTACHMENTS = "attachments"
 SWAP = "swap.jsonl"
-VERSION = 1
+VERSION = 2

@@ -7,17 +7,18 @@ from itertools import compress
 from pathlib import Path
 from typing import Any
 
+from ..batches import BATCH_BYTES
 from ..errors import InvalidRecord, UsageError
-from ..folders import File
-from ..intake import BATCH_BYTES
-from ..lifecycle import AUDIENCES
-from ..record import Audience, Record
-from ..source import Attachment, Source, is_within
+from ..held import coverage_of
+from ..lifecycle import annotate
+from ..record import Record
+from ..source import Attachment, File, Source, is_within
 from ..stores import open_store, table_columns
 from ..threads import Worker
 from .layout import ATTACHMENTS, DATABASE
 from .rows import COLUMN_OF, expressions, to_record, to_records
 from .schema import COLUMNS, is_tracked
+from .states import held_origins
 
 
 def read(source: Source) -> Iterator[Record]:
@@ -28,14 +29,18 @@ def read(source: Source) -> Iterator[Record]:
         tables = table_columns(connection)
         if "fact_text" not in tables.get("memories", ()):
             raise UsageError(f"{source.name} is not a HotMem database")
-        source.origins = _complete_origins(connection)
-        source.audience = min(source.origins.values(), key=AUDIENCES.index, default="private")
+        is_ours = is_tracked(connection)
+        if is_ours:
+            source.coverage = coverage_of(held_origins(connection))
         source.total = connection.execute("SELECT max(rowid) FROM memories").fetchone()[0] or 0
         with closing(_batches(source, connection)) as batches:
             for names, rows in batches:
                 for record in to_records(rows, names) or _one_by_one(source, rows, names):
                     if record.source_checksum and (checksum := record.attachment):
                         _attach(source, database.parent, checksum)
+                    # In a home, what the agent wrote is private. What we loaded has its labels.
+                    if source.is_in_home and not (is_ours and _was_received(connection, record)):
+                        annotate(record, audience="private")
                     yield record
 
 
@@ -87,14 +92,12 @@ def _one_by_one(source: Source, rows: list[Any], names: list[str]) -> Iterator[R
             yield to_record(row, names)
         except InvalidRecord as error:
             name = str(dict(zip(names, row, strict=True)).get("id"))
-            source.reject("invalid-record", str(error), f"{source.name}:{name}")
-            source.unread.add(name)
+            source.reject("invalid-record", str(error), f"{source.name}:{name}", id=name)
 
 
-def _complete_origins(connection: sqlite3.Connection) -> dict[str, Audience]:
-    if not is_tracked(connection):
-        return {}
-    return dict(connection.execute("SELECT origin, audience FROM pack_origins"))
+def _was_received(connection: sqlite3.Connection, record: Record) -> bool:
+    query = "SELECT 1 FROM pack_rows WHERE id = ? AND received NOT NULL"
+    return bool(connection.execute(query, (record.id,)).fetchone())
 
 
 def _attach(source: Source, folder: Path, checksum: str) -> None:

@@ -9,6 +9,7 @@ import msgspec
 
 from ..dialects import as_object, checked, from_mapping, stored_json
 from ..errors import InvalidRecord, UsageError
+from ..lifecycle import disown_text, vouches_for_other_text
 from ..record import HASH_MODEL, Record, content_hash
 
 FIELDS = Record.__struct_fields__
@@ -82,10 +83,15 @@ def to_records(rows: Sequence[Sequence[Any]], names: Sequence[str]) -> list[Reco
         return None
 
 
+def as_it_stands(record: Record) -> Record:
+    """A row whose text another program has edited no longer has its trust or its vector."""
+    return disown_text(record) if vouches_for_other_text(record) else record
+
+
 def stored_record(row: Sequence[Any]) -> Record:
     """`to_record`, where work cannot go on without the row."""
     try:
-        return to_record(row)
+        return as_it_stands(to_record(row))
     except InvalidRecord as error:
         name = row[FIELDS.index("id")]
         raise UsageError(

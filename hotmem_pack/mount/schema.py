@@ -56,22 +56,30 @@ FULL_TEXT_TABLES = {
 _TABLES = {
     "memories": ", ".join(_DEFINITIONS.values()),
     # `fingerprint` is the row's own: NULL if the row is gone, and empty if it was a duplicate.
+    # `text_length` is set for private rows only, to find them by their text.
     "pack_rows": "id TEXT, fingerprint BLOB, received BLOB, "
-    "origin TEXT DEFAULT '', audience TEXT DEFAULT 'team'",
+    "origin TEXT DEFAULT '', audience TEXT DEFAULT 'team', text_length INTEGER",
     "pack_duplicates": "id TEXT PRIMARY KEY, original TEXT, line BLOB",
     # Rows that others have written since `pack_rows` and `pack_fts` were brought up to date.
     "pack_dirty": "row INTEGER, id TEXT, UNIQUE (row, id)",
     "pack_history": "seq INTEGER PRIMARY KEY AUTOINCREMENT, id TEXT, fingerprint BLOB UNIQUE, "
-    "reason TEXT, at TEXT, line BLOB",
-    "pack_origins": "origin TEXT PRIMARY KEY, audience TEXT",
-    "pack_states": "digest TEXT PRIMARY KEY, is_current INTEGER, origins TEXT, parent TEXT",
+    "reason TEXT, at TEXT, line BLOB, is_received INTEGER NOT NULL DEFAULT 1",
+    "pack_origins": "origin TEXT PRIMARY KEY, audience TEXT, held TEXT",
+    "pack_states": "digest TEXT PRIMARY KEY, is_current INTEGER, origins TEXT",
     "pack_meta": "key TEXT PRIMARY KEY, value",
+}
+# Since version 2. Commands that only read need none of them.
+_LATER_TABLES = {
+    "pack_deltas": "before TEXT, after TEXT, as_of TEXT",
+    "pack_removed": "id TEXT PRIMARY KEY",
+    "pack_sources": "path BLOB PRIMARY KEY, source TEXT",
 }
 _INDEXES = [
     "INDEX IF NOT EXISTS idx_memories_identifier ON memories(identifier)",
     "INDEX IF NOT EXISTS idx_memories_identifier_created ON memories(identifier, created_at)",
     "INDEX IF NOT EXISTS idx_memories_content_hash ON memories(content_hash)",
     "UNIQUE INDEX IF NOT EXISTS pack_rows_id ON pack_rows(id)",
+    "INDEX IF NOT EXISTS pack_rows_private ON pack_rows(text_length) WHERE text_length NOT NULL",
 ]
 _INDEX = "INSERT INTO memories_fts(rowid, fact_text) VALUES (new.rowid, new.fact_text);"
 _UNINDEX = (
@@ -91,10 +99,38 @@ _TRIGGERS = {
     "pack_dirty_ad": ("DELETE", _MARK.format("old")),
     "pack_dirty_au": ("UPDATE", _MARK.format("old") + _MARK.format("new")),
 }
+SPACE = " \t\r\n"
+_TRIMMED = f"trim({{}}.fact_text, char({', '.join(str(ord(one)) for one in SPACE)}))"
+_LABELLED = (
+    "json_set(CASE WHEN json_valid(new.metadata_json) AND new.metadata_json GLOB '{*' "
+    "THEN new.metadata_json ELSE '{}' END, '$.visibility', 'private')"
+)
+_NEW_ROW = ", ".join(
+    _LABELLED if name == "metadata_json" else f"new.{name}" for name in _DEFINITIONS
+)
+# For an agent that saves again what it has recalled. By name: when it holds, and what is done.
+_GUARDS = {
+    # HotMem would replace the page. Without a hash it stays, and a reader works that out again.
+    "pack_keep_page": (
+        "new.content_hash != ''",
+        "UPDATE memories SET content_hash = '' WHERE content_hash = new.content_hash "
+        "AND id != new.id "
+        "AND (SELECT origin != '' FROM pack_rows WHERE pack_rows.id = memories.id);",
+    ),
+    # A trigger cannot change the new row, so it writes a labelled one in its place.
+    "pack_keep_private": (
+        """NOT instr(coalesce(new.metadata_json, ''), '"visibility":"private"') AND EXISTS ("""
+        "SELECT 1 FROM pack_rows JOIN memories AS old USING (id) "
+        f"WHERE text_length = length({_TRIMMED.format('new')}) AND id != new.id "
+        f"AND {_TRIMMED.format('old')} = {_TRIMMED.format('new')})",
+        f"INSERT INTO memories ({', '.join(_DEFINITIONS)}) VALUES ({_NEW_ROW}); "
+        "SELECT RAISE(IGNORE);",
+    ),
+}
 
 
 def create_tables(connection: sqlite3.Connection) -> None:
-    for name, columns in _TABLES.items():
+    for name, columns in (_TABLES | _LATER_TABLES).items():
         connection.execute(f"CREATE TABLE IF NOT EXISTS {name}({columns})")
     for name, arguments in FULL_TEXT_TABLES.items():
         connection.execute(f"CREATE VIRTUAL TABLE IF NOT EXISTS {name} USING fts5({arguments})")
@@ -111,6 +147,11 @@ def create_triggers(connection: sqlite3.Connection) -> None:
         connection.execute(
             f"CREATE TRIGGER IF NOT EXISTS {name} AFTER {event} ON memories BEGIN {body} END"
         )
+    for name, (condition, body) in _GUARDS.items():
+        connection.execute(
+            f"CREATE TRIGGER IF NOT EXISTS {name} BEFORE INSERT ON memories "
+            f"WHEN {condition} BEGIN {body} END"
+        )
 
 
 def suspend_insert_triggers(connection: sqlite3.Connection) -> bool:
@@ -119,6 +160,8 @@ def suspend_insert_triggers(connection: sqlite3.Connection) -> bool:
     With a trigger, SQLite first copies each page that a statement changes. Returns whether
     indexing the text is now the caller's job.
     """
+    for name in _GUARDS:
+        connection.execute(f"DROP TRIGGER IF EXISTS {name}")
     found = connection.execute(
         "SELECT sql FROM sqlite_master WHERE name = 'memories_ai'"
     ).fetchone()
@@ -145,9 +188,18 @@ def ensure_unique_hashes(connection: sqlite3.Connection) -> bool:
 def is_tracked(connection: sqlite3.Connection) -> bool:
     """Whether the side tables have followed every change. A newer mount is refused."""
     names = {name for (name,) in connection.execute("SELECT name FROM sqlite_master")}
-    if "pack_meta" in names and get_meta(connection, "version") not in (None, VERSION):
-        raise RefusedError("the mount was written by a newer release; upgrade hotmem-pack")
-    return names.issuperset([*_TABLES, *FULL_TEXT_TABLES, *_TRIGGERS])
+    later = _LATER_TABLES if version_of(connection) == VERSION else ()
+    return names.issuperset([*_TABLES, *later, *FULL_TEXT_TABLES, *_TRIGGERS])
+
+
+def version_of(connection: sqlite3.Connection) -> int | None:
+    """That of the side tables, if there are any. A newer mount is refused."""
+    if not connection.execute("SELECT 1 FROM sqlite_master WHERE name = 'pack_meta'").fetchone():
+        return None
+    version = get_meta(connection, "version")
+    if version is None or (isinstance(version, int) and 1 <= version <= VERSION):
+        return version
+    raise RefusedError("the mount was written by a newer release; upgrade hotmem-pack")
 
 
 def adopt(connection: sqlite3.Connection) -> None:

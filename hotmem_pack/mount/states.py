@@ -1,50 +1,65 @@
-"""What a mount remembers of its inputs: states for deltas, whole origins and trusted signers."""
+"""What a mount remembers of its inputs: origins, states, deltas and trusted signers."""
 
 import json
 import sqlite3
-from typing import Literal
+from collections.abc import Mapping
 
-from ..absence import merged_origins
-from ..digest import Fingerprints
+from ..held import HeldOrigin, held_from_json
 from ..intake import Intake
-from ..lifecycle import audiences_within
+from ..reconcile import Plan, Rules
+from ..record import to_json
 from ..report import HydrateReport
-from ..source import Delta
-from .schema import get_meta, set_meta
+from .schema import get_meta, set_meta, version_of
+
+
+def held_origins(connection: sqlite3.Connection) -> dict[str, HeldOrigin]:
+    held = "NULL" if version_of(connection) == 1 else "held"
+    rows = connection.execute(f"SELECT origin, {held}, audience FROM pack_origins")
+    return {origin: held_from_json(text, audience) for origin, text, audience in rows}
+
+
+def store_origins(connection: sqlite3.Connection, origins: Mapping[str, HeldOrigin]) -> None:
+    connection.execute("DELETE FROM pack_origins")
+    rows = ((name, one.audience, to_json(one).decode()) for name, one in origins.items())
+    connection.executemany("INSERT INTO pack_origins VALUES (?, ?, ?)", rows)
+
+
+def has_left(connection: sqlite3.Connection, digest: str) -> bool:
+    query = "SELECT 1 FROM pack_states WHERE digest = ? AND NOT is_current"
+    return bool(connection.execute(query, (digest,)).fetchone())
 
 
 def record_arrival(
-    connection: sqlite3.Connection, intake: Intake, report: HydrateReport, *, mirror: bool
+    connection: sqlite3.Connection, intake: Intake, report: HydrateReport, plan: Plan, rules: Rules
 ) -> None:
-    _record_state(connection, intake, report, mirror)
-    known = {} if mirror else dict(connection.execute("SELECT origin, audience FROM pack_origins"))
-    connection.execute("DELETE FROM pack_origins")
-    origins = merged_origins(known, intake).items()
-    connection.executemany("INSERT INTO pack_origins VALUES (?, ?)", origins)
-
-
-def _record_state(
-    connection: sqlite3.Connection, intake: Intake, report: HydrateReport, mirror: bool
-) -> None:
-    """Note the input's digest as a state that the mount is in, and which states it has left."""
-    delta = intake.delta
-    origins = intake.origins_met | intake.origins.keys() | set(delta.origins if delta else ())
+    """Note the origins, the input as a state that the mount is in, and the states it has left."""
+    execute, delta = connection.execute, intake.delta
+    store_origins(connection, plan.origins)
+    origins = intake.origins_met | intake.coverage.origins.keys()
+    origins.update(delta.origins if delta else ())
     if report.updated or report.removed:
         touched = origins
     else:
         # Plain records that are only added may well be another source's.
         touched = origins - {""} if report.loaded else set()
-    current = "SELECT digest, origins FROM pack_states WHERE is_current"
-    for digest, its_origins in connection.execute(current).fetchall():
-        if mirror or touched.intersection(json.loads(its_origins)):
-            connection.execute("UPDATE pack_states SET is_current = 0 WHERE digest = ?", (digest,))
-    digest, parent = (delta.after, delta.before) if delta else (intake.digest, None)
-    connection.execute("UPDATE pack_states SET is_current = 0 WHERE digest = ?", (parent,))
-    if digest:
-        row = digest, json.dumps(sorted(origins)), parent
-        is_known = connection.execute(f"{current} AND digest = ?", (digest,)).fetchone()
-        if parent or not is_known:
-            connection.execute("REPLACE INTO pack_states VALUES (?, 1, ?, ?)", row)
+    for digest, own in execute(
+        "SELECT digest, origins FROM pack_states WHERE is_current"
+    ).fetchall():
+        is_start = delta is not None and digest == delta.before
+        if rules.mirror or is_start or touched.intersection(json.loads(own)):
+            execute("UPDATE pack_states SET is_current = 0 WHERE digest = ?", (digest,))
+    if rules.mirror or (rules.rewind and touched and not delta):
+        # What came after the state that it went back to is new to the mount again.
+        execute("DELETE FROM pack_deltas")
+        execute("DELETE FROM pack_states WHERE NOT is_current")
+    if delta and delta.before:
+        execute(
+            "INSERT INTO pack_deltas VALUES (?, ?, ?)",
+            (delta.before, delta.after, delta.as_of or ""),
+        )
+    if (digest := delta.after if delta else intake.digest) and not plan.problems:
+        statement = "REPLACE INTO pack_states (digest, is_current, origins) VALUES (?, 1, ?)"
+        execute(statement, (digest, json.dumps(sorted(origins))))
 
 
 def hold_to_signers(connection: sqlite3.Connection, intake: Intake, force: bool) -> None:
@@ -55,39 +70,3 @@ def hold_to_signers(connection: sqlite3.Connection, intake: Intake, force: bool)
         for source in intake.sources:
             if source.format == "hmpack" or not force:
                 source.signers = signers
-
-
-def place_in_chain(
-    connection: sqlite3.Connection, delta: Delta
-) -> Literal["next", "applied", "gap"]:
-    if delta.before is None:
-        return "next"  # A foreign delta, which only its records can place.
-    rows = connection.execute("SELECT digest, is_current, parent FROM pack_states").fetchall()
-    reached = [digest for digest, is_current, _ in rows if is_current]
-    if delta.before in reached:
-        return "next"
-    # The mount may have reached the same state by another road.
-    actual = {_digest_of(connection, column, delta) for column in ("received", "fingerprint")}
-    if delta.before in actual:
-        return "next"
-    if delta.after in reached or delta.after in actual:
-        return "applied"
-    parents = {digest: parent for digest, _, parent in rows}
-    while reached:  # Back along the deltas that led here.
-        state = reached.pop()
-        if parent := parents.pop(state, None):
-            if (parent, state) == (delta.before, delta.after):
-                return "applied"
-            reached.append(parent)
-    return "gap"
-
-
-def _digest_of(connection: sqlite3.Connection, column: str, delta: Delta) -> str:
-    """Of the part of the mount that the delta speaks for."""
-    origins, audiences = set(delta.origins), audiences_within(delta.audience)
-    rows = connection.execute(
-        f"SELECT {column}, origin, audience FROM pack_rows WHERE length({column})"
-    )
-    return Fingerprints(
-        mark for mark, origin, audience in rows if origin in origins and audience in audiences
-    ).digest()

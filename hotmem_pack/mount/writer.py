@@ -11,8 +11,9 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from msgspec.structs import astuple
 
+from ..coverage import veiled
 from ..digest import Fingerprints
-from ..lifecycle import audience_of, format_instant
+from ..lifecycle import any_labelled, audience_of, format_instant
 from ..record import (
     HASH_DIM,
     HASH_MODEL,
@@ -26,7 +27,7 @@ from ..report import VectorCounts
 from .bulk import Columns, Executor, insert_columns, is_constant
 from .fulltext import index_entries, search_entries
 from .rows import COLUMN_OF, select_list, stored_record
-from .schema import UNIQUE_HASH_INDEX, get_meta, set_meta, suspend_insert_triggers
+from .schema import SPACE, UNIQUE_HASH_INDEX, get_meta, set_meta, suspend_insert_triggers
 
 if TYPE_CHECKING:
     from .vectors import HashEmbedder
@@ -45,6 +46,10 @@ class Stored(NamedTuple):
     @property
     def changed_locally(self) -> bool:
         return self.received is not None and self.fingerprint not in (self.received, DUPLICATE)
+
+    @property
+    def is_as_received(self) -> bool:
+        return self.fingerprint == self.received
 
 
 class Replacement(NamedTuple):
@@ -164,12 +169,12 @@ class MountWriter:
     def note_received(self, records: list[Record], marks: list[bytes]) -> None:
         insert_columns(self.connection, "pack_rows", _received_columns(records, marks), "REPLACE")
 
-    def remember(self, record: Record, reason: str) -> None:
+    def remember(self, record: Record, reason: str, is_received: bool = True) -> None:
         """Keep a version in history."""
         line, mark = line_and_fingerprint(record)
         self.connection.execute(
-            "REPLACE INTO pack_history VALUES (NULL, ?, ?, ?, ?, ?)",
-            (record.id, mark, reason, self._now, line),
+            "REPLACE INTO pack_history VALUES (NULL, ?, ?, ?, ?, ?, ?)",
+            (record.id, mark, reason, self._now, line, is_received),
         )
 
     def delete(self, rowid: int) -> None:
@@ -179,8 +184,10 @@ class MountWriter:
     def remove(self, name: str, stored: Stored) -> None:
         """Move a record to history, and forget that it was received."""
         if stored.record and stored.rowid is not None:
-            self.remember(stored.record, "removed")
+            self.remember(stored.record, "removed", stored.is_as_received)
             self.delete(stored.rowid)
+        # This outlasts a purge, so that no older copy brings the record back unnoticed.
+        self.connection.execute("REPLACE INTO pack_removed VALUES (?)", (veiled(name),))
         self.connection.execute("DELETE FROM pack_rows WHERE id = ?", (name,))
 
     def catch_up(self) -> None:
@@ -200,11 +207,16 @@ class MountWriter:
             entries = search_entries(records)
             index_entries(self.connection, [row[-1] for row in rows], entries)
             self.connection.executemany(
-                "INSERT INTO pack_rows (id, fingerprint, origin, audience) VALUES (?, ?, ?, ?) "
-                "ON CONFLICT (id) DO UPDATE SET "
-                "fingerprint = excluded.fingerprint, origin = excluded.origin, "
-                "audience = excluded.audience",
-                [(r.id, fingerprint(r), r.pack.get("origin", ""), audience_of(r)) for r in records],
+                "INSERT INTO pack_rows (id, fingerprint, origin, audience, text_length) "
+                "VALUES (?, ?, ?, ?, ?) ON CONFLICT (id) DO UPDATE SET "
+                "(fingerprint, origin, audience, text_length) = (excluded.fingerprint, "
+                "excluded.origin, excluded.audience, excluded.text_length)",
+                zip(
+                    [r.id for r in records],
+                    map(fingerprint, records),
+                    *_labels(records),
+                    strict=True,
+                ),
             )
         execute("DELETE FROM pack_rows WHERE fingerprint IS NULL AND received IS NULL")
         execute("DELETE FROM pack_dirty")
@@ -282,10 +294,19 @@ def _received_columns(records: list[Record], marks: list[bytes]) -> Columns:
         "fingerprint": blobs,
         "received": blobs,
     }
-    if any("pack" in record.metadata for record in records):
-        columns["origin"] = [record.pack.get("origin", "") for record in records]
-        columns["audience"] = list(map(audience_of, records))
+    if any_labelled(records):
+        columns["origin"], columns["audience"], columns["text_length"] = _labels(records)
     return columns
+
+
+def _labels(records: list[Record]) -> tuple[list[str], Sequence[str], list[int | None]]:
+    """The columns `origin`, `audience` and `text_length`."""
+    audiences = list(map(audience_of, records))
+    lengths = [
+        len(record.fact_text.strip(SPACE)) or None if audience == "private" else None
+        for record, audience in zip(records, audiences, strict=True)
+    ]
+    return [record.pack.get("origin", "") for record in records], audiences, lengths
 
 
 def _json_texts(values: Sequence[Any]) -> list[str | None]:

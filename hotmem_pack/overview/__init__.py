@@ -6,6 +6,7 @@ from typing import Unpack
 
 from ..checking import Checker
 from ..errors import UsageError, explained
+from ..inspecting import times_of
 from ..intake import Intake
 from ..locate import is_url
 from ..report import InspectReport
@@ -45,7 +46,7 @@ def _describe(intake: Intake, report: InspectReport) -> None:
 
         open_package(intake.sources[0], manifest_only=True).describe(report)
     report.records, report.digest = intake.count, intake.digest
-    report.attachments = len(intake.attachments)
+    report.attachments, report.as_of = len(intake.attachments), times_of(intake)
 
 
 def _is_overview(path: Path) -> bool:

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from importlib.resources import files
 from pathlib import PurePath
 
-from ..checking import Checker, file_of
+from ..checking import Checker
 from ..report import Finding, InspectReport
 from ..tally import OTHER
 from .graph import summarise
@@ -131,7 +131,7 @@ def _findings(checker: Checker) -> str:
 
 def _is_safe(finding: Finding, shown_files: set[str]) -> bool:
     """Whether it cannot name a withheld record, as one about an ambiguous link may."""
-    return file_of(finding) in shown_files and finding.code != "ambiguous-link"
+    return finding.file in shown_files and finding.code != "ambiguous-link"
 
 
 def _row(finding: Finding, source_name: str) -> str:

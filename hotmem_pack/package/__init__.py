@@ -35,4 +35,6 @@ FORMAT = Format(
     tested="real program",
     detect=detect,
     reader=f"{__name__}.reader:read",
+    written_by="hotmem-pack pack SOURCE -o FILE",
+    has_checksums=True,
 )

@@ -5,10 +5,13 @@ from typing import Annotated, Literal
 
 import msgspec
 
+from ..coverage import Origin
 from ..record import MAX_RECORD_BYTES, Audience
+from ..source import State
 
 FORMAT_NAME = "hotmem-pack"
 MAJOR_VERSION = 1
+MINOR_VERSION = 1
 FRAME_BYTES = 7 << 20
 MAX_FRAME_BYTES = MAX_RECORD_BYTES + 2 * FRAME_BYTES
 MAX_MANIFEST_BYTES = 64 << 20
@@ -50,7 +53,7 @@ class Frame(msgspec.Struct, omit_defaults=True, gc=False):
     attachment: Hex | None = None
 
 
-class Base(msgspec.Struct):
+class Base(msgspec.Struct, omit_defaults=True):
     """Marks a delta. `before` and `after` are the digests of the whole states."""
 
     before: Hex
@@ -58,14 +61,17 @@ class Base(msgspec.Struct):
     origins: list[str]
     audience: Audience
     removals: Count
+    as_of: str | None = None
+    states: tuple[State, State] | None = None
 
 
-class Change(msgspec.Struct, array_like=True):
+class Change(msgspec.Struct, array_like=True, omit_defaults=True):
     """A line of a `changes` frame."""
 
     id: str
     fingerprint: Hex
     action: Literal["replace", "remove"]
+    is_private: bool = False  # Whether it is removed for having turned private.
 
 
 class Version(msgspec.Struct):
@@ -90,3 +96,5 @@ class Manifest(Version, omit_defaults=True):
     embedding_models: list[str]
     frames: list[Frame]
     delta: Base | None = None
+    readings: dict[str, Origin] = {}
+    screened: bool = False

@@ -2,6 +2,7 @@
 
 import os
 import sys
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from functools import partial
@@ -9,19 +10,22 @@ from pathlib import Path
 from typing import IO, Literal, Unpack
 
 from ..changes import compare
+from ..coverage import source_date_epoch, stamp, state_of
 from ..digest import Fingerprints, LogicalId
 from ..errors import UsageError, explained
 from ..intake import Intake, Places
 from ..locate import is_url
 from ..record import Record, fingerprint, line_and_fingerprint, to_json
 from ..report import PackageReport
-from ..source import Attachment, Place, ReadOptions
+from ..source import Attachment, Place, ReadOptions, State
 from ..staging import check_destination, stage
 from ..tally import Tally
 from ..threads import Worker, quick_switching
 from . import AGE_MAGICS, is_package
-from .layout import FORMAT_NAME, MAJOR_VERSION, Base, Change, Manifest
+from .layout import FORMAT_NAME, MAJOR_VERSION, MINOR_VERSION, Base, Change, Manifest
 from .writer import FrameWriter
+
+_SAMPLE = 64
 
 
 @explained()
@@ -41,6 +45,7 @@ def pack(
     with ExitStack() as stack:
         intake = stack.enter_context(Intake(source, options, report, force=force, destination=path))
         earlier = None if since is None else stack.enter_context(intake.earlier(since))
+        source_date_epoch()  # A bad one is refused before anything is written.
         if path:
             sources = intake.paths + (earlier.paths if earlier else [])
             check_destination(path, sources, force=force, is_own_kind=_is_surely_package)
@@ -116,51 +121,51 @@ class _Contents:
         self._logical_id.update([record.content_hash for record in records])
         self._models |= {r.embedding_model for r in records if r.embedding and r.has_foreign_vector}
 
-    def close(self, attachments: dict[str, Attachment], digest: Callable[[], str]) -> Manifest:
+    def close(
+        self, intake: Intake, attachments: dict[str, Attachment], digest: Callable[[], str]
+    ) -> Manifest:
         for _, attachment in sorted(attachments.items()):
             self.writer.add_attachment(attachment)
         self.writer.flush()
         return Manifest(
             format=FORMAT_NAME,
-            version=f"{MAJOR_VERSION}.0",
+            version=f"{MAJOR_VERSION}.{MINOR_VERSION}",
             records=self._count,
             attachments=len(attachments),
             digest=digest(),
             logical_id=self._logical_id.hexdigest(),
             counts=self._tally.counts(),
-            origins={},
-            audience="private",
-            unread=[],
-            partial=False,
             embedding_models=sorted(self._models),
             frames=[],
+            screened=intake.screens or all(source.is_screened for source in intake.sources),
+            **intake.scope(),
         )
 
 
 def _whole(contents: _Contents, intake: Intake) -> Manifest:
     for batch in intake.batches():
         contents.add(batch.records, batch.lines)
-    manifest = contents.close(intake.attachments, lambda: intake.digest)
-    manifest.origins, manifest.unread = intake.origins, sorted(intake.unread)
-    manifest.audience, manifest.partial = intake.audience, intake.has_nameless_invalid
-    return manifest
+    return contents.close(intake, intake.attachments, lambda: intake.digest)
 
 
 def _delta(contents: _Contents, earlier: Intake, later: Intake) -> Manifest:
     upserted, removals = Fingerprints(), 0
-    origins: set[str] = set()
+    growth: Counter[str] = Counter()  # By origin, how much the sum of the fingerprints grows.
 
     def add_change(old: Record, action: Literal["replace", "remove"]) -> None:
-        origins.add(old.pack.get("origin", ""))
-        change = Change(old.id, fingerprint(old).hex(), action)
-        contents.writer.add_lines("changes", [to_json(change)])
+        mark, is_private = fingerprint(old), action == "remove" and old.id in later.private_ids
+        growth[old.pack.get("origin", "")] -= int.from_bytes(mark)
+        line = to_json(Change(old.id, mark.hex(), action, is_private))
+        contents.writer.add_lines("changes", [line])
 
+    earlier.is_base = True
     with compare(earlier, later) as changes:
         changes.check_audience()
         for _, record in changes.upserts():
             line, mark = line_and_fingerprint(record)
             contents.add([record], [line])
             upserted.update([mark])
+            growth[record.pack.get("origin", "")] += int.from_bytes(mark)
         for old, _ in changes.upserts():
             if old:
                 add_change(old, "replace")
@@ -168,7 +173,22 @@ def _delta(contents: _Contents, earlier: Intake, later: Intake) -> Manifest:
             add_change(old, "remove")
             removals += 1
     new = {key: file for key, file in later.attachments.items() if key not in earlier.attachments}
-    manifest = contents.close(new, upserted.digest)
-    origins |= later.origins_met
-    manifest.delta = Base(earlier.digest, later.digest, sorted(origins), later.audience, removals)
+    manifest = contents.close(later, new, upserted.digest)
+    origins = sorted(later.origins_met | growth.keys())
+    after = {name: later.sums[name] for name in origins if name}
+    before = {name: total - growth[name] for name, total in after.items()}
+    manifest.delta = Base(
+        earlier.digest,
+        later.digest,
+        origins,
+        manifest.audience,
+        removals,
+        as_of=source_date_epoch() or stamp(),
+        states=(_state(earlier, before), _state(later, after)),
+    )
     return manifest
+
+
+def _state(intake: Intake, sums: dict[str, int]) -> State:
+    sample = [mark[:8].hex() for mark in intake.fingerprints.lowest(_SAMPLE)]
+    return State(len(intake.fingerprints), {name: state_of(n) for name, n in sums.items()}, sample)

@@ -104,6 +104,7 @@ class Package:
         if (base := self.manifest.delta) is None:
             return None
         delta = Delta({}, [], base.before, base.after, base.origins, base.audience)
+        delta.as_of, delta.states = base.as_of, base.states
         decode = msgspec.json.Decoder(Change).decode
         try:
             for frame in self.frames_of("changes"):
@@ -111,6 +112,7 @@ class Package:
                     delta.expected[change.id] = bytes.fromhex(change.fingerprint)
                     if change.action == "remove":
                         delta.removals.append(change.id)
+                        delta.withdrawals.update([change.id] * change.is_private)
         except (ValueError, msgspec.DecodeError) as error:
             raise self.damaged(f"its list of changes cannot be read ({error})") from error
         return delta
@@ -225,8 +227,8 @@ def read(source: Source) -> Iterator[Record]:
 def records_of(source: Source, package: Package) -> Iterator[Record]:
     manifest = package.manifest
     source.claimed_digest, source.delta = manifest.digest, package.delta()
-    source.origins, source.unread = dict(manifest.origins), set(manifest.unread)
-    source.audience, source.is_partial = manifest.audience, manifest.partial
+    source.coverage.take(manifest)
+    source.is_screened = manifest.screened
     source.attachments, source.total = package.attachments(), manifest.records
     if not manifest.embedding_models:
         source.lines = map(package.lines, package.frames_of("records"))

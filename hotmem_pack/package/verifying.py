@@ -17,6 +17,8 @@ def verify(package: Place, **options: Unpack[ReadOptions]) -> PackageReport:
 
     Another system's artifact, such as a HotMem package, is checked as far as reading it can.
     """
+    if filters := [key for key in ("audience", "include", "exclude") if options.get(key)]:
+        raise UsageError(f"a package is verified whole, so `{filters[0]}` cannot apply")
     report = PackageReport()
     with Intake(package, options, report, accept_delta=True) as intake:
         source = intake.sources[0]

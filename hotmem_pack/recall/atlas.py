@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from heapq import nlargest
 from itertools import islice
 
+from ..labels import AUDIENCE_KEYS
 from ..lifecycle import is_live
 from ..mount.fulltext import link_mark, link_target
 from ..record import Record
@@ -29,8 +30,11 @@ def folders(indexes: Indexes) -> Counter[str]:
     sql = brain.sql
     doubt = f"{sql['ttl_seconds']} IS NOT NULL OR {sql['promotion_state']} = 'ARCHIVED'"
     if "private" not in brain.audiences:
-        # A row that cannot be read has no mark in the index, whatever its label.
-        doubt += f" OR instr({sql['metadata']}, 'audience')"
+        # A row that cannot be read, or is in a mount of version 1, may lack its mark in the index.
+        text = f"lower({sql['metadata']})"
+        keys = sorted({key.lower() for key in AUDIENCE_KEYS})
+        doubt += "".join(f""" OR instr({text}, '"{key}"')""" for key in keys)
+        doubt += f" OR NOT json_valid({text})"
     rows = brain.connection.execute(
         f"SELECT rowid, {sql['namespace']}, {sql['source_uri']}, {doubt} FROM memories "
         f"WHERE {indexes.visible} ORDER BY rowid DESC LIMIT {SURVEYED_ROWS}"

@@ -13,7 +13,7 @@ from typing import Any
 from ..errors import InvalidRecord, UsageError, explained
 from ..lifecycle import audience_of, audiences_within
 from ..mount.access import reading
-from ..mount.rows import expressions, to_record, to_records
+from ..mount.rows import as_it_stands, expressions, to_record, to_records
 from ..mount.schema import is_tracked
 from ..record import Record
 
@@ -38,7 +38,7 @@ class Brain:
             raise UsageError("the mount's database is not HotMem's; name another folder")
         # Cheap conditions in SQL, which some rows pass that should not.
         self.may_be_live = f"{self.sql['promotion_state']} IS NOT 'ARCHIVED'"
-        self.may_have_pack = f"""instr({self.sql["metadata"]}, '"pack"')"""
+        self.may_have_labels = f"{self.sql['metadata']} != '{{}}'"
 
     def values(self, query: str, *arguments: Any) -> list[Any]:
         """The first column of a query's rows."""
@@ -64,7 +64,8 @@ class Brain:
 
     def where(self, condition: str, arguments: Sequence[Any] = ()) -> Iterator[Row]:
         rows = self.unchecked(condition, arguments)
-        return (row for row in rows if audience_of(row[1]) in self.audiences)
+        seen = (row for row in rows if audience_of(row[1]) in self.audiences)
+        return ((rowid, as_it_stands(record)) for rowid, record in seen)
 
     def in_order(self, rowids: Iterable[int]) -> Iterator[Row]:
         """These rows, read only as far as the caller goes."""

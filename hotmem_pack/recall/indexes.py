@@ -29,8 +29,8 @@ class Indexes:
 
     def __init__(self, brain: Brain, *, marks_only: bool = False) -> None:
         self.brain = brain
-        # Plain records have no marks, so they need no temporary entry if only marks are sought.
-        self._wanted = brain.may_have_pack if marks_only else "1"
+        # A row with no metadata has no marks, so it needs no entry if only marks are sought.
+        self._wanted = brain.may_have_labels if marks_only else "1"
         brain.connection.execute("PRAGMA temp_store=MEMORY")
 
     @cached_property

@@ -64,7 +64,7 @@ class Filters(NamedTuple):
                 conditions.append(f"instr(lower({brain.sql['metadata']}), ?)")
                 arguments.append(f'"{label.lower()}"')
         if self.kind or self.role or self.trust in TRUST_TIERS[1:]:
-            conditions.append(brain.may_have_pack)
+            conditions.append(brain.may_have_labels)
         if self.tag and words_of(self.tag):
             tagged = indexes.matching(f"tags: {phrase(storable(self.tag))}")
             conditions.append(f"rowid IN ({listed(tagged)})")

@@ -38,11 +38,12 @@ def write(export: Export) -> None:
     for record in export.records():
         is_about_user = record.pack.get("kind") == "user" or record.identifier == "hermes:user"
         (user if is_about_user else memory).offer(record)
-    with ExitStack() as locks, additions(export, home) as new:
+    with ExitStack() as locks, additions(export, home) as (new, update):
         for file in (memory, user):
             if file.own or file.others or file.asset:
                 place = place_in(home, file.path)
                 locks.enter_context(_hermes_lock(place))
+                update.allow(file.path)
                 file.write(place, new / file.path)
             file.report_overflow()
 

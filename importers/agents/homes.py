@@ -9,9 +9,9 @@ from unicodedata import normalize
 
 from hotmem_pack.errors import UsageError
 from hotmem_pack.exporting import Export
+from hotmem_pack.folder_update import FolderUpdate
 from hotmem_pack.folders import File, unreadable, walk
 from hotmem_pack.source import Source
-from hotmem_pack.staging import WORKSPACE_PREFIX, Stage, stage, workspace
 
 
 def memory_files(source: Source, is_memory: Callable[[str], object], folders: str) -> list[File]:
@@ -52,27 +52,23 @@ def home_of(export: Export) -> Path:
 
 
 @contextmanager
-def additions(export: Export, home: Path) -> Iterator[Path]:
-    """An empty folder, whose files are moved to the same places in `home` when the block ends."""
-    if export.dry_run:
-        with workspace() as scratch:
-            (scratch / "new").mkdir()
-            yield scratch / "new"
-        return
-    # An existing home may be the only folder that its owner can write to.
-    with stage(home / WORKSPACE_PREFIX if home.exists() else home) as staged:
+def additions(export: Export, home: Path) -> Iterator[tuple[Path, FolderUpdate]]:
+    """An empty folder, whose files go to the same places in `home` when the block ends.
+
+    One that is there already is replaced only if the update was told to `allow` it.
+    """
+    update, is_new = FolderUpdate(home), not home.exists()
+    with export.staged(home) as staged:
         staged.path.mkdir()
-        yield staged.path
-        for new, place in list(_moves(staged.path, home, "")):
-            move = Stage(staged.folder, place)
-            move.path = new
-            move.publish(private=True)
-
-
-def _moves(new: Path, home: Path, relative: str) -> Iterator[tuple[Path, Path]]:
-    """A folder that the home lacks moves in one step."""
-    if new.is_dir() and (home / relative).is_dir():
-        for entry in sorted(new.iterdir()):
-            yield from _moves(entry, home, f"{relative}{entry.name}{'/' * entry.is_dir()}")
-    else:
-        yield new, place_in(home, relative)
+        yield staged.path, update
+        if is_new:
+            if not export.dry_run:
+                staged.publish(private=True)
+            return
+        for new in staged.path.rglob("*"):
+            if new.is_file():
+                place_in(home, new.relative_to(staged.path).as_posix())
+        update.plan(staged.path)
+        if not export.dry_run:
+            update.apply(staged.path, private=True)
+        update.tell(export.report)

@@ -2,13 +2,19 @@
 
 import os
 import re
+from contextlib import suppress
 from pathlib import Path
+from typing import TypeVar
 
 import msgspec
 
+from hotmem_pack.held import HeldOrigin
+
+Value = TypeVar("Value")
 WORKSPACE = "workspace/"  # In the state folder.
 IMPORTS = "memory/imports/hotmem/"
 LEDGER = f"{IMPORTS}.ledger.json"
+ORIGINS = f"{IMPORTS}.origins.json"
 PERSONA_FILES = ("AGENTS.md", "IDENTITY.md", "SOUL.md")
 _PART = r"[^./][^/]*"
 FOLDERS = rf"memory(/{_PART})*/|memory"
@@ -18,11 +24,14 @@ is_memory = re.compile(
 _is_excerpt = re.compile(r"memory/\d{4}-\d\d-\d\d-\d{4}\.md").fullmatch
 
 
-class Written(msgspec.Struct):
+class Written(msgspec.Struct, omit_defaults=True):
     """What an export wrote for a record: each file's SHA-256 by path, with the page first."""
 
     origin: str
     files: dict[str, str]
+    # Neither is in a ledger of version 1.
+    fingerprint: str = ""
+    audience: str = "private"
 
 
 def role_of(path: str) -> str:
@@ -35,18 +44,24 @@ def role_of(path: str) -> str:
 
 def read_ledger(workspace: Path) -> dict[str, Written]:
     """By record id. Without a ledger, every page counts as the owner's own."""
-    path = workspace.resolve() / LEDGER
-    if os.path.realpath(path) != str(path) or not path.is_file():
-        return {}
-    try:
-        ledger = msgspec.json.decode(path.read_bytes(), type=dict[str, Written])
-    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
-        return {}
+    ledger = _read_own(workspace, LEDGER, dict[str, Written])
     return {
         name: written
         for name, written in ledger.items()
         if written.files and all(map(_is_import, written.files))
     }
+
+
+def read_origins(workspace: Path) -> dict[str, HeldOrigin]:
+    return _read_own(workspace, ORIGINS, dict[str, HeldOrigin])
+
+
+def _read_own(workspace: Path, name: str, shape: type[dict[str, Value]]) -> dict[str, Value]:
+    path = workspace.resolve() / name
+    if os.path.realpath(path) == str(path) and path.is_file():
+        with suppress(msgspec.DecodeError, UnicodeDecodeError, RecursionError):
+            return msgspec.json.decode(path.read_bytes(), type=shape)
+    return {}
 
 
 def _is_import(path: str) -> bool:

@@ -9,7 +9,9 @@ from pathlib import Path
 
 from hotmem_pack.errors import UsageError
 from hotmem_pack.exporting import Export
-from hotmem_pack.record import Record, canonical, to_json
+from hotmem_pack.folder_update import FolderUpdate
+from hotmem_pack.reconcile import Action, Pair, Version
+from hotmem_pack.record import Record, canonical, fingerprint, to_json
 from hotmem_pack.spool import Spool
 
 from ..markdown.carrying import carried_page
@@ -21,11 +23,13 @@ from .homes import additions, home_of, place_in
 from .openclaw_layout import (
     IMPORTS,
     LEDGER,
+    ORIGINS,
     PERSONA_FILES,
     WORKSPACE,
     Written,
     is_memory,
     read_ledger,
+    read_origins,
 )
 from .openclaw_reader import label
 
@@ -39,13 +43,11 @@ def write(export: Export) -> None:
     if workspace != home and workspace.is_symlink():
         raise UsageError(f"{workspace} is a link; name the folder that it leads to")
     others = export.cleanup.enter_context(Spool())
-    with additions(export, workspace) as export.path:
+    with additions(export, workspace) as (export.path, update):
         for record in export.records():
             if not _write_own(export, record, workspace):
                 others.extend([canonical(record)])
-        dead = _Imports(export, workspace).write(others)
-    for place in () if export.dry_run else dead:
-        place.unlink(missing_ok=True)
+        _Imports(export, workspace, update).write(others)
 
 
 def _write_own(export: Export, record: Record, workspace: Path) -> bool:
@@ -77,12 +79,16 @@ def _write_own(export: Export, record: Record, workspace: Path) -> bool:
 class _Imports(Placer):
     """The pages below `IMPORTS`. A record keeps its page from one export to the next."""
 
-    def __init__(self, export: Export, workspace: Path) -> None:
+    def __init__(self, export: Export, workspace: Path, update: FolderUpdate) -> None:
         super().__init__(Makeup(), (), ())
-        self.export, self.workspace = export, workspace
+        self.export, self.workspace, self.update = export, workspace, update
+        for path in (LEDGER, ORIGINS):
+            update.allow(path)
         self.ledger = read_ledger(workspace)
-        self.placed: dict[str, tuple[str, Place]] = {}
+        self.placed: dict[str, Place] = {}
         taken = {path for written in self.ledger.values() for path in written.files}
+        for path in taken:
+            update.allow(path)
         for root in (workspace, export.path):
             files = (path for path in (root / IMPORTS).rglob("*") if not path.is_dir())
             taken.update(path.relative_to(root).as_posix() for path in files)
@@ -99,32 +105,54 @@ class _Imports(Placer):
             if _is_dated(name):
                 page = self.names.claim(f"{folder}/note-{name}")
             place = Place(IMPORTS + page, attachment and IMPORTS + attachment)
-        self.placed[record.id] = record.pack.get("origin", ""), place
+        self.placed[record.id] = place
         return place
 
-    def write(self, records: Spool) -> list[Path]:
-        """Returns the files to take out: unedited pages of records that are no longer live."""
-        export, before = self.export, dict(self.ledger)
+    def write(self, records: Spool) -> None:
+        """The only pages taken out are our own, unedited, of records now hidden or withheld."""
+        export, before, held = self.export, dict(self.ledger), read_origins(self.workspace)
+        offered = {
+            record.id: Version.of(record, fingerprint(record)[:16].hex().encode())
+            for record in records
+        }
+        hidden = [name for name in before if name not in offered and name in export.intake.ids]
+        pairs = [Pair(version, _version(before.get(name))) for name, version in offered.items()]
+        pairs += [
+            Pair(Version(b"hidden", before[n].origin, ""), _version(before[n])) for n in hidden
+        ]
+        rows = ((name, one.origin, one.audience, True) for name, one in before.items())
+        plan = export.reconcile(pairs, rows, held, keep=True)
+        actions = dict(zip([*offered, *hidden], plan.actions, strict=True))
         write_carried(export, records, self, Style(wikilinks=False, indexes=lambda entries: ()))
-        for name, (origin, place) in self.placed.items():
-            self._settle(name, Written(origin, {p: _checksum(export.path / p) for p in place if p}))
-        dead = []
-        for name in sorted(before.keys() - self.placed.keys()):
-            written = before[name]
-            if name in export.intake.ids and not self._is_edited(written):
-                dead += [place_in(self.workspace, path) for path in self.ledger.pop(name).files]
-            elif written.origin in export.intake.origins:
-                message = "an earlier export wrote this page, and this one does not; it stays"
-                export.warn("left-over", message, next(iter(written.files)))
+        for name, version in offered.items():
+            files = {path: _checksum(export.path / path) for path in self.placed[name] if path}
+            new = Written(version.origin, files, version.fingerprint.decode(), version.audience)
+            self._settle(name, new, actions[name])
+        left_over = plan.kept
+        for name in (*plan.removals, *(name for name in hidden if actions[name] != "stale")):
+            if self._is_edited(before[name]):
+                left_over.append(name)
+            else:
+                for path in self.ledger.pop(name).files:
+                    self.update.removals += [path] * place_in(self.workspace, path).exists()
+        for name in sorted(left_over):
+            message = "an earlier export wrote this page, and this one does not; it stays"
+            export.warn("left-over", message, next(iter(before[name].files)))
         if self.ledger != before:
             put(export, LEDGER, to_json(self.ledger))
-        return dead
+        # A workspace that gains nothing is not touched, even to note the time.
+        if plan.origins and (
+            self.ledger != before or (before and held.keys() != plan.origins.keys())
+        ):
+            put(export, ORIGINS, to_json(plan.origins))
 
-    def _settle(self, name: str, new: Written) -> None:
+    def _settle(self, name: str, new: Written, action: Action) -> None:
         export, old = self.export, self.ledger.get(name)
         is_there = old and all((self.workspace / path).exists() for path in old.files)
         is_edited = old and self._is_edited(old)
-        if is_edited and not export.force:
+        if action == "stale":
+            export.withhold("older")
+        elif is_edited and not export.force:
             export.withhold("edited")
             message = "it was edited in the workspace, so it stays; --force replaces it"
             export.warn("kept", message, next(iter(new.files)))
@@ -137,6 +165,12 @@ class _Imports(Placer):
     def _is_edited(self, written: Written) -> bool:
         places = {self.workspace / path: checksum for path, checksum in written.files.items()}
         return any(os.path.lexists(p) and _checksum(p) != known for p, known in places.items())
+
+
+def _version(written: Written | None) -> Version | None:
+    if written is None:
+        return None
+    return Version(written.fingerprint.encode(), written.origin, written.audience)
 
 
 def _checksum(path: Path) -> str:

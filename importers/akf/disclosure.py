@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
-from hotmem_pack.lifecycle import AUDIENCES
+from hotmem_pack.labels import AUDIENCES, narrowest
 from hotmem_pack.record import Audience
 
 from .layout import CONTEXT_RULE, HISTORY, is_page, is_summary, stem_of
@@ -21,10 +21,6 @@ class Claim:
     audience: Audience | None
     names: tuple[str, ...]  # Its titles and ids.
     is_carried: bool  # A record from elsewhere, which is as wide as it says wherever it lies.
-
-
-def narrowest(*audiences: Audience | None) -> Audience | None:
-    return min(filter(None, audiences), key=AUDIENCES.index, default=None)
 
 
 class Disclosure:

@@ -9,6 +9,7 @@ from unicodedata import normalize
 from msgspec.structs import replace
 
 from hotmem_pack.folders import File, asset_record, walk
+from hotmem_pack.labels import narrowest, stated_audience
 from hotmem_pack.lifecycle import annotate, audience_of, audiences_within
 from hotmem_pack.record import Audience, Link, Record, canonical
 from hotmem_pack.source import Source
@@ -16,12 +17,11 @@ from hotmem_pack.spool import Spool
 
 from ..markdown import is_markdown
 from ..markdown.folder import read_folder
-from ..markdown.labels import stated_audience
 from ..markdown.links import is_external
 from ..markdown.pages import Page, read_bytes
 from ..markdown.resolving import Resolver
 from . import integrity, manifest, sidecars
-from .disclosure import Claim, Disclosure, narrowest
+from .disclosure import Claim, Disclosure
 from .layout import BUNDLE, HISTORY, INTEGRITY, MANIFEST, is_page, pair_sidecars, role_of
 from .native import Kept, is_generated_bundle, keep
 from .sidecars import Labels, Sidecar
@@ -86,7 +86,9 @@ class _Bundle:
             self.sidecars[path] = self._load_sidecar(self.files[self.pairs[path]])
             labels = self.sidecars[path].says.labels
         if page:
-            own = stated_audience(page.fields)[0]
+            # A carried record's text may quote a label, and only its own audience counts.
+            is_quoted = is_carried and audience_of(record) != "private"
+            own = stated_audience(page.fields)[0] if is_quoted else page.audience
         else:
             own = audience_of(record) if "audience" in record.pack else None
         audience = narrowest(own, labels.audience)

@@ -5,6 +5,8 @@ from typing import Any, cast
 
 import msgspec
 
+from hotmem_pack.carry import checksum
+from hotmem_pack.labels import stated_audience
 from hotmem_pack.lifecycle import (
     AUDIENCES,
     HIDDEN_STATUSES,
@@ -18,8 +20,8 @@ from hotmem_pack.lifecycle import (
 )
 from hotmem_pack.record import Audience, Record, to_json
 
-from ..markdown.carrying import checksum, shown_title
-from ..markdown.labels import stated_audience, stated_status
+from ..markdown.carrying import shown_title
+from ..markdown.labels import stated_status
 from ..markdown.meaning import as_tags, as_text
 from . import kdl
 from .kdl import Node

@@ -14,7 +14,15 @@ from hotmem_pack.spool import Spool
 from ..markdown.carrying import carried_page
 from ..markdown.indexes import Entry, index_per_folder
 from ..markdown.placing import Makeup, Place, Placer
-from ..markdown.writing import ASSET_FIELDS, Style, index_entry, own_page, put, write_carried
+from ..markdown.writing import (
+    ASSET_FIELDS,
+    Style,
+    index_entry,
+    list_written,
+    own_page,
+    put,
+    write_carried,
+)
 from . import manifest, sidecars
 from .integrity import digest_of
 from .layout import (
@@ -48,9 +56,10 @@ def write(export: Export) -> None:
         _OwnBundle(export).write(records, name)
         return
     style = Style(wikilinks=False, indexes=_indexes, sidecar=_sidecar)
-    write_carried(export, records, _Placer(makeup), style)
+    ids = write_carried(export, records, _Placer(makeup), style)
     put(export, BUNDLE, render_bundle(name))
     put(export, MANIFEST, manifest.render(_digests(export)))
+    list_written(export, ids)
 
 
 def _sidecar(record: Record, page: str) -> tuple[str, bytes]:

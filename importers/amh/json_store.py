@@ -90,19 +90,19 @@ def _memory_rows(source: Source, items: list[msgspec.Raw]) -> Iterator[Row]:
         try:
             yield _flattened(_decode_object(item))
         except _UNREADABLE as error:
-            source.reject("invalid-record", f"record {number} cannot be read: {error}", source.name)
-            source.unread.update(_id_in(item))
+            message = f"record {number} cannot be read: {error}"
+            source.reject("invalid-record", message, source.name, id=_id_in(item))
 
 
 class _Named(msgspec.Struct):
     memory_id: str
 
 
-def _id_in(item: msgspec.Raw) -> list[str]:
+def _id_in(item: msgspec.Raw) -> str | None:
     try:
-        return [msgspec.json.decode(item, type=_Named).memory_id]
+        return msgspec.json.decode(item, type=_Named).memory_id
     except _UNREADABLE:
-        return []
+        return None
 
 
 def _flattened(memory: dict[str, Any]) -> Row:

@@ -12,9 +12,16 @@ from typing import Any, NotRequired, TypedDict
 import msgspec
 from blake3 import blake3
 
-from hotmem_pack.carry import carry, restore
+from hotmem_pack.carry import carry, restore, was_edited
 from hotmem_pack.errors import InvalidRecord
-from hotmem_pack.lifecycle import annotate, expiry_of, parse_instant, status_of, trust_of
+from hotmem_pack.lifecycle import (
+    annotate,
+    disown_text,
+    expiry_of,
+    parse_instant,
+    status_of,
+    trust_of,
+)
 from hotmem_pack.record import Link, PackInfo, Record, content_hash
 
 Row = dict[str, Any]
@@ -65,8 +72,10 @@ def amh_hash(row: Row) -> str:
     return blake3(f"{row['content_format']}:{row['content_value']}".encode()).hexdigest()
 
 
-def is_early_hash(row: Row) -> bool:
-    """AMH's first revisions hashed the value alone."""
+def has_right_hash(row: Row, right_hash: str) -> bool:
+    """If not, the text was edited behind AMH's back. Its first revisions hashed the value alone."""
+    if row["content_hash"] in (right_hash, None):
+        return True
     value = row["content_value"].encode()
     return row["content_hash"] in (sha256(value).hexdigest(), blake3(value).hexdigest())
 
@@ -115,6 +124,8 @@ def is_as_read(record: Record, row: Row) -> bool:
     """Whether reading this row gives the record, so that nothing needs to be carried."""
     info = record.pack
     read = new_record(row, info.get("origin", ""))
+    if trust_of(read) != trust_of(record) and not has_right_hash(row, amh_hash(row)):
+        disown_text(read)
     if info.get("native", {}).keys() == {"amh"}:
         read.pack["native"] = info["native"]
     return read == record
@@ -135,18 +146,22 @@ def _labels(row: Row) -> PackInfo:
 
 def carried_form(record: Record) -> dict[str, Any]:
     """What a row has no column for. A record with no text has a stand-in in its row."""
-    stand_in = {} if record.fact_text else {"stand_in": _text_of(record)}
-    return {"record": carry(without_kept(record)), **stand_in}
+    return carry(without_kept(record), _text_of(record))
 
 
-def restored_record(row: Row, carried: Any) -> tuple[Record, Row]:
-    """A record from elsewhere, with whatever AMH has done to it since, and its `plain_row`."""
+def restored_record(row: Row, carried: Any, is_edited: bool) -> tuple[Record, Row]:
+    """A record from elsewhere, with whatever AMH has done to it since, and its `plain_row`.
+
+    `is_edited` says that the text no longer fits the row's hash.
+    """
     if not isinstance(carried, dict):
         raise InvalidRecord("its entry in hotmem_pack is damaged; mend or delete that entry")
     text = row["content_value"]
-    record = restore(carried.get("record"), "" if text == carried.get("stand_in") else text)
+    record = restore(carried, text, is_edited=is_edited)
     record.id = row["memory_id"]
     written = plain_row(record)
+    if row["source_tier"] != written["source_tier"] and (is_edited or was_edited(carried, text)):
+        row = row | {"source_tier": written["source_tier"]}  # The tier was that of the old text.
     if _changeable(row) == _changeable(written):
         return record, written
     labels = _labels(row)
@@ -217,10 +232,13 @@ def row_of(record: Record) -> tuple[Row, list[str]]:
     except (InvalidRecord, TypeError):
         plain["content_hash"] = amh_hash(plain)
         return plain, ["columns"]
+    tier = row["source_tier"]
     row.update({name: plain[name] for name in _outdated(record, row)})
     right_hash, dropped = amh_hash(row), []
     is_as_proven = kept.get("proven") == [right_hash, plain["source_tier"]]
-    if not (is_as_proven and "content_hash" in columns):
+    if is_as_proven and "content_hash" in columns:
+        row["source_tier"] = tier  # The row returns as it was, with the hash that belies its tier.
+    else:
         row["content_hash"] = right_hash
     if row["trust_proof"] and not is_as_proven:
         row["trust_proof"] = None

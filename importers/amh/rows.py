@@ -14,7 +14,7 @@ import msgspec
 
 from hotmem_pack.dialects import stored_json
 from hotmem_pack.errors import InvalidRecord
-from hotmem_pack.lifecycle import annotate, audience_of, is_hidden
+from hotmem_pack.lifecycle import annotate, audience_of, disown_text, is_hidden
 from hotmem_pack.record import Record, derive_id
 from hotmem_pack.source import Source
 
@@ -130,10 +130,9 @@ def _records(source: Source, rows: Iterator[Row], side: _SideRows, origin: str) 
             try:
                 record = _record(source, row, side, origin, order)
             except InvalidRecord as error:
-                source.reject("invalid-record", str(error))
-                if isinstance(name := row.get("memory_id"), str):
-                    source.unread.add(name)
-                    owners.append(name)
+                name = row["memory_id"] if type(row.get("memory_id")) is str else ""
+                source.reject("invalid-record", str(error), id=name)
+                owners.append(name)
                 continue
             records.append((number, record))
             # Who did what to a public memory is still the team's business only.
@@ -150,19 +149,22 @@ def _records(source: Source, rows: Iterator[Row], side: _SideRows, origin: str) 
 def _record(source: Source, row: Row, side: _SideRows, origin: str, order: Order) -> Record:
     memories.validate(row)
     carried = side.carried(row["memory_id"])
+    right_hash = memories.amh_hash(row)
+    is_edited = not memories.has_right_hash(row, right_hash)
     if carried is None:
         record = memories.new_record(row, origin)
         if side.has_carried and _descends_from_private(row, side):
             annotate(record, audience="private")
+        if is_edited:
+            disown_text(record)
         plain = memories.plain_row(record)
     else:
-        record, plain = memories.restored_record(row, carried)
-    right_hash = memories.amh_hash(row)
+        record, plain = memories.restored_record(row, carried, is_edited)
     memories.keep_columns(record, row, plain, right_hash)
     is_amhs = carried is None or record.pack.get("format") == "amh"
     if is_amhs and (key := order.key(row["created_at"])):
         memories.keep(record, order=key)
-    _examine(source, row, record, right_hash)
+    _examine(source, row, record, is_edited)
     return record
 
 
@@ -180,8 +182,8 @@ def _descends_from_private(row: Row, side: _SideRows) -> bool:
     return False
 
 
-def _examine(source: Source, row: Row, record: Record, right_hash: str) -> None:
-    if row["content_hash"] not in (right_hash, None) and not memories.is_early_hash(row):
+def _examine(source: Source, row: Row, record: Record, is_edited: bool) -> None:
+    if is_edited:
         source.warn("hash-mismatch", f"the text of {record.id} does not match its content_hash")
     if row["status"] not in memories.STATUSES:
         source.warn("unknown-status", f"{record.id} is {row['status']!r}, so it is hidden")

@@ -55,7 +55,14 @@ def _entries(source: Source) -> set[str]:
 
 
 _checked = partial(Format, tested="real program", has_checksums=True)
-_writable = partial(_checked, output="folder", marks_hidden=True, marks_expiry=True)
+_writable = partial(
+    _checked,
+    output="folder",
+    files=r"(manifest|metadata)\.json|(memories|operations)\.jsonl(\.gz)?|attachments/([0-9a-f]{64})?",
+    is_sealed=True,
+    marks_hidden=True,
+    marks_expiry=True,
+)
 
 PACKAGE = _writable(
     name="hotmem-package",

@@ -10,6 +10,7 @@ from hotmem_pack.dialects import from_mapping
 from hotmem_pack.errors import InvalidRecord, RefusedError, UsageError
 from hotmem_pack.folders import File, asset_record, walk
 from hotmem_pack.jsonl import numbered_lines
+from hotmem_pack.labels import stated_audience
 from hotmem_pack.lifecycle import annotate, audience_of
 from hotmem_pack.occurrences import Occurrences
 from hotmem_pack.record import Audience, Record, derive_id
@@ -17,10 +18,10 @@ from hotmem_pack.source import Source
 
 from ..markdown import yaml_values
 from ..markdown.frontmatter import MAX_FRONTMATTER_CHARS
-from ..markdown.labels import stated_audience, stated_status
+from ..markdown.labels import stated_status
 from ..markdown.meaning import as_tags, as_text
 from ..markdown.pages import Page, load_page
-from .layout import ATTACHMENTS, BUNDLE_BODIES, BUNDLE_SETTINGS, load_json
+from .layout import ATTACHMENTS, BUNDLE_BODIES, BUNDLE_DATA, BUNDLE_SETTINGS, load_json
 
 FORMAT_NAME = "hotmem-bundle"
 # Settings that every record takes, unless it has its own; and those that only the page takes.
@@ -32,8 +33,7 @@ _decode = msgspec.json.Decoder().decode
 
 
 def read(source: Source) -> Iterator[Record]:
-    invalid = source.report.invalid
-    files = {file.path: file for file in walk(source)}
+    files = {file.path: file for file in walk(source, include=[f"/{name}" for name in BUNDLE_DATA])}
     body = next((files.pop(name) for name in BUNDLE_BODIES if name in files), None)
     if body is None:
         raise UsageError(f"{source.name} is not a memory bundle: it has no {BUNDLE_BODIES[0]}")
@@ -51,8 +51,8 @@ def read(source: Source) -> Iterator[Record]:
             yield from bundle.events(file)
         else:
             yield bundle.asset(file)
-    if source.report.invalid > invalid:
-        source.origins.clear()  # What is invalid could be any record, so none is known to be gone.
+    if source.coverage.unread:  # A file that could not be read may hold any record.
+        source.coverage.origins[bundle.origin].partial = True
 
 
 def _load_settings(file: File) -> dict[str, Any]:
@@ -83,6 +83,8 @@ class _Bundle:
             self.inherited["namespace"] = namespace
         self.origin = f"{FORMAT_NAME}:{source.namespace}/{self.inherited['identifier']}"
         self.audience = _audience(page.fields if page else {}, stated_audience(settings)[0])
+        if page and page.audience == "private":
+            self.audience = "private"
         # Most items have no labels of their own, so these are worked out once.
         self._plain_labels = self._labelled(Record(), "memory", {}).pack
         self._occurrences = Occurrences()

@@ -9,13 +9,13 @@ from typing import Annotated, Any, Literal
 import msgspec
 from msgspec.structs import replace
 
+from hotmem_pack.batches import Batch
 from hotmem_pack.changes import Changes, compare
 from hotmem_pack.dialects import parse_line
 from hotmem_pack.digest import LogicalId
 from hotmem_pack.errors import InvalidRecord, RefusedError, UsageError
 from hotmem_pack.exporting import Export
-from hotmem_pack.intake import Batch
-from hotmem_pack.record import Record
+from hotmem_pack.record import Record, complete
 from hotmem_pack.report import Notice
 from hotmem_pack.source import Delta, Source
 
@@ -211,6 +211,9 @@ class _Maker:
 
     def _archived(self, row: Record) -> Record:
         archived = replace(row, promotion_state="ARCHIVED")
+        if row.id in self.export.intake.private_ids:  # Its text must not be sent, or stay there.
+            archived = Record(id=row.id, identifier=row.id, fact_text="(withdrawn)")
+            archived = outgoing(replace(complete(archived), promotion_state="ARCHIVED"))
         if self.new.contents.has_hash(row.content_hash):
             archived = as_twin(archived)
         self.state.update([fingerprint(archived).hex()])

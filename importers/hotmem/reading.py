@@ -8,6 +8,7 @@ from typing import TypeVar
 import msgspec
 
 from hotmem_pack import jsonl
+from hotmem_pack.coverage import Origin
 from hotmem_pack.errors import RefusedError, UsageError
 from hotmem_pack.folders import File, attach
 from hotmem_pack.record import Audience, Record
@@ -28,6 +29,7 @@ class Scope(msgspec.Struct, omit_defaults=True):
     """What only we put in a manifest: which origins are whole, so that deletions travel."""
 
     origins: dict[str, Audience] = {}
+    readings: dict[str, Origin] = {}
     unread: list[str] = []
     audience: Audience = "private"  # What it was filtered for.
     partial: bool = False  # Whether an invalid record, which could be any, was dropped.
@@ -76,10 +78,7 @@ def verified(source: Source, format_id: str, shape: type[AnyManifest]) -> AnyMan
         raise damaged(source, *faults)
     _take_attachments(source, manifest)
     if manifest.hotmem_pack:
-        source.origins.update(manifest.hotmem_pack.origins)
-        source.unread.update(manifest.hotmem_pack.unread)
-        source.audience = manifest.hotmem_pack.audience
-        source.is_partial = manifest.hotmem_pack.partial
+        source.coverage.take(manifest.hotmem_pack)
     return manifest
 
 
@@ -139,7 +138,4 @@ def payload_lines(
 
 
 def memories(source: Source, lines: Iterator[bytes]) -> Iterator[Record]:
-    invalid = source.report.invalid
-    yield from map(without_twin_mark, map(incoming, jsonl.parse_lines(source, lines)))
-    if source.report.invalid > invalid:
-        source.origins.clear()  # An invalid line could be any record, so none is known to be gone.
+    return map(without_twin_mark, map(incoming, jsonl.parse_lines(source, lines)))

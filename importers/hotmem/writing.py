@@ -62,10 +62,7 @@ class Folder:
         (self.export.path / MANIFEST).write_bytes(text + b"\n")
 
     def scope(self) -> Scope:
-        intake = self.export.intake
-        return Scope(
-            intake.origins, sorted(intake.unread), intake.audience, intake.has_nameless_invalid
-        )
+        return Scope(**self.export.intake.scope())
 
 
 class Contents:

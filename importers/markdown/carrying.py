@@ -4,13 +4,13 @@ The page shows the text, and frontmatter that is valid OKF. One more key, `hotme
 """
 
 from collections.abc import Iterable
-from hashlib import sha256
 from typing import Any
 
 import msgspec
 
-from hotmem_pack.carry import carry, restore
+from hotmem_pack.carry import Replacement, carry, checksum, replaced, restore, was_edited
 from hotmem_pack.errors import InvalidRecord
+from hotmem_pack.labels import AUDIENCE_KEYS, stated_audience
 from hotmem_pack.lifecycle import (
     TRUST_TIERS,
     annotate,
@@ -21,15 +21,14 @@ from hotmem_pack.lifecycle import (
     status_of,
     trust_of,
 )
-from hotmem_pack.record import Record, content_hash, to_json
+from hotmem_pack.record import Record, to_json
 
 from . import frontmatter
 from .frontmatter import CARRY_KEY
-from .labels import AUDIENCE_KEYS, stated_audience, stated_status, stated_trust
+from .labels import claimed_trust, stated_status, stated_trust
 from .meaning import as_tags, as_text, first_instant, updated_at
 from .pages import LINE_END, Page
 
-Replacement = tuple[int, int, str]  # Start, end, and the text to put there.
 _MAX_SHOWN_CHARS = 2000
 _MAX_SHOWN_TAGS = 200
 _MAX_SHOWN_BYTES = 1 << 17
@@ -37,7 +36,7 @@ _APPLIED_KEYS = {"type", "title", "description", "tags", "status", "stale_after"
 
 
 class Carried(msgspec.Struct, omit_defaults=True):
-    """The value of the `hotmem` key."""
+    """The value of the `hotmem` key: the envelope, and what is particular to a page."""
 
     record: dict[str, Any]
     path: str  # Where the page was written: the same record at another path is a copy.
@@ -64,35 +63,18 @@ def carried_page(
     text, changes = record.fact_text, list(links)
     if "\r" in text:
         changes += [(*end.span(), "\n") for end in LINE_END.finditer(text) if end[0] != "\n"]
-    body, undo = _replaced(text, sorted(changes))
+    body, undo = replaced(text, sorted(changes))
     fields = shown_fields(record, is_expired)
     carried = Carried(
-        record=carry(record),
+        **carry(record, body, undo),
         path=path,
-        body=checksum(body.encode()),
         fields=checksum(to_json(fields)),
-        undo=undo,
         padded=bool(body) and not body.endswith("\n"),
         expired=is_expired,
         file=attachment,
     )
     head = frontmatter.write(fields, to_json(carried).decode())
     return (head + body + ("\n" if carried.padded else "")).encode()
-
-
-def checksum(data: bytes) -> str:
-    return sha256(data).hexdigest()[:16]
-
-
-def _replaced(text: str, changes: Iterable[Replacement]) -> tuple[str, list[Replacement]]:
-    """The changed text, and the changes that undo it. One that overlaps another is left out."""
-    parts, undo, done, growth = [], [], 0, 0
-    for start, end, new in changes:
-        if done <= start <= end:
-            parts += [text[done:start], new]
-            undo.append((start + growth, start + growth + len(new), text[start:end]))
-            done, growth = end, growth + len(new) - (end - start)
-    return "".join([*parts, text[done:]]), undo
 
 
 def shown_title(record: Record) -> str:
@@ -127,7 +109,7 @@ def shown_fields(record: Record, is_expired: bool = False) -> dict[str, Any]:
     if (stated_audience(own)[0] or "team") != audience_of(record):
         others = {key: value for key, value in others.items() if key not in AUDIENCE_KEYS}
         fields["visibility"] = audience_of(record)
-    if TRUST_TIERS.index(stated_trust(own)) > TRUST_TIERS.index(trust_of(record)):
+    if TRUST_TIERS.index(claimed_trust(own)) > TRUST_TIERS.index(trust_of(record)):
         del others["verified"]
     if sources := others.get("sources"):
         entries = sources if type(sources) is list else [sources]
@@ -150,27 +132,23 @@ def carried_in(value: Any) -> Carried | None:
 def restored(page: Page, carried: Carried) -> tuple[Record, bool]:
     """The record with the page's edits, and whether its text is one. Raises `InvalidRecord`."""
     body = page.body.removesuffix("\n") if carried.padded else page.body
-    is_rewritten = checksum(body.encode()) != carried.body
-    text = body if is_rewritten else _replaced(body, carried.undo)[0]
-    stored = carried.record
-    if is_rewritten and not text and not stored.get("fact_summary"):
-        stored = stored | {"fact_summary": as_text(page.fields.get("title")) or page.path}
-    record = restore(stored, text)
+    envelope = {"record": carried.record, "body": carried.body, "undo": carried.undo}
+    is_rewritten = was_edited(envelope, body)
+    if is_rewritten and not body and not carried.record.get("fact_summary"):
+        summary = as_text(page.fields.get("title")) or page.path
+        envelope["record"] = carried.record | {"fact_summary": summary}
+    record = restore(envelope, body)
     fields = {key: value for key, value in page.fields.items() if key != CARRY_KEY}
-    if checksum(to_json(fields)) != carried.fields:
-        before = frontmatter.read(frontmatter.write(shown_fields(record, carried.expired))).fields
+    if has_new_fields := checksum(to_json(fields)) != carried.fields or bool(page.problems):
+        # An edit of the text has taken the record's trust, which the page was written with.
+        written = restore({"record": envelope["record"]}, body) if is_rewritten else record
+        before = frontmatter.read(frontmatter.write(shown_fields(written, carried.expired))).fields
         # A key that could not be read was not taken out.
         is_damaged = any(problem.is_unreadable for problem in page.problems)
         _apply_edits(record, before, before | fields if is_damaged else fields)
-    if is_rewritten:
-        record.content_hash = content_hash(record)
-        record.embedding, record.embedding_model = None, ""
-        if record.pack.get("original"):
-            annotate(record, original=False)
-        if trust_of(record) != "unverified":
-            annotate(
-                record, trust=min(trust_of(record), stated_trust(fields), key=TRUST_TIERS.index)
-            )
+    # An edit may have put in a label that the parser does not take for one.
+    if page.audience == "private" != audience_of(record) and (is_rewritten or has_new_fields):
+        annotate(record, audience="private")
     return record, is_rewritten
 
 
@@ -193,8 +171,9 @@ def _apply_edits(record: Record, before: dict[str, Any], after: dict[str, Any]) 
         annotate(record, stale_after=first_instant(after, ("stale_after",)) or "")
     if "expires_at" in edited:
         annotate(record, expires_at=first_instant(after, ("expires_at",)) or "")
-    if "verified" in edited and record.pack.get("role") != "source":
-        annotate(record, trust=stated_trust(after))
+    if edited & {"verified", "generated"} and record.pack.get("role") != "source":
+        ceiling = "human" if "verified" in edited else trust_of(record)
+        annotate(record, trust=min(stated_trust(after), ceiling, key=TRUST_TIERS.index))
     # Only a stated label changes the audience: a missing one widens nothing.
     if edited & AUDIENCE_KEYS and (audience := stated_audience(after)[0]):
         annotate(record, audience=audience)

@@ -4,14 +4,16 @@ from collections.abc import Callable, Iterator
 
 from hotmem_pack.errors import InvalidRecord
 from hotmem_pack.folders import File, asset_record
-from hotmem_pack.lifecycle import annotate, audience_of
+from hotmem_pack.labels import stated_audience
+from hotmem_pack.lifecycle import annotate
 from hotmem_pack.record import Audience, Record, content_hash
 from hotmem_pack.source import Source
+from hotmem_pack.written import cover_written
 
-from . import frontmatter, is_markdown, with_lf
+from . import frontmatter, is_markdown
+from .assets import AssetAudiences
 from .carrying import Carried, carried_in, restored
 from .indexes import index_mark
-from .labels import stated_audience
 from .linking import Linker
 from .meaning import page_record
 from .pages import Page, load_page
@@ -47,10 +49,11 @@ def read_folder(
             try:
                 found = reader.read(file)
             except OSError as error:
-                source.reject("unreadable", error.strerror or str(error))
-                source.unread.add(ids[file.path])
+                source.reject("unreadable", error.strerror or str(error), id=ids[file.path])
             else:
                 yield found
+    is_whole = not (source.coverage.unread or source.coverage.partial)
+    cover_written(source, origin or source.namespace, ids.values(), is_whole=is_whole)
 
 
 class _Reader:
@@ -69,10 +72,8 @@ class _Reader:
         self.role_of = role_of
         self.origin = origin
         self.audience = audience
-        self.survey = survey = Survey(source.namespace, files)
-        self.asset_ids = {name for path, name in survey.ids.items() if not is_markdown(path)}
-        self.shown: set[str] = set()
-        self.shown_privately: set[str] = set()
+        self.survey = survey = Survey(source, files)
+        self.assets = AssetAudiences(survey.ids)
         resolver = Resolver(
             survey.ids, source.namespace, lambda path: role_of(path) == "source", survey.other_names
         )
@@ -86,11 +87,15 @@ class _Reader:
         if frontmatter.CARRY_KEY in page.fields:
             try:
                 if carried := carried_in(page.fields[frontmatter.CARRY_KEY]):
-                    return self._carried(page, carried), page
+                    record = self._carried(page, carried)
+                    self.assets.note(record, file)
+                    return record, page
             except InvalidRecord as error:
                 message = f"the hotmem key is damaged ({error}), so this is read as a new page"
                 self.source.warn("bad-carried-record", message)
-        return self._page(page, role), page
+        record = self._page(page, role)
+        self.assets.note(record, file)
+        return record, page
 
     def _page(self, page: Page, role: str) -> Record:
         source, audience = self.source, self.audience
@@ -106,28 +111,24 @@ class _Reader:
         )
         record.id = self.survey.ids[page.path]
         info = record.metadata["pack"]
-        if "audience" in info and stated_audience(page.fields)[1]:
+        stated, is_unclear = stated_audience(page.fields) if page.audience else (None, False)
+        if not is_unclear and page.audience == "private" != stated:
+            source.warn(
+                "misplaced-label", "it has a private label outside its own fields, so it is private"
+            )
+        elif is_unclear:
             message = "its audience is unclear, so the page is private; add `visibility: team`"
             source.warn("unclear-audience", f"{message} if it is not")
         # Nobody may mend the links of preserved material.
         if links := self.linker.links(page, lint=role != "source"):
             info["links"] = links
-            if self.asset_ids and role not in ("index", "log"):
-                shown = self.shown_privately if audience_of(record) == "private" else self.shown
-                shown.update(self.asset_ids.intersection(link["id"] for link in links))
         return record
 
     def _asset(self, file: File) -> Record:
-        record, audience = asset_record(self.source, file), self.audience
+        record = asset_record(self.source, file)
         record.source = self.format
-        name = self.survey.ids[file.path]
-        if name in self.shown_privately and name not in self.shown:
-            audience = "private"
-        if is_markdown(file.path):
-            # A private page stays private in an encoding that is not read.
-            with file.open() as stream:
-                letters = stream.read(1 << 16).replace(b"\0", b"").decode("ascii", "ignore")
-            audience = stated_audience(frontmatter.read(with_lf(letters)).fields)[0] or audience
+        is_private = "audience" not in record.pack and self.assets.is_private(file.path)
+        audience = "private" if is_private else record.pack.get("audience", self.audience)
         return annotate(
             record,
             format=self.format,

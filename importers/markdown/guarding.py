@@ -9,6 +9,7 @@ from dataclasses import replace
 
 from hotmem_pack.errors import UsageError
 from hotmem_pack.folders import File, walk
+from hotmem_pack.homes import HOME_NAMES
 from hotmem_pack.registry import formats
 from hotmem_pack.source import Source
 
@@ -18,8 +19,6 @@ from .resolving import folders_of
 
 # Only the folders above such a file are looked at, so that a large wiki pays nothing.
 _SIGNS = ("MEMORY.md", "USER.md", "SOUL.md", ".json", ".jsonl", ".yaml", ".db", ".sqlite")
-# For the homes, and parts of homes, that no format reads.
-_HOME_NAMES = (".claude", ".codex", ".copilot", ".cursor", ".gemini", ".qwen")
 _is_state = re.compile(
     r"(^|/)((auth-profiles|oauth_creds|settings\.local|sessions/session[^/]*)\.json"
     r"|(history|rollout-\d[^/]*|(sessions|subagents)/[^/]*)\.jsonl)$"
@@ -31,24 +30,26 @@ _IF_BESIDE = {"auth.json": ("config.toml", "config.yaml", "AGENTS.md"), "config.
 def walk_pages(source: Source, include: Sequence[str] = ()) -> list[File]:
     """As `walk`, but a folder with an agent's home in it is read only if `--from` insists."""
     files = walk(source, include=include)
-    if reason := next(_homes(source, files), None):
+    if reasons := list(_homes(source, files)):
+        reason = reasons[0]
         if not source.options.get("format"):
             raise UsageError(f"{source.name} is not read as {source.format}: {reason}")
-        message = f"it is read as you asked, secrets and all, though {reason}"
+        message = f"it is read as you asked, and the agent's files as private, though {reason}"
         source.warn("agent-home", message, source.name)
     return files
 
 
 def _homes(source: Source, files: list[File]) -> Iterator[str]:
-    """What was found, and what to do about it."""
-    if os.path.basename(os.path.abspath(source.path)) in _HOME_NAMES:
+    """What was found, and what to do about it. The folders are added to `source.homes`."""
+    if os.path.basename(os.path.abspath(source.path)) in HOME_NAMES:
         yield "it holds an agent's settings and credentials; name a folder of notes inside it"
     signs = {f.path for f in files if f.path.endswith(_SIGNS) and not _is_exported(f)}
     readers = [entry for entry in formats() if entry.is_home] if signs else []
     for folder in sorted(folders_of(signs)):
         inner = replace(source, path=source.path / folder)
         for entry in readers:
-            if entry.detect(inner):
+            if entry.match(inner):
+                source.homes += (f"{folder}/" if folder else "",)
                 place = posixpath.join(source.name, folder)
                 yield (
                     f"{place} is an agent's own folder ({entry.name}); name that folder to read "
@@ -58,6 +59,7 @@ def _homes(source: Source, files: list[File]) -> Iterator[str]:
         folder, name = posixpath.split(path)
         others = (posixpath.join(folder, other) for other in _IF_BESIDE.get(name, ()))
         if _is_state(path) or any(map(source.has, others)):
+            source.homes += (path,)
             yield (
                 f"{path} looks like an agent's settings, credentials or transcript; name the "
                 "folder that has only the notes, or leave the agent's out with --exclude"

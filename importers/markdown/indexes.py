@@ -5,8 +5,9 @@ import re
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
+from hotmem_pack.carry import checksum
+
 from . import INDEX_MARK
-from .carrying import checksum
 from .names import link_to
 
 _MARK = re.compile(re.escape(INDEX_MARK) + r"\w+: (\w+), (\w+) -->")

@@ -1,27 +1,11 @@
-"""Who may see a page, whether it is live and how far it is trusted, by its frontmatter."""
+"""Whether a page is live and how far it is trusted, by its frontmatter."""
 
 import re
 from typing import Any
 
-from hotmem_pack.lifecycle import AUDIENCES
-from hotmem_pack.record import Audience, Status, Trust
+from hotmem_pack.lifecycle import parse_instant
+from hotmem_pack.record import Status, Trust
 
-AUDIENCE_KEYS = frozenset(
-    spelling
-    for key in ("audience", "visibility", "private")
-    for spelling in (key, key.title(), key.upper())
-)
-_AUDIENCES: dict[str, Audience] = {
-    **dict.fromkeys(("private", "personal", "secret", "confidential", "restricted"), "private"),
-    **dict.fromkeys(("team", "internal", "shared"), "team"),
-    "public": "public",
-}
-# Many wikis say under `audience` whom a page is written for, which restricts nobody.
-_is_readership = re.compile(
-    r"all|any(one)?|every(one|body)|general|(non-)?technical|intermediate|advanced"
-    r"|(beginner|newcomer|expert|student|reader|(end[ -])?user|customer|developer|dev|engineer"
-    r"|contributor|maintainer|operator|analyst|researcher|designer|human|agent|llm)s?"
-).fullmatch
 _STATUSES: dict[str, Status] = {
     "draft": "draft",
     "superseded": "superseded",
@@ -29,33 +13,6 @@ _STATUSES: dict[str, Status] = {
     **dict.fromkeys(("deprecated", "obsolete", "archived"), "deprecated"),
     **dict.fromkeys(("revoked", "retracted"), "revoked"),
 }
-
-
-def stated_audience(fields: dict[str, Any]) -> tuple[Audience | None, bool]:
-    """The narrowest audience that the page states, and whether it is private for being unclear."""
-    if AUDIENCE_KEYS.isdisjoint(fields):
-        return None, False
-    stated: list[Audience] = []
-    unclear: set[str] = set()
-    for key in AUDIENCE_KEYS.intersection(fields):
-        name = key.lower()
-        for word in _words(fields[key]):
-            if name == "private":
-                stated += [] if word in ("false", "no", "off", "0") else ["private"]
-            elif word in _AUDIENCES:
-                stated.append(_AUDIENCES[word])
-            elif name == "visibility" or not _is_readership(word):
-                unclear.add(name)
-    # Beside a clear `visibility`, any other `audience` is a readership.
-    if "visibility" in unclear or (unclear and not _words(fields.get("visibility"))):
-        return "private", "private" not in stated
-    return min(stated, key=AUDIENCES.index, default=None), False
-
-
-def _words(value: Any) -> list[str]:
-    items = value if type(value) is list else [value]
-    words = (word for item in items if item is not None for word in str(item).split(","))
-    return [word.strip().lower() for word in words if word.strip()]
 
 
 def stated_status(fields: dict[str, Any]) -> Status:
@@ -72,6 +29,26 @@ def verifications(fields: dict[str, Any]) -> list[dict[str, Any]]:
 
 
 def stated_trust(fields: dict[str, Any]) -> Trust:
-    if "verified" not in fields or not (events := verifications(fields)):
+    """By OKF 0.3, a review counts only if it has a time, and the page was not written after it."""
+    if "verified" not in fields:
         return "unverified"
-    return "human" if any(event["by"].startswith("human:") for event in events) else "machine"
+    generated = fields.get("generated")
+    written = generated.get("at") if type(generated) is dict else None
+    since = parse_instant(written)
+    reviewers = [
+        event["by"]
+        for event in verifications(fields)
+        if (at := parse_instant(event.get("at"))) and (not written or (since and at >= since))
+    ]
+    return _tier(reviewers)
+
+
+def claimed_trust(fields: dict[str, Any]) -> Trust:
+    """What a reader would see that counts every review, as OKF 0.2 has it."""
+    return _tier([event["by"] for event in verifications(fields)])
+
+
+def _tier(reviewers: list[str]) -> Trust:
+    if not reviewers:
+        return "unverified"
+    return "human" if any(name.startswith("human:") for name in reviewers) else "machine"

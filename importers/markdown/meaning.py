@@ -7,7 +7,7 @@ from hotmem_pack.folders import file_record
 from hotmem_pack.lifecycle import annotate, parse_instant
 from hotmem_pack.record import Audience, Record
 
-from .labels import stated_audience, stated_status, stated_trust, verifications
+from .labels import stated_status, stated_trust, verifications
 from .links import without_code
 from .pages import Page
 
@@ -49,7 +49,7 @@ def page_record(
         status=stated_status(fields),
         # Raw material was collected, not confirmed, whatever it says of itself.
         trust="unverified" if role == "source" else stated_trust(fields),
-        audience=stated_audience(fields)[0] or audience or "",
+        audience=page.audience or audience or "",
         stale_after=first_instant(fields, ("stale_after",)) or "",
         native=page.native,
     )

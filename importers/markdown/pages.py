@@ -10,7 +10,8 @@ from hashlib import sha256
 from typing import Any
 
 from hotmem_pack.folders import File
-from hotmem_pack.record import MAX_RECORD_BYTES, Record, to_json
+from hotmem_pack.labels import OPENING_CHARS, narrowest, stated_audience, written_audience
+from hotmem_pack.record import MAX_RECORD_BYTES, Audience, Record, to_json
 from hotmem_pack.source import Source
 
 from . import frontmatter, with_lf
@@ -37,6 +38,7 @@ class Page:
     problems: list[frontmatter.Problem]
     body: str
     native: dict[str, Any]  # What `page_bytes` needs beside the body.
+    audience: Audience | None  # The narrowest that it states, wherever and however it does.
 
     @property
     def body_line(self) -> int:
@@ -89,7 +91,13 @@ def parse_page(path: str, data: bytes) -> Page:
     head, fields, problems = frontmatter.read(text)
     if head:
         native["head"] = head
-    return Page(path, sha256(data).hexdigest(), head, fields, problems, text[len(head) :], native)
+    audience = stated_audience(fields)[0]
+    # What the parser did not take for a label can only narrow.
+    written = written_audience(text, len(head) + OPENING_CHARS)
+    if written and (audience or written == "private"):
+        audience = narrowest(audience, written)
+    checksum, body = sha256(data).hexdigest(), text[len(head) :]
+    return Page(path, checksum, head, fields, problems, body, native, audience)
 
 
 def load_page(source: Source, file: File) -> Page | None:

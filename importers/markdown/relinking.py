@@ -4,10 +4,10 @@ import posixpath
 from collections.abc import Iterator, Mapping
 from urllib.parse import unquote
 
+from hotmem_pack.carry import Replacement
 from hotmem_pack.record import Record
 
 from . import is_markdown
-from .carrying import Replacement
 from .links import Written, written_links
 from .names import link_to, quoted, slug
 

@@ -5,7 +5,10 @@ import re
 from collections.abc import Iterator
 
 from hotmem_pack.errors import InvalidRecord
-from hotmem_pack.folders import File, file_id
+from hotmem_pack.folders import File, file_id, leave_out
+from hotmem_pack.ignoring import matcher
+from hotmem_pack.sensitive import CREDENTIAL, is_private_key
+from hotmem_pack.source import Source
 
 from . import frontmatter, is_markdown, with_lf
 from .carrying import carried_in
@@ -21,18 +24,24 @@ _NAMING = re.compile(rb"\n(?:title|alias|aliases):.*+(?:\n[ \t-](?!--).*+)*+")
 
 
 class Survey:
-    def __init__(self, namespace: str, files: list[File]) -> None:
+    def __init__(self, source: Source, files: list[File]) -> None:
         # The id of each file's record, by path. A generated index has none.
-        self.ids = {file.path: file_id(namespace, file.path) for file in files}
+        self.ids = {file.path: file_id(source.namespace, file.path) for file in files}
         self.attachments: dict[str, File] = {}  # By the path of the page that carries the record.
         self.attached: set[str] = set()
         self._tops: list[tuple[str, bytes]] = []
         claims: list[tuple[bool, str, str, str]] = []
+        is_included = matcher(source.options.get("include", ()))
         for file in files:
             if not is_markdown(file.path):
                 continue
             try:
-                top, whole = _top(file)
+                start = read_bytes(file, _GLANCE_BYTES)
+                if is_private_key(start) and not is_included(file.path):
+                    leave_out(source, file.path, CREDENTIAL)
+                    del self.ids[file.path]
+                    continue
+                top, whole = _top(file, start)
                 if b"hotmem" in top or file.path.endswith("index.md"):
                     claims += self._claims(file.path, whole or read_bytes(file))
             except (OSError, NotAPage, InvalidRecord):
@@ -77,9 +86,8 @@ class Survey:
         self.ids |= {file.path: self.ids[path] for path, file in self.attachments.items()}
 
 
-def _top(file: File) -> tuple[bytes, bytes | None]:
+def _top(file: File, data: bytes) -> tuple[bytes, bytes | None]:
     """The frontmatter, roughly, and the whole file if that had to be read."""
-    data = read_bytes(file, _GLANCE_BYTES)
     opening = data.find(b"---", 0, 64)
     if opening < 0:
         return b"", None

@@ -15,10 +15,12 @@ from msgspec.structs import replace
 
 from hotmem_pack.errors import UsageError
 from hotmem_pack.exporting import Export
-from hotmem_pack.lifecycle import audience_of, is_expired, is_hidden, is_live
+from hotmem_pack.homes import HOME_NAMES
+from hotmem_pack.lifecycle import annotate, audience_of, is_expired, is_hidden, is_live
 from hotmem_pack.record import Record, fingerprint
 from hotmem_pack.source import Attachment
 from hotmem_pack.spool import Spool
+from hotmem_pack.written import write_list
 
 from . import is_markdown
 from .carrying import carried_page, shown_title
@@ -55,7 +57,12 @@ def write_folder(export: Export, style: Style) -> None:
     if makeup.are_all_files and makeup.only_format == export.target.name:
         _write_own(export, records)
     else:
-        write_carried(export, records, Placer(makeup, style.reserved, ["index.md"]), style)
+        ids = write_carried(export, records, Placer(makeup, style.reserved, ["index.md"]), style)
+        list_written(export, ids)
+
+
+def list_written(export: Export, ids: Iterable[str]) -> None:
+    write_list(export.path, export.destination, export.intake.origins_met, ids)
 
 
 def _write_own(export: Export, records: Spool) -> None:
@@ -98,6 +105,8 @@ def own_page(record: Record, finish: Callable[[Record], object] | None = None) -
         origin=info.get("origin", ""),
         role=info.get("role", ""),
     )
+    if not HOME_NAMES.isdisjoint(record.source_uri.split("/")):
+        annotate(read, audience="private")  # It is so by its place.
     if finish:
         finish(read)
     # What follows from the text is worked out again by the reader.
@@ -114,8 +123,8 @@ def _but_text(record: Record) -> bytes:
     return fingerprint(replace(record, fact_text=""))
 
 
-def write_carried(export: Export, records: Spool, placer: Placer, style: Style) -> None:
-    """Each record as a page that carries it, with its attachment beside it, and the indexes."""
+def write_carried(export: Export, records: Spool, placer: Placer, style: Style) -> list[str]:
+    """Each record as a page that carries it, with its attachment, and indexes. Gives the ids."""
     places: dict[str, Place] = {}
     renamed: set[str] = set()
     for record in records:
@@ -145,6 +154,7 @@ def write_carried(export: Export, records: Spool, placer: Placer, style: Style) 
         entries.append(index_entry(record, place.page, has_expired))
     for path, text in style.indexes(entries):
         put(export, path, text.encode())
+    return list(places)
 
 
 def _linked(place: Place) -> str:

@@ -29,15 +29,13 @@ def read(source: Source) -> Iterator[Record]:
     path = source.path
     if path.is_dir():
         source.file, path = STORE, source.inside(STORE)
-    graph, invalid = _Graph(source, path), source.report.invalid
+    graph = _Graph(source, path)
     source.saw_all_of(graph.origin)
     for item in items(source, path):
         if item["type"] == "entity":
             yield from graph.entity(item)
         else:
             yield graph.relation(item)
-    if source.report.invalid > invalid:
-        source.origins.clear()  # A line that cannot be read could be any record.
 
 
 class _Graph:

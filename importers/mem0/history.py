@@ -50,9 +50,6 @@ class History:
         # The log only grows, so its first row tells this store from all others, for good.
         self.origin = f"{NAME}:{derive_id(repr(first.fetchone()))[:12]}"
 
-    def memory_ids(self) -> Iterator[str]:
-        return (name for (name,) in self.connection.execute(f"SELECT memory_id FROM {self.table}"))
-
     def deleted(self) -> set[str]:
         query = (
             f"SELECT memory_id, {self.is_deletion}, max(rowid) FROM {self.table} "
@@ -163,9 +160,7 @@ class History:
         )
 
     def _reject(self, name: str | None) -> None:
-        self.source.reject("invalid-record", "the row has no memory_id, or no text")
-        if name:
-            self.source.unread.add(name)
+        self.source.reject("invalid-record", "the row has no memory_id, or no text", id=name)
 
 
 @lru_cache(maxsize=1024)

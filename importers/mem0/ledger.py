@@ -6,16 +6,33 @@ the record: a mount would keep it live, and the next export would add it again.
 
 import sqlite3
 
+from hotmem_pack.held import HeldOrigin, held_from_json
+from hotmem_pack.record import to_json
+from hotmem_pack.stores import table_columns
+
 TABLE = "hotmem_exports"
+_ORIGINS = "hotmem_origins"
 
 
 class Ledger:
     def __init__(self, connection: sqlite3.Connection) -> None:
         self.connection = connection
-        connection.executescript(f"""
+        self._tables = table_columns(connection).keys()
+
+    def origins(self) -> dict[str, HeldOrigin]:
+        query = f"SELECT origin, held FROM {_ORIGINS}"
+        rows = self.connection.execute(query) if _ORIGINS in self._tables else ()
+        return {origin: held_from_json(held) for origin, held in rows}
+
+    def begin(self, origins: dict[str, HeldOrigin]) -> None:
+        """The first write. Until now a refusal leaves the database as it was."""
+        self.connection.executescript(f"""
+            CREATE TABLE IF NOT EXISTS {_ORIGINS} (origin TEXT PRIMARY KEY, held);
             CREATE TABLE IF NOT EXISTS {TABLE} (memory_id TEXT PRIMARY KEY, record_id, mark);
             CREATE INDEX IF NOT EXISTS {TABLE}_mark ON {TABLE} (mark);
         """)
+        rows = [(name, to_json(held).decode()) for name, held in origins.items()]
+        self.connection.executemany(f"REPLACE INTO {_ORIGINS} VALUES (?, ?)", rows)
 
     def note(self, memory_id: str, record_id: str, mark: str) -> None:
         """`mark` stands for the version of the record that the memory was given."""
@@ -27,7 +44,8 @@ class Ledger:
 
     def memories_given(self, mark: str) -> list[str]:
         query = f"SELECT memory_id FROM {TABLE} WHERE mark = ?"
-        return [name for (name,) in self.connection.execute(query, (mark,))]
+        rows = self.connection.execute(query, (mark,)) if TABLE in self._tables else ()
+        return [name for (name,) in rows]
 
 
 def record_ids(connection: sqlite3.Connection, memory_ids: set[str]) -> dict[str, str]:

@@ -77,13 +77,9 @@ class Memories:
         return annotate(record, status="revoked") if name in self.deleted else record
 
     def reject(self, name: Any, error: InvalidRecord) -> None:
-        self.source.reject("invalid-record", str(error))
+        self.source.reject("invalid-record", str(error), id=name if type(name) is str else None)
         if type(name) is str:
-            self.source.unread.add(name)
             self.stored[name] = Stored(self.namespace, NAME)
-        else:
-            # It could be any memory, so none may be taken for deleted.
-            self.source.origins.pop(self.origin, None)
 
     def _rows(self, path: Path, table: str, columns: str) -> Iterator[list[Any]]:
         source = self.source

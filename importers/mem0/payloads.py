@@ -9,10 +9,10 @@ from urllib.parse import quote
 import msgspec
 from msgspec.structs import replace
 
-from hotmem_pack.carry import carry, restore
+from hotmem_pack.carry import Replacement, carry, restore, was_edited
 from hotmem_pack.errors import InvalidRecord
 from hotmem_pack.lifecycle import annotate, expiry_of, format_instant, parse_instant
-from hotmem_pack.record import Record, content_hash, to_json
+from hotmem_pack.record import Record, content_hash, derive_id, to_json
 
 from . import NAME
 
@@ -40,12 +40,14 @@ _DAY = timedelta(days=1)
 
 
 class Carried(msgspec.Struct, omit_defaults=True):
-    """What the writer keeps beside a memory, as JSON text: not every store takes nested values."""
+    """The envelope and our additions. It is kept as JSON text: not every store takes more."""
 
     record: dict[str, Any]
-    hash: str  # Of the text as it was written.
+    hash: str = ""  # Version 1 had this and `is_summary` in place of `body` and `undo`.
     is_summary: bool = False
     for_user: str | None = None  # From `--set user_id`.
+    body: str = ""
+    undo: list[Replacement] = []
 
 
 def text_hash(text: str) -> str:
@@ -95,8 +97,10 @@ def to_record(memory_id: str, payload: Payload, origin: str, namespace: str) -> 
 def restored(carried: Carried, payload: Payload) -> Record:
     """The record that was exported, with the edits made in Mem0 since. Raises `InvalidRecord`."""
     text = payload["data"]
-    is_same_text = text_hash(text) == carried.hash
-    record = restore(carried.record, "" if carried.is_summary and is_same_text else text)
+    envelope = {"record": carried.record, "body": carried.body, "undo": carried.undo}
+    is_same_text = not was_edited(envelope, text) and carried.hash in ("", text_hash(text))
+    shown = "" if carried.is_summary and is_same_text else text
+    record = restore(envelope, shown, is_edited=not is_same_text)
     is_same_metadata = to_json(_custom(payload)) == to_json(_custom(record.metadata))
     is_same_expiry = payload.get(EXPIRY) == _expiration_date(record)
     if is_same_text and is_same_metadata and is_same_expiry:
@@ -132,10 +136,22 @@ def to_payload(record: Record, user_id: str | None) -> Payload:
     if last_day := _expiration_date(record):
         payload[EXPIRY] = last_day
     payload["data"] = text = record.fact_text or record.fact_summary or ""
-    bare = carry(replace(record, embedding=None))
-    carried = Carried(bare, text_hash(text), not record.fact_text, None if owner else user_id)
+    envelope = carry(replace(record, embedding=None), text)
+    carried = Carried(**envelope, for_user=None if owner else user_id)
     payload[CARRIED] = to_json(carried).decode()
     return payload
+
+
+def version_of(payload: Payload) -> str:
+    """Names what `to_payload` gave. Ledgers hold it, so it is made as version 1 made it."""
+    own = msgspec.json.decode(payload[CARRIED], type=Carried)
+    first = Carried(own.record, text_hash(payload["data"]), bool(own.undo), own.for_user)
+    return derive_id(to_json(first).decode())
+
+
+def is_same_version(stored: Payload, new: Payload) -> bool:
+    """Whether a memory was made from the same record, whatever was done to it in Mem0 since."""
+    return stored[CARRIED] == new[CARRIED] or derive_id(stored[CARRIED]) == version_of(new)
 
 
 def _owner(native: Payload) -> str:

@@ -5,8 +5,6 @@ from itertools import chain
 from pathlib import Path
 
 from hotmem_pack.errors import UsageError
-from hotmem_pack.mount.access import reading
-from hotmem_pack.mount.layout import DATABASE
 from hotmem_pack.record import Record
 from hotmem_pack.source import Source
 from hotmem_pack.stores import SQLITE_MAGIC
@@ -22,7 +20,10 @@ def read(source: Source) -> Iterator[Record]:
         items = saved.load(source)
         if not saved.is_history(items):
             return saved.records(source, items)
-        return _history_alone(source, History(source, saved.as_log(source, items)))
+        log = History(source, saved.as_log(source, items))
+        records = _history_alone(source, log)
+        source.coverage.origins[log.origin].partial = True  # It may be one memory's history.
+        return records
     parts = find_parts(source)
     if not any(parts):
         raise UsageError(
@@ -31,20 +32,15 @@ def read(source: Source) -> Iterator[Record]:
         )
     history = History(source, source.open_store(parts.history)) if parts.history else None
     origin = history.origin if history else f"{NAME}:{source.namespace}"
-    source.saw_all_of(origin)
     if history and not (parts.collections or parts.vectors):
         _point_at(source, parts.history)
         return _history_alone(source, history)
+    source.saw_all_of(origin)
     return _store(source, parts, history, origin)
 
 
 def _history_alone(source: Source, history: History) -> Iterator[Record]:
-    known = set() if source.force else _known_better(source.destination)
-    if known and not known.isdisjoint(history.memory_ids()):
-        raise UsageError(
-            "the mount has these memories with their owners and expiry, which Mem0's history "
-            "lacks; give a folder that holds the vector store too, or --force to lose those"
-        )
+    source.saw_all_of(history.origin, lacks="owners and expiry, as in the vector store")
     source.warn(
         "history-only",
         "Mem0's history has no owners, metadata or expiry: all users' memories are in one "
@@ -52,15 +48,6 @@ def _history_alone(source: Source, history: History) -> Iterator[Record]:
         f"history and the vector store ({QDRANT_FOLDER}/ or vector_store.db)",
     )
     return history.replay(None)
-
-
-def _known_better(destination: Path | None) -> set[str]:
-    """The memories of which a mount holds more than a history can tell."""
-    if not (destination and (destination / DATABASE).is_file()):
-        return set()
-    query = "SELECT id FROM memories WHERE source = ?1 AND identifier != ?1"
-    with reading(destination) as mount:
-        return {name for (name,) in mount.execute(query, (NAME,))}
 
 
 def _store(source: Source, parts: Parts, history: History | None, origin: str) -> Iterator[Record]:

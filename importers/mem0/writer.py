@@ -4,19 +4,30 @@ import sqlite3
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
+from itertools import chain
 from typing import Any, NamedTuple
 
-from hotmem_pack.absence import find_gone
 from hotmem_pack.carry import restore
 from hotmem_pack.errors import InvalidRecord, UsageError
 from hotmem_pack.exporting import Export
-from hotmem_pack.lifecycle import audience_of, parse_instant
-from hotmem_pack.record import Record, canonical, derive_id
+from hotmem_pack.lifecycle import parse_instant
+from hotmem_pack.reconcile import Action, Pair, Version
+from hotmem_pack.record import Record, canonical
 from hotmem_pack.spool import Spool
 
 from .instance import Destination, failing_as
 from .ledger import Ledger
-from .payloads import CARRIED, DERIVED_KEYS, EXPIRY, OWNERS, Payload, carried_in, to_payload
+from .payloads import (
+    CARRIED,
+    DERIVED_KEYS,
+    EXPIRY,
+    OWNERS,
+    Payload,
+    carried_in,
+    is_same_version,
+    to_payload,
+    version_of,
+)
 
 # `update` can neither change these nor take a key away.
 _FIXED_KEYS = (*OWNERS, "actor_id")
@@ -60,7 +71,7 @@ class _Sync:
         self.is_new = is_new
         self.failures_in_a_row = 0
         self.export = export
-        self.log = log
+        self.ledger = Ledger(log)
         self.memory = memory
         self.user_id = export.settings.get("user_id")
         deletions = log.execute("SELECT memory_id FROM history WHERE event = 'DELETE'")
@@ -69,18 +80,30 @@ class _Sync:
             self.present = {_key(item): item for item in _list(memory)}
 
     def run(self, spool: Spool) -> None:
-        dead = self._dead({record.id for record in spool})
-        self.ledger = Ledger(self.log)
+        wanted = {record.id for record in spool}
+        held = [(item, _version(item.payload)) for item in self.present.values()]
+        # A record that the source now hides is an update, which for Mem0 is a deletion.
+        ids = self.export.intake.ids
+        hidden = [(i, v) for i, v in held if (name := _key(i)[0]) in ids and name not in wanted]
+        pairs = chain(
+            (Pair(version._replace(fingerprint=b"hidden"), version) for _, version in hidden),
+            map(self._pair, spool),
+        )
+        rows = ((_key(item)[0], version.origin, version.audience, True) for item, version in held)
+        plan = self.export.reconcile(pairs, rows, self.ledger.origins())
+        self.ledger.begin(plan.origins)
+        gone, actions = set(plan.removals), iter(plan.actions)
+        dead = [item for item, _ in hidden if next(actions) != "stale"]
         changes: Counter[str] = Counter()
-        for memory_id in dead:
-            with self._attempt(f"memory {memory_id}"):
-                self._delete(memory_id)
+        for item in dead + [item for item, _ in held if _key(item)[0] in gone]:
+            with self._attempt(f"memory {item.memory_id}"):
+                self._delete(item.memory_id)
                 changes["removed"] += 1
-        for record in spool:
+        for record, action in zip(spool, actions, strict=True):
             outcome = "failed"
             if self.failures_in_a_row < MAX_FAILURES_IN_A_ROW:
                 with self._attempt(f"record {record.id}"):
-                    outcome = self._put(record)
+                    outcome = self._put(record, action)
             if outcome in ("added", "updated"):
                 changes[outcome] += 1
             else:
@@ -100,41 +123,42 @@ class _Sync:
             self.failures_in_a_row += 1
             self.export.report.reject(self.export.name, "not-written", str(error))
 
-    def _dead(self, wanted: set[str]) -> list[str]:
-        """The memories whose record the source now hides, or shows to be gone."""
-        intake = self.export.intake
-        rows = (
-            (name, *_origin_and_audience(item.payload), True)
-            for (name, _), item in self.present.items()
-        )
-        hint = "export its JSONL"
-        gone = set(find_gone(rows, intake, mirror=False, force=self.export.force, keep_hint=hint))
-        return [
-            item.memory_id
-            for (name, _), item in self.present.items()
-            if name in gone or (name not in wanted and name in intake.ids)
-        ]
-
-    def _put(self, record: Record) -> str:
-        """Says what was done, or why nothing was."""
-        payload = to_payload(record, self.user_id)
-        # A record that was read from this very instance is there under its own id.
+    def _own(self, record: Record) -> _Present | None:
+        """A record that was read from this very instance is there under its own id."""
         own = self.present.get((record.id, None))
-        if own and not carried_in(own.payload):
+        return own if own and not carried_in(own.payload) else None
+
+    def _pair(self, record: Record) -> Pair:
+        payload = to_payload(record, self.user_id)
+        offered = Version.of(record, version_of(payload).encode())
+        if self._own(record):
+            return Pair(offered, offered)  # `_put_back` compares the two field by field.
+        if old := self.present.get(_key(_Present("", payload))):
+            # An edit made in Mem0 stands for as long as the record does not change.
+            is_same = is_same_version(old.payload, payload)
+            return Pair(offered, offered if is_same else _version(old.payload))
+        earlier = {record.id, *self.ledger.memories_given(version_of(payload))}
+        return Pair(
+            offered, None, None if earlier.isdisjoint(self.deleted) else offered.fingerprint
+        )
+
+    def _put(self, record: Record, action: Action) -> str:
+        """Says what was done, or why nothing was."""
+        if action == "stale":
+            return "older"
+        payload = to_payload(record, self.user_id)
+        if own := self._own(record):
             return self._put_back(record, payload, own)
         old = self.present.get(_key(_Present("", payload)))
+        if action == "skip":
+            return "unchanged" if old else "deleted"
         if old is None:
-            earlier = {record.id, *self.ledger.memories_given(_mark(payload))}
-            if not earlier.isdisjoint(self.deleted):
-                return "deleted"
             self._add(record, payload)
             return "added"
-        if old.payload[CARRIED] == payload[CARRIED]:
-            return "unchanged"  # An edit made in Mem0 since then stands.
         if _is_updatable(old.payload, payload):
             metadata = {k: v for k, v in payload.items() if k != "data"}
             self.memory.update(old.memory_id, payload["data"], metadata=metadata)
-            self.ledger.note(old.memory_id, record.id, _mark(payload))
+            self.ledger.note(old.memory_id, record.id, version_of(payload))
         else:
             self._add(record, payload)
             self._delete(old.memory_id)
@@ -157,15 +181,11 @@ class _Sync:
         message["name"] = metadata.pop("actor_id", None)
         arguments = {key: metadata.pop(key) for key in (*OWNERS, EXPIRY) if key in metadata}
         added = self.memory.add([message], metadata=metadata, infer=False, **arguments)
-        self.ledger.note(added["results"][0]["id"], record.id, _mark(payload))
+        self.ledger.note(added["results"][0]["id"], record.id, version_of(payload))
 
     def _delete(self, memory_id: str) -> None:
         self.ledger.note_our_deletion(memory_id)
         self.memory.delete(memory_id)
-
-
-def _mark(payload: Payload) -> str:
-    return derive_id(payload[CARRIED])
 
 
 def _key(item: _Present) -> _Key:
@@ -173,13 +193,12 @@ def _key(item: _Present) -> _Key:
     return (str(carried.record.get("id")), carried.for_user) if carried else (item.memory_id, None)
 
 
-def _origin_and_audience(payload: Payload) -> tuple[str, str]:
+def _version(payload: Payload) -> Version:
     """A memory that we did not write belongs to no origin."""
     if carried := carried_in(payload):
         with suppress(InvalidRecord):
-            record = restore(carried.record, "-")
-            return record.pack.get("origin", ""), audience_of(record)
-    return "", "private"
+            return Version.of(restore({"record": carried.record}, "-"), b"stored")
+    return Version(b"stored", "", "private")
 
 
 def _is_updatable(old: Payload, new: Payload) -> bool:

@@ -86,15 +86,8 @@ def withdrawal(name: str, replaces: str) -> bytes:
 
 def _body_and_carry(record: Record) -> tuple[str, dict[str, Any]]:
     """pmem strips a body and wants one, so the carry says what to put back or leave out."""
-    text = record.fact_text
-    carried: dict[str, Any] = {"record": carry(record)}
-    body = text.strip()
-    if body != text:
-        start = len(text) - len(text.lstrip())
-        carried["margins"] = [text[:start], text[start + len(body) :]]
-    if not body:
-        body = carried["summary"] = (record.fact_summary or record.identifier).strip()
-    return body, carried
+    body = record.fact_text.strip() or (record.fact_summary or record.identifier).strip()
+    return body, carry(record, body)
 
 
 def _edge(older: str, holder: str, label: str, weight: float) -> dict[str, Any]:

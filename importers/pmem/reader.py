@@ -4,7 +4,6 @@ import re
 from collections.abc import Iterator
 from datetime import UTC, datetime
 from hashlib import sha256
-from typing import Any
 
 from hotmem_pack.carry import restore
 from hotmem_pack.errors import InvalidRecord
@@ -35,8 +34,7 @@ def read(source: Source) -> Iterator[Record]:
             else:
                 yield _own_record(source, catalog, entry, envelope, data)
         except (InvalidRecord, UnicodeDecodeError) as error:
-            source.reject("invalid-record", str(error))
-            source.unread.add(entry.id)
+            source.reject("invalid-record", str(error), id=entry.id)
     source.file = ""
 
 
@@ -115,14 +113,7 @@ def instant_of(epoch: int) -> str:
 
 def carried_record(envelope: Envelope, is_superseded: bool) -> Record:
     """The record that an export wrote, with whatever has happened to its file since."""
-    carried: dict[str, Any] = envelope.header[CARRY_KEY]
-    match carried.get("margins", ["", ""]):
-        case [str(before), str(after)]:
-            is_summary = carried.get("summary") == envelope.body
-            text = before + ("" if is_summary else envelope.body) + after
-        case _:
-            raise InvalidRecord(f"{CARRY_KEY}.margins is not a pair of strings")
-    record = restore(carried["record"], text)
+    record = restore(envelope.header[CARRY_KEY], envelope.body, is_edited=not envelope.matches_hash)
     if envelope.listed("tags") != tags_of(record):
         record.tags = envelope.listed("tags")
     if is_superseded and not is_hidden(record):

@@ -2,16 +2,16 @@
 
 import os
 from collections.abc import Iterator
-from contextlib import ExitStack
 from pathlib import Path
 
 from hotmem_pack.errors import RefusedError, UsageError
 from hotmem_pack.exporting import Export
+from hotmem_pack.folder_update import FolderUpdate
 from hotmem_pack.record import Record
 from hotmem_pack.report import Report
-from hotmem_pack.source import Source, is_within
+from hotmem_pack.source import Source
 from hotmem_pack.spool import Spool
-from hotmem_pack.staging import check_destination, restrict, stage, sync, sync_tree
+from hotmem_pack.staging import check_destination
 
 from . import NAME, SHELVES
 from .catalog import Catalog
@@ -32,21 +32,13 @@ def write(export: Export) -> None:
     records = export.spooled()
     plan = Plan(export, there, home)
     plan.make(records)
-    files = _files(export, plan, records)
-    if export.dry_run:
-        export.report.changes["added"] = sum(1 for _ in files)
-        return
-    # Staged inside a store that exists, since only that is sure to be writable.
-    with stage(root / "new" if there else root) as staged:
+    with export.staged(root) as staged:
         staged.path.mkdir()
-        paths = _write_all(staged.path, files)
-        export.report.changes["added"] = len(paths)
-        if there is None:
+        export.report.changes["added"] = _write_all(staged.path, _files(export, plan, records))
+        if there:
+            _append(export, staged.path)
+        elif not export.dry_run:
             staged.publish(private=export.is_private)
-        else:
-            if export.is_private:
-                restrict(staged.path)
-            _append(staged.path, root, paths)
 
 
 def _home(root: Path) -> str | None:
@@ -90,32 +82,26 @@ def _path(step: Step) -> str:
     return f"{step.tree}{step.shelf}/{step.name}.md"
 
 
-def _write_all(folder: Path, files: Iterator[tuple[str, bytes]]) -> list[str]:
-    paths, made = [], set()
+def _write_all(folder: Path, files: Iterator[tuple[str, bytes]]) -> int:
+    count, made = 0, set()
     for path, data in files:
         if (shelf := os.path.dirname(path)) not in made:
             made.add(shelf)
             (folder / shelf).mkdir(parents=True, exist_ok=True)
         with open(f"{folder}/{path}", "xb") as file:
             file.write(data)
-        paths.append(path)
-    return paths
+        count += 1
+    return count
 
 
-def _append(staged: Path, root: Path, paths: list[str]) -> None:
-    """Move the new files in: all of them, or none."""
-    shelves = {root / os.path.dirname(path) for path in paths}
-    if outside := [shelf for shelf in shelves if not is_within(shelf, root)]:
-        raise UsageError(f"{min(outside)} leads outside {root}; name the folder that it leads to")
-    sync_tree(staged)
-    with ExitStack() as undo:
-        for shelf in shelves:
-            shelf.mkdir(parents=True, exist_ok=True)
-        for path in paths:
-            if os.path.lexists(root / path):
-                raise RefusedError(f"{root / path} is in the way; move it, or try again")
-            os.rename(staged / path, root / path)
-            undo.callback(os.remove, root / path)
-        undo.pop_all()
-    for shelf in shelves:
-        sync(shelf)
+def _append(export: Export, staged: Path) -> None:
+    """No file is allowed to be replaced, and if any is in the way, none is added."""
+    update = FolderUpdate(export.path)
+    update.plan(staged)
+    for path, reason in update.blocked.items():
+        raise RefusedError(
+            f"{export.path / path} cannot be written: {reason}; move it, or try again"
+        )
+    if not export.dry_run:
+        update.apply(staged, private=export.is_private)
+    update.tell(export.report)

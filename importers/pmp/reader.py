@@ -67,8 +67,8 @@ def read(source: Source) -> Iterator[Record]:
         try:
             yield complete(as_record(subject, namespace, find))
         except InvalidRecord as error:
-            source.reject("invalid-record", str(error))
-            source.unread.add(record_id(namespace, subject.kind, subject.name))
+            name = record_id(namespace, subject.kind, subject.name)
+            source.reject("invalid-record", str(error), id=name)
 
 
 def _subjects(source: Source, files: list[File], census: Census) -> Iterator[Subject]:

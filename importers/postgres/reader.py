@@ -7,6 +7,7 @@ from typing import IO
 
 from hotmem_pack.dialects import parse_line
 from hotmem_pack.errors import InvalidRecord, UsageError
+from hotmem_pack.held import coverage_of
 from hotmem_pack.record import Record
 from hotmem_pack.source import CHUNK_BYTES, Attachment, Source
 
@@ -51,7 +52,7 @@ def _read_mirror(source: Source, connection: Connection, url: str) -> Iterator[R
     execute = connection.execute
     # A role that policies may hide rows from cannot tell a hidden record from a removed one.
     if execute("SELECT row_security_active('hotmem_pack.records')").fetchall() == [(False,)]:
-        source.origins = schema.origins(connection)
+        source.coverage = coverage_of(schema.origins(connection))
     else:
         source.warn(
             "partial-view",
@@ -73,8 +74,7 @@ def _read_mirror(source: Source, connection: Connection, url: str) -> Iterator[R
             try:
                 yield parse_line(line.encode())
             except InvalidRecord as error:
-                source.reject("invalid-record", str(error), f"{source.name}:{key}")
-                source.unread.add(key)
+                source.reject("invalid-record", str(error), f"{source.name}:{key}", id=key)
 
 
 def _open_attachment(connection: Connection, url: str, checksum: str) -> IO[bytes]:

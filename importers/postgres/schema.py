@@ -3,8 +3,9 @@
 from importlib.resources import files
 
 from hotmem_pack.errors import RefusedError, UsageError
+from hotmem_pack.held import HeldOrigin, held_from_json
 from hotmem_pack.mount.fulltext import UNSPACED
-from hotmem_pack.record import Audience
+from hotmem_pack.record import to_json
 
 from .connection import Connection
 
@@ -14,7 +15,7 @@ VERSION = 1
 _COLUMNS = """
     SELECT attname FROM pg_attribute JOIN pg_class AS t ON t.oid = attrelid
     JOIN pg_namespace AS n ON n.oid = relnamespace
-    WHERE n.nspname = %s AND t.relname = 'mirror'
+    WHERE n.nspname = %s AND t.relname = %s
 """
 _INDEXES = """
     CREATE INDEX ON hotmem_pack.records USING gin (words);
@@ -25,7 +26,7 @@ _INDEXES = """
 
 
 def has_mirror(connection: Connection, name: str) -> bool:
-    if ("hotmem_pack_version",) not in connection.execute(_COLUMNS, [SCHEMA]):
+    if ("hotmem_pack_version",) not in connection.execute(_COLUMNS, [SCHEMA, "mirror"]):
         return False
     versions = connection.execute("SELECT hotmem_pack_version FROM hotmem_pack.mirror").fetchall()
     if versions != [(VERSION,)]:
@@ -36,10 +37,21 @@ def has_mirror(connection: Connection, name: str) -> bool:
     return True
 
 
-def origins(connection: Connection) -> dict[str, Audience]:
-    """The origins that the mirror holds whole, each with the narrowest audience it was given."""
-    rows = connection.execute("SELECT origin, audience FROM hotmem_pack.origins ORDER BY origin")
-    return {row[0]: row[1] for row in rows}
+def origins(connection: Connection) -> dict[str, HeldOrigin]:
+    """The origins that the mirror holds whole. An earlier mirror has no column `held`."""
+    rows = connection.execute(
+        "SELECT origin, to_jsonb(o) ->> 'held', audience "
+        "FROM hotmem_pack.origins AS o ORDER BY origin"
+    )
+    return {origin: held_from_json(held, audience) for origin, held, audience in rows}
+
+
+def store_origins(connection: Connection, held: dict[str, HeldOrigin]) -> None:
+    if ("held",) not in connection.execute(_COLUMNS, [SCHEMA, "origins"]):
+        connection.execute("ALTER TABLE hotmem_pack.origins ADD COLUMN held text")
+    connection.execute("DELETE FROM hotmem_pack.origins")
+    rows = [(name, one.audience, to_json(one).decode()) for name, one in held.items()]
+    connection.cursor().executemany("INSERT INTO hotmem_pack.origins VALUES (%s, %s, %s)", rows)
 
 
 def create_tables(connection: Connection, name: str) -> None:

@@ -39,7 +39,7 @@ CREATE TABLE hotmem_pack.attachments (
     PRIMARY KEY (checksum, part)
 );
 
-CREATE TABLE hotmem_pack.origins (origin text PRIMARY KEY, audience text NOT NULL);
+CREATE TABLE hotmem_pack.origins (origin text PRIMARY KEY, audience text NOT NULL, held text);
 
 -- Without punctuation, lest the parser take words for tags, paths or hosts; and with each
 -- character of an unspaced script as a word.

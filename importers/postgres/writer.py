@@ -1,13 +1,15 @@
 """Bringing the mirror up to date: COPY to a temporary table, then a merge, in one transaction."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from itertools import count
+from typing import Any
 
-from hotmem_pack.absence import find_gone, merged_origins
 from hotmem_pack.dialects import parse_line
 from hotmem_pack.errors import InvalidRecord, UsageError
 from hotmem_pack.exporting import Export
 from hotmem_pack.intake import Intake
+from hotmem_pack.reconcile import Pair, Row, Version
 from hotmem_pack.source import Attachment
 
 from . import schema
@@ -35,9 +37,11 @@ _DROP_IDENTICAL = f"""
     DELETE FROM pg_temp.incoming AS i USING hotmem_pack.records AS r WHERE i.id = r.id
     AND ({_columns_of("i")}) IS NOT DISTINCT FROM ({_columns_of("r")})
 """
-_DROP_OLDER = """
-    DELETE FROM pg_temp.incoming AS i USING hotmem_pack.records AS r WHERE i.id = r.id
-    AND i.updated_at < r.updated_at AND i.origin <> ALL(%s)
+# What is left of the input differs from the mirror.
+_PAIRS = """
+    SELECT i.id, i.fingerprint = r.fingerprint, i.origin, i.audience, i.identifier, i.updated_at,
+        r.origin, r.audience, r.identifier, r.updated_at
+    FROM pg_temp.incoming AS i LEFT JOIN hotmem_pack.records AS r USING (id)
 """
 _WORDS = """
     setweight(to_tsvector('english', hotmem_pack.plain_words(i.about)), 'A')
@@ -84,10 +88,10 @@ def write(export: Export) -> None:
         if is_new:
             schema.create_tables(connection, export.name)
         _receive(connection, export)
-        removed = 0 if keep or is_new else _remove_absent(connection, export, mirror)
-        export.report.changes = _merge(connection, export, mirror) | {"removed": removed}
+        connection.execute(_DROP_IDENTICAL if mirror else _DROP_SAME)
+        removed = _reconcile(connection, export, keep=keep, mirror=mirror, is_new=is_new)
+        export.report.changes = _merge(connection) | {"removed": removed}
         _store_attachments(connection, export.intake)
-        _store_origins(connection, export.intake, mirror)
         if is_new:
             schema.create_indexes(connection)
         if not export.dry_run:
@@ -109,37 +113,52 @@ def _receive(connection: Connection, export: Export) -> None:
     connection.execute("ANALYZE pg_temp.incoming (id)")
 
 
-def _remove_absent(connection: Connection, export: Export, mirror: bool) -> int:
-    keys: dict[str, str] = {}
+def _reconcile(
+    connection: Connection, export: Export, *, keep: bool, mirror: bool, is_new: bool
+) -> int:
+    """Take out of `incoming` what is not to be written, and return how many rows were removed."""
+    offered: list[str] = []
+    keys: dict[str, str] = {}  # By id, the key of a row whose id could not be its key.
 
-    def stored() -> Iterator[tuple[str, str, str, bool]]:
-        for key, origin, audience, line in cursor.execute(_STORED):
+    def pairs() -> Iterator[Pair]:
+        for key, is_minor, *labels in _rows(connection, _PAIRS):
+            offered.append(key)
+            held = None if is_minor is None else Version(b"held", *labels[4:])
+            yield Pair(Version(b"offered", *labels[:4]), held, is_minor=bool(is_minor))
+
+    def stored() -> Iterator[Row]:
+        for key, origin, audience, line in _rows(connection, _STORED):
             name = key
             if line:
-                try:
+                with suppress(InvalidRecord):
                     record = parse_line(line.encode())
                     name, origin = record.id, record.pack.get("origin", "")
-                except InvalidRecord:
-                    pass
                 keys[name] = key
             yield name, origin, audience, True
 
-    with connection.cursor("stored") as cursor:
+    held, hint = schema.origins(connection), "--set keep=true"
+    plan = export.reconcile(
+        () if is_new else pairs(), stored(), held, keep=keep, mirror=mirror, keep_hint=hint
+    )
+    actions = list(zip(offered, plan.actions, strict=True))
+    if older := sum(action == "skip" for _, action in actions):
+        message = f"the mirror has newer versions of {older:,} records; --force replaces them"
+        export.warn("older", message)
+    if unwanted := [key for key, action in actions if action in ("skip", "stale")]:
+        connection.execute("DELETE FROM pg_temp.incoming WHERE id = ANY(%s)", [unwanted])
+    storable = {name: one for name, one in plan.origins.items() if key_of(name) == name}
+    schema.store_origins(connection, storable)
+    gone = [keys.get(name, name) for name in plan.removals]
+    return connection.execute("DELETE FROM hotmem_pack.records WHERE id = ANY(%s)", [gone]).rowcount
+
+
+def _rows(connection: Connection, query: str) -> Iterator[Any]:
+    with connection.cursor("rows") as cursor:
         cursor.itersize = 5000
-        gone = find_gone(
-            stored(), export.intake, mirror=mirror, force=export.force, keep_hint="--set keep=true"
-        )
-    statement = "DELETE FROM hotmem_pack.records WHERE id = ANY(%s)"
-    return connection.execute(statement, [[keys.get(name, name) for name in gone]]).rowcount
+        yield from cursor.execute(query)
 
 
-def _merge(connection: Connection, export: Export, mirror: bool) -> dict[str, int]:
-    connection.execute(_DROP_IDENTICAL if mirror else _DROP_SAME)
-    if not (mirror or export.force):
-        whole = [key_of(origin) for origin in export.intake.origins]
-        if older := connection.execute(_DROP_OLDER, [whole]).rowcount:
-            message = f"the mirror has newer versions of {older:,} records; --force replaces them"
-            export.warn("older", message)
+def _merge(connection: Connection) -> dict[str, int]:
     updated = connection.execute(_UPDATE).rowcount
     added = connection.execute(_INSERT).rowcount
     connection.execute(_RELINK)
@@ -165,13 +184,3 @@ def _store_attachments(connection: Connection, intake: Intake) -> None:
         for (checksum,) in lacking:
             if checksum in intake.attachments:
                 store(intake.attachments[checksum])
-
-
-def _store_origins(connection: Connection, intake: Intake, mirror: bool) -> None:
-    known = schema.origins(connection)
-    merged = merged_origins({} if mirror else known, intake)
-    storable = {origin: label for origin, label in merged.items() if key_of(origin) == origin}
-    if storable != known:
-        connection.execute("DELETE FROM hotmem_pack.origins")
-        statement = "INSERT INTO hotmem_pack.origins VALUES (%s, %s)"
-        connection.cursor().executemany(statement, storable.items())

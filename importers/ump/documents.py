@@ -5,7 +5,6 @@ One that was first read as UMP keeps its document under `native.ump`. Any other 
 """
 
 from datetime import UTC, datetime
-from typing import Any
 
 import msgspec
 from blake3 import blake3
@@ -36,10 +35,10 @@ _NO_TIME = datetime(1970, 1, 1, tzinfo=UTC)
 
 
 class _Carried(msgspec.Struct):
-    record: dict[str, Any]
+    """What is added to the envelope."""
+
     labels: Labels
     checksum: str
-    stand_in: str | None = None
 
 
 def record_of(document: Document, fields: Fields, labels: Labels, origin: str) -> Record:
@@ -96,12 +95,12 @@ def _checksum(document: Document) -> str:
 
 
 def _restored(document: Document, fields: Fields, labels: Labels) -> Record:
+    envelope = document["body"]["structured"][CARRY_KEY]
     try:
-        carried = msgspec.convert(document["body"]["structured"][CARRY_KEY], _Carried)
+        carried = msgspec.convert(envelope, _Carried)
     except msgspec.ValidationError as error:
         raise InvalidRecord(f"body.structured.{CARRY_KEY} is damaged: {error}") from error
-    text = fields.body.text
-    record = restore(carried.record, "" if text == carried.stand_in else text)
+    record = restore(envelope, fields.body.text)
     if carried.checksum == _checksum(document) and labels == carried.labels:
         return record
     # A revision made in UMP can inherit its parent's body, but is another record.
@@ -117,12 +116,8 @@ def _restored(document: Document, fields: Fields, labels: Labels) -> Record:
 
 
 def with_carry(document: Document, record: Record) -> Document:
-    carried = {
-        "record": carry(record),
-        "labels": labels_of(fields_of(document)),
-        "checksum": "",
-        **({} if record.fact_text else {"stand_in": document["body"]["text"]}),
-    }
+    carried = carry(record, document["body"]["text"])
+    carried |= {"labels": labels_of(fields_of(document)), "checksum": ""}
     structured = {**(document["body"].get("structured") or {}), CARRY_KEY: carried}
     document = {**document, "body": {**document["body"], "structured": structured}}
     carried["checksum"] = _checksum(document)

@@ -6,6 +6,7 @@ from typing import Any
 
 import msgspec
 
+from hotmem_pack.coverage import Coverage
 from hotmem_pack.errors import InvalidRecord, RefusedError, UsageError
 from hotmem_pack.lifecycle import HIDDEN_STATUSES
 from hotmem_pack.record import Record, derive_id
@@ -63,9 +64,9 @@ def read(source: Source) -> Iterator[Record]:
                 yield record
         except InvalidRecord as error:
             place = f"record {number}: " if form == "array" else ""
-            source.reject("invalid-record", f"{place}{error}")
-            if isinstance(name, str):
-                source.unread.add(name)
+            source.reject(
+                "invalid-record", f"{place}{error}", id=name if type(name) is str else None
+            )
 
 
 def origin_of(owner: str, namespace: str | None = None) -> str:
@@ -75,7 +76,7 @@ def origin_of(owner: str, namespace: str | None = None) -> str:
 
 def _survey(source: Source) -> None:
     """Say which origins the source has all of, if it is a whole store."""
-    quiet = replace(source, report=Report(), unread=set())
+    quiet = replace(source, report=Report(), coverage=Coverage())
     is_whole, is_dialect, count, forms, owners = True, False, 0, set(), set()
     for form, item in files.items(quiet):
         count += 1
@@ -96,8 +97,9 @@ def _survey(source: Source) -> None:
         message = "AMH's export has at most 500 live records and no tiers; read its store instead"
         source.warn("partial", message)
     elif is_whole and not (is_lone or is_filtered):
+        namespace = source.options.get("namespace")
         for owner in sorted(owners):
-            source.saw_all_of(origin_of(owner, source.options.get("namespace")))
+            source.saw_all_of(origin_of(owner, namespace), group="" if namespace else "ump")
 
 
 def _is_from_elsewhere(name: str, body: _Body | None) -> bool:

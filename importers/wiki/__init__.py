@@ -19,6 +19,7 @@ FORMAT = Format(
     reader=f"{__name__}.reader:read",
     writer=f"{__name__}.writer:write",
     output="folder",
+    files=".*",
     marks_hidden=True,
     marks_expiry=True,
 )

@@ -51,7 +51,16 @@ class Job:
             return hp.verify(self.out).digest
         if (self.out / "hotmem.sqlite").exists():
             return check_mount(self.out), hp.inspect(self.out).attachments
-        return read_tree(self.out)
+        files = read_tree(self.out).items()
+        return {path: data for path, data in files if not path.startswith(WORKSPACE_PREFIX)}
+
+    def is_whole(self):
+        """Old or new. In a folder that existed, that holds for each file by itself."""
+        state = self.state()
+        if not isinstance(state, dict):
+            return state in (self.before, self.after)
+        paths = {*state, *self.before, *self.after}
+        return all(state.get(p) in (self.before.get(p), self.after.get(p)) for p in paths)
 
     def launch(self, prefix=(), **options):
         command = [*prefix, *COMMAND, *self.arguments]

@@ -27,7 +27,7 @@ def interrupt(job, number, moments):
             time.sleep(rng.uniform(0.1, 1) * job.seconds)
             process.send_signal(number)
             message = process.communicate()[1]
-        assert job.state() in (job.before, job.after)
+        assert job.is_whole()
         yield message
         job.check_recovery()
         moments -= process.returncode != 0

@@ -125,7 +125,10 @@ def test_records_return_with_their_digest(state, writer):
 
 
 @pytest.mark.parametrize("to, settings", WRITERS)
-def test_attachments_vectors_and_rare_fields_return_and_the_bytes_repeat(to, settings, tmp_path):
+def test_attachments_vectors_and_rare_fields_return_and_the_bytes_repeat(
+    to, settings, tmp_path, monkeypatch
+):
+    monkeypatch.setenv("SOURCE_DATE_EPOCH", "1790000000")
     vector = {"embedding": "AACAPwAAAAA=", "embedding_dim": 2, "embedding_model": "tiny"}
     rare = fact("a", updated_at="2026", parent_memory="b", related_memories=["b"], **vector)
     sources = [write_jsonl(tmp_path / "in.jsonl", [rare]), SAMPLES / "hotmem-bundle"]
@@ -355,13 +358,13 @@ def test_a_delta_with_private_text_needs_an_audience(is_removed, tmp_path):
     assert not (tmp_path / "delta").stat().st_mode & 0o077
 
 
-def test_a_record_that_turns_private_is_archived_without_its_new_text(tmp_path):
+def test_a_record_that_turns_private_is_archived_without_its_text(tmp_path):
     new = [fact("a"), labelled("b", "A secret", audience="private")]
     delta_between(tmp_path, [fact("a"), fact("b")], new, audience="team")
     ((text, state),) = [
         (op["record"]["fact_text"], op["record"]["promotion_state"]) for op in operations(tmp_path)
     ]
-    assert (text, state) == ("Fact b", "ARCHIVED")
+    assert (text, state) == ("(withdrawn)", "ARCHIVED")
 
 
 def test_an_invalid_line_is_not_taken_for_a_removal(tmp_path):

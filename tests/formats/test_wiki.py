@@ -68,7 +68,7 @@ def test_other_dot_files_come_only_when_asked_for(tmp_path):
 
 
 def test_a_source_is_never_confirmed_and_ranks_below_a_page(tmp_path):
-    page = "---\nverified: {by: 'human:someone'}\n---\nQuince ripens late."
+    page = "---\nverified: {by: 'human:someone', at: 2026-05-01}\n---\nQuince ripens late."
     root = write_tree(tmp_path / "w", {"raw/a.md": page, "wiki/a.md": page})
     assert [record.pack["trust"] for record in hotmem_pack.read(root)] == ["unverified", "human"]
     hotmem_pack.hydrate(root, tmp_path / "mount")

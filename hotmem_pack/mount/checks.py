@@ -1,0 +1,34 @@
+"""The inputs that a hydrate refuses outright."""
+
+from ..errors import RefusedError, UsageError
+from ..intake import Intake
+from ..lifecycle import audiences_within
+from ..reconcile import Plan, Rules
+from ..report import Report
+
+
+def check_input(
+    intake: Intake, rules: Rules, *, is_whole: bool = False, strict: bool = False
+) -> None:
+    """`is_whole` says that it has been read to its end."""
+    report = intake.report
+    if strict and report.invalid:
+        message = f"{report.invalid} invalid, so --strict refuses the whole input"
+        raise RefusedError(message, report.problems)
+    if (delta := intake.delta) is None:
+        return
+    if rules.keep or rules.mirror:
+        raise UsageError("a delta is applied as it is, so --keep and --mirror do not apply")
+    is_wider = not set(audiences_within(delta.audience)) <= set(intake.audiences)
+    if is_wider or report.withheld or intake.options.get("exclude"):
+        raise UsageError("a delta cannot be filtered; give the filters to `pack --since` instead")
+    if is_whole and report.invalid:
+        raise RefusedError("the delta has invalid records; get a new copy", report.problems)
+
+
+def report_plan(plan: Plan, report: Report, *, strict: bool) -> None:
+    if strict and plan.problems:
+        raise RefusedError(
+            "it is an older copy, so --strict refuses the whole input", plan.problems
+        )
+    plan.tell(report)

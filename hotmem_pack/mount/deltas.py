@@ -1,0 +1,157 @@
+"""Whether a delta starts from the state that a mount is in, and finds the records it expects."""
+
+import sqlite3
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import replace
+from typing import Literal
+
+from ..coverage import state_of, veiled
+from ..digest import Fingerprints
+from ..errors import RefusedError
+from ..held import HeldOrigin
+from ..intake import Intake
+from ..lifecycle import audiences_within
+from ..reconcile import Offer, Pair
+from ..record import Record
+from ..report import Notice
+from ..source import Delta, Source, State
+from .transaction import Transaction
+from .writer import DUPLICATE, MountWriter, Stored
+
+# `applied` is for that very delta, and `reached` for a mount that has its end state.
+Place = Literal["next", "applied", "reached", "gap"]
+_NOTHING = state_of(0)
+
+
+def place_of(connection: sqlite3.Connection, delta: Delta, held: Mapping[str, HeldOrigin]) -> Place:
+    if delta.before is None or delta.after is None:
+        return "next"  # A foreign delta, which only its records can place.
+    query = "SELECT before, after FROM pack_deltas WHERE as_of = ?"
+    of_its_time = connection.execute(query, (delta.as_of or "",)).fetchall()
+    was_applied = (delta.before, delta.after) in of_its_time
+    # Without a time of its own, it may be a later delta between the same two states.
+    if was_applied and delta.as_of and len(of_its_time) == 1:
+        return "applied"
+    before, after = delta.states or (None, None)
+    if _holds(connection, delta, held, delta.before, before):
+        return "next"
+    if _holds(connection, delta, held, delta.after, after):
+        return "reached"
+    if was_applied:
+        return "applied"
+    # Version 1.0 says too little to find its plain records among another source's.
+    is_known = connection.execute("SELECT 1 FROM pack_states WHERE digest = ?", (delta.before,))
+    return "next" if not delta.states and delta.origins == [""] and is_known.fetchone() else "gap"
+
+
+def _holds(
+    connection: sqlite3.Connection,
+    delta: Delta,
+    held: Mapping[str, HeldOrigin],
+    digest: str,
+    state: State | None,
+) -> bool:
+    """Whether the part of the mount that the delta speaks for is in this state."""
+    query = "SELECT 1 FROM pack_states WHERE is_current AND digest = ?"
+    if connection.execute(query, (digest,)).fetchone():
+        return True
+    known = {name: one.state for name, one in held.items()}
+    if state and "" not in delta.origins and state.origins.items() <= known.items():
+        return True
+    origins, audiences = set(delta.origins), audiences_within(delta.audience)
+    # The mount may have reached the state by another road, or by changes of its own.
+    for column in ("received", "fingerprint"):
+        marks, sums = Fingerprints(), Counter[str]()
+        sample = set(state.sample if state else ())
+        query = f"SELECT {column}, origin, audience FROM pack_rows WHERE length({column})"
+        for mark, origin, audience in connection.execute(query):
+            if origin in origins and audience in audiences:
+                marks.update([mark])
+                sums[origin] += int.from_bytes(mark)
+                sample.discard(mark[:8].hex())
+        if marks.digest() == digest:
+            return True
+        # Plain records lie among other sources', so only the ids that it touches can say more.
+        if state and "" in origins and len(marks) > state.records and not sample:
+            states = state.origins.items()
+            if all(one in (known.get(name), state_of(sums[name])) for name, one in states):
+                return True
+    return False
+
+
+def offer_of(intake: Intake, held: Mapping[str, HeldOrigin]) -> Offer:
+    """A delta covers the origins that the mount holds whole, and those that it brings whole."""
+    offer, delta = intake.offer(), intake.delta
+    assert delta
+    before, after = (state.origins for state in delta.states) if delta.states else ({}, {})
+    known = {*held, *map(veiled, held)}
+    offer.coverage.origins = {
+        name: origin
+        for name, origin in offer.coverage.origins.items()
+        if name in known or before.get(name, _NOTHING) == _NOTHING
+    }
+    states = dict.fromkeys(offer.coverage.origins, _NOTHING) | after
+    return replace(offer, states=states, is_delta=True)
+
+
+def clashes(
+    writer: MountWriter, delta: Delta, records: Iterable[tuple[bytes, Record]]
+) -> list[Notice]:
+    """The records that the delta changes or removes, but that the mount has in another version."""
+    found = []
+    for mark, record in records:
+        stored = writer.stored(record.id)
+        wanted = delta.fingerprint(record) if delta.fingerprint else mark
+        is_there = wanted in (_version(delta, stored), stored.received)
+        if not is_there and _version(delta, stored) != delta.expected.get(record.id):
+            found.append(_clash(record.id, stored))
+    for name in delta.removals:
+        stored = writer.stored(name)
+        if stored.record and _version(delta, stored) != delta.expected.get(name):
+            found.append(_clash(name, stored))
+    return found
+
+
+def _version(delta: Delta, stored: Stored) -> bytes | None:
+    if delta.fingerprint:
+        return delta.fingerprint(stored.record) if stored.record else None
+    return stored.received if stored.fingerprint == DUPLICATE else stored.fingerprint
+
+
+def _clash(name: str, stored: Stored) -> Notice:
+    where = f"{name} ({stored.record.identifier})" if stored.record else name
+    if stored.changed_locally or (stored.record and stored.received is None):
+        return Notice(where, "conflict", "it has changed in the mount")
+    return Notice(where, "conflict", "it is not the version that the delta expects")
+
+
+def refuse_unless_forced(source: Source, place: Place, found: list[Notice], force: bool) -> None:
+    if force:
+        if place == "gap":
+            source.warn("gap", "the mount lacks earlier changes; hydrate a full package")
+    elif place == "gap":
+        raise RefusedError(
+            f"{source.name} follows a state that the mount is not in; "
+            "apply the earlier deltas first, hydrate a full package, or use --force",
+            found[:1000],
+        )
+    elif found:
+        raise RefusedError(
+            f"{len(found)} of the records that {source.name} changes differ in the mount. If it "
+            "missed earlier deltas, apply them first; --force lets this one win, and keeps the "
+            "mount's versions in history",
+            found[:1000],
+        )
+
+
+def foreign_pairs(
+    transaction: Transaction,
+    fingerprint: Callable[[Record], bytes],
+    records: Iterable[tuple[bytes, Record]],
+) -> Iterator[Pair]:
+    """Two versions are the same if they are so by the delta's own fingerprints."""
+    for mark, record in records:
+        pair, stored = transaction.pair(record, mark), transaction.writer.stored(record.id).record
+        is_same = stored is not None and fingerprint(stored) == fingerprint(record)
+        yield Pair(pair.offered, pair.offered) if is_same else pair

@@ -1,0 +1,95 @@
+"""The local sources that a mount remembers, by which it knows a folder under a new name."""
+
+import os
+import sqlite3
+
+import msgspec
+
+from ..errors import PackError
+from ..intake import Intake
+from ..record import to_json
+from ..report import Report
+from ..source import ReadOptions, Source
+
+_OPTIONS = ("format", "namespace", "audience", "include", "exclude", "allow_secrets")
+_FILES = (
+    "SELECT source_uri, coalesce(nullif(source_checksum, ''), fact_text) "
+    "FROM memories WHERE namespace = ?"
+)
+
+
+class Remembered(msgspec.Struct, omit_defaults=True):
+    options: dict[str, object] = {}  # As they were given.
+    namespace: str = ""  # A folder's, whether it was given, is its name, or was its name.
+    has_moved: bool = False
+
+
+def remember_sources(connection: sqlite3.Connection, intake: Intake) -> None:
+    given = {key: value for key, value in intake.options.items() if key in _OPTIONS and value}
+    for source in intake.sources:
+        place = source.path if source.copy_of is False else source.copy_of
+        if place and not (source.url or source.delta):
+            has_moved = source.options.get("namespace") != given.get("namespace")
+            one = Remembered(given, source.namespace if _is_folder(source) else "", has_moved)
+            row = os.fsencode(os.path.realpath(place)), to_json(one).decode()
+            connection.execute("REPLACE INTO pack_sources VALUES (?, ?)", row)
+
+
+def follow_moves(connection: sqlite3.Connection, intake: Intake) -> None:
+    """Give a folder that was renamed the namespace, and so the ids, that it had."""
+    folders = [source for source in intake.sources if _is_folder(source)]
+    if not folders or intake.options.get("namespace"):
+        return
+    rows = connection.execute("SELECT path, source FROM pack_sources")
+    known = {os.fsdecode(path): msgspec.json.decode(text, type=Remembered) for path, text in rows}
+    for source in folders:
+        path = os.path.realpath(source.path)
+        if path in known:
+            namespace = known[path].namespace if known[path].has_moved else None
+        elif namespace := _earlier_namespace(connection, source, known):
+            source.warn(
+                "moved", f"it is the folder that was {namespace!r}, and keeps that namespace"
+            )
+            for old in [old for old, one in known.items() if one.namespace == namespace]:
+                connection.execute("DELETE FROM pack_sources WHERE path = ?", (os.fsencode(old),))
+                del known[old]
+        if namespace:
+            source.options = {**source.options, "namespace": namespace}
+            source.namespace = namespace
+
+
+def _is_folder(source: Source) -> bool:
+    return source.copy_of is False and source.format != "mount" and source.path.is_dir()
+
+
+def _earlier_namespace(
+    connection: sqlite3.Connection, source: Source, known: dict[str, Remembered]
+) -> str | None:
+    """That of a folder which is gone, and which had most of this one's files."""
+    # A link that was left at the old name is no folder of its own.
+    there = {one.namespace for old, one in known.items() if _is_still_there(old)}
+    gone = {one.namespace for one in known.values()} - there - {""}
+    if not gone or source.namespace in gone:
+        return None
+    files = _files_of(source)
+    shared = {
+        namespace: sum(hash(row) in files for row in connection.execute(_FILES, (namespace,)))
+        for namespace in sorted(gone)
+    }
+    best = max(shared, key=shared.__getitem__)
+    return best if 2 * shared[best] > len(files) else None
+
+
+def _is_still_there(path: str) -> bool:
+    return os.path.isdir(path) and os.path.realpath(path) == path
+
+
+def _files_of(source: Source) -> set[int]:
+    options: ReadOptions = {**source.options, "progress": None, "trust": None}
+    try:
+        with Intake(source.path, options, Report(), destination=source.destination) as intake:
+            return {
+                hash((r.source_uri, r.source_checksum or r.fact_text)) for r in intake.records()
+            }
+    except PackError:
+        return set()  # The hydrate's own reading says why.

@@ -1,0 +1,216 @@
+"""One change to a mount that exists. It knows records and plans, but not where they come from."""
+
+import json
+import sqlite3
+from collections.abc import Iterable, Iterator
+from itertools import islice
+
+from msgspec.structs import replace
+
+from ..coverage import veiled
+from ..lifecycle import audience_of
+from ..reconcile import Action, Pair, Row, Version
+from ..record import Record, fingerprint, to_json
+from ..report import HydrateReport
+from .duplicates import reinstate_duplicates, take_back_duplicates
+from .schema import UNIQUE_HASH_INDEX, create_triggers, ensure_unique_hashes
+from .writer import DUPLICATE, MountWriter, Replacement
+
+# One statement sets aside all that the mount already has, which is most of a usual refresh.
+_DIFFERING = """
+    SELECT json_group_array(json_array(given.key, known.id IS NOT NULL))
+    FROM json_each(:ids) AS given LEFT JOIN pack_rows AS known ON known.id = given.value
+    WHERE known.received IS NOT substr(:marks, 32 * given.key + 1, 32) OR known.fingerprint IS NULL
+        OR (:exact AND known.fingerprint IS NOT known.received)
+"""
+_KNOWN = """
+    SELECT fingerprint, received, origin, audience, identifier, updated_at
+    FROM pack_rows LEFT JOIN memories USING (id) WHERE id = ?
+"""
+_ROWS = "SELECT id, origin, audience, length(fingerprint) > 0 FROM pack_rows"
+_WAS_LEFT = """
+    SELECT EXISTS (SELECT 1 FROM pack_history WHERE fingerprint = ? AND reason != 'duplicate'),
+        EXISTS (SELECT 1 FROM pack_removed WHERE id = ?)
+"""
+_SAVED_AGAIN = """
+    SELECT id FROM memories JOIN pack_rows USING (id) WHERE content_hash = ? AND received IS NULL
+"""
+_DISPLACED = """
+    SELECT DISTINCT old.id FROM memories AS new JOIN memories AS old USING (content_hash, namespace)
+    WHERE new.rowid >= ? AND old.rowid < ?
+"""
+_RECORDS_AT_ONCE = 1024
+_TEXT_AT_ONCE = 8 << 20
+
+
+class Transaction:
+    """Works inside the caller's SQLite transaction, and counts what it does in `report`."""
+
+    def __init__(
+        self, connection: sqlite3.Connection, report: HydrateReport, *, re_embed: bool = False
+    ) -> None:
+        self.connection = connection
+        self.report = report
+        self.writer = MountWriter(connection, report.vectors)
+        self.writer.re_embed = re_embed
+        self.writer.catch_up()
+        (self._last_old,) = connection.execute("SELECT max(rowid) FROM pack_rows").fetchone()
+
+    def differing(
+        self, records: list[Record], fingerprints: list[bytes], *, exact: bool
+    ) -> list[tuple[int, bool]]:
+        """The positions that may need writing, each with whether the mount may know its id.
+
+        With `exact`, a record that the mount has changed since it was received is one of them.
+        """
+        ids = to_json([record.id for record in records]).decode()
+        # SQLite's JSON ends a string at a NUL.
+        if self.writer.re_embed or "\\u0000" in ids:
+            return [(position, True) for position in range(len(records))]
+        values = {"ids": ids, "marks": b"".join(fingerprints), "exact": exact}
+        found = dict(json.loads(self.connection.execute(_DIFFERING, values).fetchone()[0]))
+        for position, record in enumerate(records):
+            is_open = record.embedding and position not in found and record.has_foreign_vector
+            if is_open and self._needs_vector(record):
+                found[position] = True
+        return sorted(found.items())
+
+    def pair(self, record: Record, mark: bytes) -> Pair:
+        """The record, whose fingerprint is `mark`, beside what the mount knows of its id."""
+        execute = self.connection.execute
+        current, received, *labels = execute(_KNOWN, (record.id,)).fetchone() or (None, None)
+        held = Version(current, *labels) if current else None
+        if current == mark and self._needs_vector(record):
+            held = Version(mark + b"with another vector", *labels)
+            return Pair(Version.of(record, mark), held, is_minor=True)
+        if (current == DUPLICATE and received != mark) or (
+            received and self._copy_of(record, held)
+        ):
+            received = None
+        was_left = execute(_WAS_LEFT, (mark, None if held else veiled(record.id))).fetchone()
+        return Pair(Version.of(record, mark), held, received, *map(bool, was_left))
+
+    def rows(self, names: Iterable[str] | None = None) -> Iterator[Row]:
+        """Those that the mount knew when the transaction began, or those with these ids."""
+        if names is None:
+            yield from self.connection.execute(f"{_ROWS} WHERE rowid <= ?", (self._last_old,))
+        for name in names or ():
+            yield from self.connection.execute(f"{_ROWS} WHERE id = ?", (name,))
+
+    def add(self, records: list[Record], fingerprints: list[bytes]) -> None:
+        if records:
+            self.writer.add(records, fingerprints)
+            self.report.loaded += len(records)
+
+    def apply(
+        self, steps: Iterable[tuple[Record, bytes, Action]], *, confirms: bool = True
+    ) -> None:
+        """With `confirms`, a skipped record that the mount has as it is counts as received."""
+        remaining = iter(steps)
+        while chunk := list(_next_chunk(remaining)):
+            added, confirmed, replacements = [], [], []
+            for record, mark, action in chunk:
+                if action == "stale":
+                    continue
+                stored = self.writer.stored(record.id)
+                if action == "skip":
+                    confirmed += [(record, mark)] * (confirms and stored.fingerprint == mark)
+                elif stored.record and stored.rowid is not None:
+                    self.writer.remember(stored.record, "replaced", stored.is_as_received)
+                    replacements.append(Replacement(stored.rowid, stored.record, record, mark))
+                    self._note_namespace(stored.record, record)
+                else:
+                    added.append((record, mark))
+                    self._label_copy(record)
+                if action == "conflict":
+                    fate = "`history` has that version" if stored.record else "it had been deleted"
+                    self._conflict(record, f"it had also changed in the mount; {fate}")
+            if confirmed:
+                self.writer.note_received(*map(list, zip(*confirmed, strict=True)))
+            if replacements:
+                self.writer.update(replacements)
+            self.add([record for record, _ in added], [mark for _, mark in added])
+            self.report.loaded += len(replacements)
+            self.report.updated += len(replacements)
+
+    def remove(self, names: Iterable[str], *, counts_conflicts: bool = True) -> None:
+        for name in names:
+            stored = self.writer.stored(name)
+            self.writer.remove(name, stored)
+            if stored.record:
+                self.report.removed += 1
+                if stored.changed_locally and counts_conflicts:
+                    message = "it is removed, but had changed in the mount; `history` has that"
+                    self._conflict(stored.record, message)
+
+    def displaced(self) -> list[str]:
+        """The plain records that say just what a row says which was added since."""
+        if self._has_unique_hashes():
+            return []
+        found = self.connection.execute(_DISPLACED, [self.writer.first_new_rowid] * 2).fetchall()
+        records = (self.writer.stored(name).record for (name,) in found)
+        return [record.id for record in records if record and not record.pack]
+
+    def finish(self, *, keeps_duplicates: bool) -> tuple[list[str], list[str]]:
+        """Returns the ids of the duplicates that were loaded after all, and that were set aside."""
+        reinstated = reinstate_duplicates(self.writer)
+        is_settled = keeps_duplicates or self._has_unique_hashes()
+        set_aside = [] if is_settled else take_back_duplicates(self.writer)
+        create_triggers(self.connection)
+        self.report.digest = self.writer.digest()
+        return reinstated, set_aside
+
+    def restore_unique_hashes(self) -> None:
+        ensure_unique_hashes(self.connection)
+
+    def _has_unique_hashes(self) -> bool:
+        query = "SELECT 1 FROM sqlite_master WHERE name = ?"
+        return bool(self.connection.execute(query, (UNIQUE_HASH_INDEX,)).fetchone())
+
+    def _needs_vector(self, record: Record) -> bool:
+        """A fingerprint does not cover the vector."""
+        if not (self.writer.re_embed or record.has_foreign_vector):
+            return False
+        if (old := self.writer.stored(record.id).record) is None:
+            return False
+        return old.has_foreign_vector if self.writer.re_embed else _vector(record) != _vector(old)
+
+    def _copy_of(self, record: Record, held: Version | None = None) -> str | None:
+        """The row that took a page's place when HotMem saved its text again.
+
+        Triggers prevent that, but a mount of version 1 lacked them.
+        """
+        if held or not record.pack.get("origin"):
+            return None
+        found = self.connection.execute(_SAVED_AGAIN, (record.content_hash,)).fetchone()
+        return found[0] if found else None
+
+    def _label_copy(self, record: Record) -> None:
+        if audience_of(record) == "private" and (name := self._copy_of(record)):
+            rowid, copy, *_ = self.writer.stored(name)
+            if copy and rowid is not None:
+                labelled = replace(copy, metadata=copy.metadata | {"visibility": "private"})
+                self.writer.update([Replacement(rowid, copy, labelled, fingerprint(labelled))])
+
+    def _note_namespace(self, old: Record, new: Record) -> None:
+        if old.namespace != new.namespace:
+            message = f"it replaces a record of namespace {old.namespace!r} with this id"
+            self.report.warn(new.id, "namespace-changed", f"{message}; `history` has that one")
+
+    def _conflict(self, record: Record, message: str) -> None:
+        self.report.conflicts += 1
+        self.report.warn(record.source_uri or record.id, "conflict", message)
+
+
+def _next_chunk(
+    steps: Iterator[tuple[Record, bytes, Action]],
+) -> Iterator[tuple[Record, bytes, Action]]:
+    size = 0
+    for step in islice(steps, _RECORDS_AT_ONCE):
+        yield step
+        if (size := size + len(step[0].fact_text)) > _TEXT_AT_ONCE:
+            return
+
+
+def _vector(record: Record) -> tuple[bytes | None, str, int]:
+    return record.embedding, record.embedding_model, record.embedding_dim

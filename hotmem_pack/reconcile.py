@@ -1,0 +1,370 @@
+"""What an input does to a store. It reads and writes nothing, so every store is held to one rule.
+
+`decide` judges one record. `reconcile` judges them all, and then each origin as a whole: whether
+the input is an older copy of it, another source of the same name, or removes too much.
+"""
+
+from collections import Counter, defaultdict
+from collections.abc import Container, Iterable, Mapping
+from dataclasses import dataclass, field
+from typing import Literal, NamedTuple
+
+from .coverage import Coverage, Origin, veiled
+from .errors import RefusedError, UsageError
+from .held import HeldOrigin, after_reading, is_elsewhere, is_older, is_roaming
+from .lifecycle import audience_of, audiences_within, parse_instant
+from .record import Audience, Record
+from .report import Notice, Report
+
+# `stale` is a skip that is reported, as the input is the older.
+Action = Literal["add", "skip", "update", "conflict", "stale"]
+
+
+class Version(NamedTuple):
+    """A record, as far as deciding needs it. Equal fingerprints mean the same record."""
+
+    fingerprint: bytes
+    origin: str
+    audience: str
+    identifier: str = ""
+    updated_at: object = None
+
+    @classmethod
+    def of(cls, record: Record, fingerprint: bytes) -> "Version":
+        origin, audience = record.pack.get("origin", ""), audience_of(record)
+        return cls(fingerprint, origin, audience, record.identifier, record.updated_at)
+
+
+class Pair(NamedTuple):
+    """A record of the input, beside what the store knows of its id."""
+
+    offered: Version
+    held: Version | None = None
+    received: bytes | None = None  # The fingerprint that the store was last given.
+    is_in_history: bool = False  # Whether the store had this version, and still keeps it.
+    was_removed: bool = False  # Whether the store had the id, and has it no more.
+    is_minor: bool = False  # Whether only a vector differs, which is no edit of the origin.
+
+
+# A record that the store was given or made: its id, origin, audience, and whether it is there.
+Row = tuple[str, str, str, bool]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Rules:
+    keep: bool = False
+    mirror: bool = False
+    force: bool = False
+    rewind: bool = False
+    keep_hint: str = "--keep"  # How this command is told to remove nothing.
+
+    def __post_init__(self) -> None:
+        if self.keep and self.mirror:
+            raise UsageError(
+                f"{self.keep_hint} removes nothing and a mirror all the rest; pick one"
+            )
+
+
+@dataclass(frozen=True, kw_only=True)
+class Offer:
+    """An input that has been read to its end."""
+
+    name: str
+    coverage: Coverage
+    count: int
+    ids: Container[str]
+    states: Mapping[str, str]  # By origin.
+    audience: Audience = "private"  # What this command filtered it for.
+    private_ids: Container[str] = ()  # Withheld for their audience.
+    screened_ids: Container[str] = ()  # Withheld for a secret, or as files that nothing refers to.
+    is_delta: bool = False  # If so, the rows to remove are given, and no others.
+    was_left: bool = False  # Whether the store has had all of this very input, and has moved on.
+
+
+@dataclass
+class Plan:
+    actions: list[Action] = field(default_factory=list)  # One for each pair, in order.
+    removals: list[str] = field(default_factory=list)
+    kept: list[str] = field(default_factory=list)  # What only `keep` saves from removal.
+    origins: dict[str, HeldOrigin] = field(default_factory=dict)  # For the store to remember.
+    problems: list[Notice] = field(default_factory=list)
+    warnings: list[Notice] = field(default_factory=list)
+
+    def tell(self, report: Report) -> None:
+        report.warnings += self.warnings
+        for problem in self.problems:
+            report.fail(problem)
+
+
+def decide(pair: Pair, rules: Rules, *, is_authority: bool) -> Action:
+    """An authority is a source that holds all of the record's origin, so it may revert a record."""
+    offered, held, received = pair.offered, pair.held, pair.received
+    current = held.fingerprint if held else None
+    if offered.fingerprint == current:
+        return "skip"
+    if offered.fingerprint == received and not rules.mirror:
+        return "skip"  # Only the store has changed, and that stands.
+    if held and not (is_authority or rules.mirror or rules.force or rules.rewind):
+        theirs, ours = parse_instant(str(offered.updated_at)), parse_instant(str(held.updated_at))
+        if theirs and ours and theirs < ours:
+            return "skip"
+    if received is not None and received != current:
+        return "conflict"
+    return "update" if held else "add"
+
+
+def reconcile(
+    pairs: Iterable[Pair],
+    rows: Iterable[Row],
+    offer: Offer,
+    held: Mapping[str, HeldOrigin],
+    rules: Rules,
+    *,
+    now: str,
+    local: Mapping[str, str] | None = None,
+) -> Plan:
+    """What to do with each pair, and which rows to remove. Raises `RefusedError`.
+
+    Records that the store has just as they are offered may be left out of `pairs`. `local` has,
+    by origin, the token of the folder that feeds the store, if that folder still exists.
+    """
+    judge = _Judge(offer, held, rules, now, local or {})
+    judge.take_pairs(pairs)
+    judge.take_rows(rows)
+    return judge.conclude()
+
+
+@dataclass
+class _Tally:
+    """What an input would do to one origin."""
+
+    held: int = 0
+    added: int = 0
+    revived: int = 0
+    changed: int = 0
+    renamed: int = 0
+    removed: int = 0
+    gone: list[str] = field(default_factory=list)
+
+    @property
+    def differs(self) -> bool:
+        return bool(self.added or self.changed or self.gone)
+
+
+class _Judge:
+    def __init__(
+        self,
+        offer: Offer,
+        held: Mapping[str, HeldOrigin],
+        rules: Rules,
+        now: str,
+        local: Mapping[str, str],
+    ) -> None:
+        self.offer, self.rules, self.now, self.local = offer, rules, now, local
+        names = {veiled(name): name for name in (*held, *offer.coverage.origins) if name[:1] != "?"}
+        self.held = {names.get(name, name): one for name, one in held.items()}
+        self.read = {names.get(name, name): one for name, one in offer.coverage.origins.items()}
+        groups = {(one.group, one.read_from): one for one in self.read.values() if one.group}
+        for name, one in self.held.items():
+            if one.read_from and (sibling := groups.get((one.group, one.read_from))):
+                self.read.setdefault(name, sibling)
+        # A record from elsewhere that an exported folder holds is judged with that folder.
+        self.hosts = {key: name for name, one in self.read.items() for key in one.hosts}
+        self.deleted = {key: name for name, one in self.read.items() for key in one.deleted}
+        self._owners: dict[str, str] = {}
+        self.plan = Plan()
+        self.tallies: defaultdict[str, _Tally] = defaultdict(_Tally)
+        self.owners: list[str] = []
+        self.stale: Counter[str] = Counter()
+
+    def _owner(self, origin: str) -> str:
+        if origin not in self._owners:
+            is_own = origin in self.read
+            self._owners[origin] = origin if is_own else self.hosts.get(veiled(origin), origin)
+        return self._owners[origin]
+
+    def take_pairs(self, pairs: Iterable[Pair]) -> None:
+        restoring: list[Action] = []
+        for pair in pairs:
+            owner = self._owner(pair.offered.origin)
+            action = decide(
+                pair, self.rules, is_authority=self.offer.is_delta or owner in self.read
+            )
+            if action != "skip" and self._is_stale(pair):
+                is_wider = pair.held is not None and pair.held.audience != pair.offered.audience
+                restoring += [action] * (
+                    pair.is_in_history and not is_wider and owner not in self.read
+                )
+                action = "stale"
+                self.stale[pair.offered.origin] += 1
+            elif action != "skip" and not pair.is_minor:
+                tally = self.tallies[owner]
+                if pair.held:
+                    tally.changed += 1
+                    tally.renamed += pair.held.identifier != pair.offered.identifier
+                else:
+                    tally.added += 1
+                    tally.revived += pair.was_removed
+            self.plan.actions.append(action)
+            self.owners.append(owner)
+        # An input that has nothing but old versions is no stale copy: it is `history`, to undo.
+        if restoring and len(restoring) == self.offer.count:
+            self.plan.actions, self.stale = restoring, Counter()
+
+    def _is_stale(self, pair: Pair) -> bool:
+        """Whether a record that no date speaks for would undo what a whole source has done."""
+        rules, origin = self.rules, pair.offered.origin
+        held, read = self.held.get(origin), self.read.get(origin)
+        if not held or rules.mirror or rules.rewind or self.offer.is_delta:
+            return False
+        if not read:
+            return (pair.is_in_history or pair.was_removed) and not rules.force
+        # A mount that has since been fed for a wider audience still has its old private records.
+        is_outside = pair.offered.audience not in audiences_within(read.audience)
+        is_narrowing = pair.held is not None and pair.held.audience != pair.offered.audience
+        is_known = pair.offered.audience in audiences_within(held.narrowest)
+        return is_outside and is_known and not is_narrowing
+
+    def take_rows(self, rows: Iterable[Row]) -> None:
+        offer, rules, coverage = self.offer, self.rules, self.offer.coverage
+        mirrors = rules.mirror and not coverage.partial
+        if rules.mirror and not mirrors:
+            message = "nothing was mirrored away, since an invalid record could be any stored one"
+            self.plan.warnings.append(Notice(offer.name, "not-mirrored", message))
+        if not (self.read or mirrors or offer.private_ids or offer.screened_ids or offer.is_delta):
+            return
+        filtered = audiences_within(offer.audience)
+        scopes = {name: self._removable(name) for name in self.read}
+        for name, origin, audience, is_there in rows:
+            owner = self._owner(origin)
+            tally = self.tallies[owner]
+            tally.held += is_there and audience in scopes.get(owner, ())
+            if name in offer.ids or coverage.is_unread(name):
+                continue
+            # What has turned private, or holds a secret, leaves whatever its origin.
+            is_withheld = name in offer.private_ids or name in offer.screened_ids
+            if is_withheld and audience in filtered and not mirrors:
+                is_owners = origin in self.held and self.held[origin].narrowest not in filtered
+                if is_owners and name in offer.screened_ids:
+                    continue
+            elif not (offer.is_delta or mirrors):
+                covering = origin if origin in self.read else self._deleted_from(name)
+                if audience not in scopes.get(covering, ()):
+                    continue
+                if rules.keep:
+                    self.plan.kept.append(name)
+                    continue
+                tally.removed += is_there
+            tally.gone.append(name)
+
+    def _deleted_from(self, name: str) -> str:
+        return self.deleted.get(veiled(name), "") if self.deleted else ""
+
+    def _removable(self, name: str) -> tuple[Audience, ...]:
+        """The audiences for which the absence of a record shows that it was deleted."""
+        read, held = self.read[name], self.held.get(name)
+        is_cut_down = held and read.trimmed and not held.trimmed and read.as_of == held.as_of
+        return () if read.partial or is_cut_down else audiences_within(read.audience)
+
+    def conclude(self) -> Plan:
+        plan = self.plan
+        older = {
+            name for name in [*self.tallies] if self.tallies[name].differs and self._older(name)
+        }
+        for name in sorted(older | self.stale.keys()):
+            plan.problems.append(
+                self._older_copy(name, None if name in older else self.stale[name])
+            )
+        if older:
+            actions = zip(plan.actions, self.owners, strict=True)
+            plan.actions = ["stale" if owner in older else action for action, owner in actions]
+        for name, tally in sorted(self.tallies.items()):
+            if name not in older:
+                plan.removals += tally.gone
+        plan.origins = {} if self.rules.mirror else dict(self.held)
+        for name in sorted(self.read.keys() - older):
+            if not (self.rules.force or self.rules.mirror):
+                self._guard(name)
+            plan.origins[name] = self._remembered(name)
+        return plan
+
+    def _older(self, name: str) -> bool:
+        offer, rules = self.offer, self.rules
+        held, read = self.held.get(name), self.read.get(name)
+        if not held or rules.rewind or rules.mirror or name in offer.coverage.direct:
+            return False
+        if not read and (rules.force or offer.is_delta):
+            return False
+        # A delta starts from the store's state, so it may well lead back to an earlier one.
+        was_left = not offer.is_delta and (offer.was_left or offer.states.get(name) in held.left)
+        return is_older(read or Origin(), held, was_left=was_left, now=self.now)
+
+    def _older_copy(self, name: str, count: int | None) -> Notice:
+        read, held = self.read.get(name), self.held[name]
+        if count:
+            reason = f"the destination has moved on from {count:,} of its records"
+        elif read and read.as_of and held.as_of and read.as_of < held.as_of:
+            reason = f"it is as of {read.as_of}, and the destination's is as of {held.as_of}"
+        else:
+            reason = "the destination has had this state, and has moved on"
+        what = "those were" if count else "it was"
+        message = f"this copy of {name!r} is the older: {reason}, so {what} not loaded"
+        return Notice(self.offer.name, "older-copy", f"{message}; --rewind goes back to it")
+
+    def _is_from_rival(self, name: str) -> bool:
+        """Whether it was read elsewhere, while the folder that feeds the store still exists."""
+        token = self.local.get(name)
+        read = self.read[name]
+        return bool(token) and read.read_from != token and is_elsewhere(read, self.held[name])
+
+    def _guard(self, name: str) -> None:
+        read, held, tally = self.read[name], self.held.get(name), self.tallies[name]
+        if read.lacks and tally.renamed:
+            raise UsageError(
+                f"the destination has these records with their {read.lacks}, and "
+                f"{self.offer.name} lacks those; give the whole store, or --force to lose them"
+            )
+        if held and self._is_from_rival(name) and (tally.changed or tally.revived or tally.gone):
+            raise RefusedError(
+                f"the mount's {name!r} comes from {held.path}, and {self.offer.name} was read "
+                "elsewhere and differs. If it is another source of the same name, give it a "
+                "--namespace (a package, when it is packed). If it is a copy, sync the two folders "
+                "and hydrate that one. --force replaces the mount's records with these"
+            )
+        if self.offer.is_delta:
+            return
+        is_direct = name in self.offer.coverage.direct
+        is_fuller = held and held.lacks and not read.lacks
+        is_unknown = held and is_elsewhere(read, held) and not (is_fuller or self._is_at_home(name))
+        counts_changes = bool(held and is_unknown and (is_direct or not is_roaming(read, held)))
+        peers = [n for n, one in self.read.items() if n == name or read.group == one.group != ""]
+        total = sum(self.tallies[peer].held for peer in peers)
+        count = sum(self.tallies[peer].removed for peer in peers) + counts_changes * tally.changed
+        if count and 2 * count > total:
+            verb = "overwrite or remove" if counts_changes and tally.changed else "remove"
+            keep = f"to add and update only, {self.rules.keep_hint}; " * (verb == "remove")
+            raise RefusedError(
+                f"this would {verb} {count} of the {max(total, count)} records of {name!r}. If it "
+                "is another source of the same name, import or pack it with --namespace; "
+                f"{keep}to {verb} them, --force"
+            )
+
+    def _is_at_home(self, name: str) -> bool:
+        return self.read[name].read_from == self.local.get(name)
+
+    def _remembered(self, name: str) -> HeldOrigin:
+        offer, rules, held = self.offer, self.rules, self.held.get(name)
+        overrules = rules.force or rules.mirror
+        if held and (self._older(name) or (self._is_from_rival(name) and not overrules)):
+            return held
+        return after_reading(
+            held,
+            self.read[name],
+            state=offer.states.get(name, ""),
+            path=offer.coverage.direct.get(name),
+            coverage=offer.coverage,
+            has_changed=self.tallies[name].differs,
+            goes_back=rules.rewind or rules.mirror,
+            is_forced=overrules,
+            now=self.now,
+        )

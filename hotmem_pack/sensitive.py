@@ -1,0 +1,58 @@
+"""Files that are never read as part of a folder: credentials, and what hotmem-pack itself wrote."""
+
+import re
+from collections.abc import Container
+from contextlib import suppress
+from pathlib import Path
+
+from .mount.layout import ATTACHMENTS, DATABASE, MANIFEST, SWAP
+
+CREDENTIAL = "it looks like a credential"
+_OWN = "it is hotmem-pack's own output, and may hold private records"
+_CREDENTIAL_NAME = (
+    r"id_(rsa|dsa|ecdsa|ed25519)(_sk)?|\.?credentials(\.(json|ya?ml|toml|ini|csv|xml))?"
+    r"|(client_secrets?|service[-_]?account).*\.json|tokens?\.(json|pickle)|kubeconfig"
+    r"|secrets?\.(json|ya?ml|toml|ini)|.*\.(env|p12|pfx|jks|keystore|kdbx|ppk|tfstate)|\.env\..*"
+    r"|[._]netrc|\.(npmrc|pypirc|pgpass|git-credentials|htpasswd)"
+)
+# After any comments, as age writes, or attributes, as OpenSSL does.
+_KEY_START = (
+    rb"(\xef\xbb\xbf)?(?:(?:#|Bag Attributes|Key Attributes| ).*+\n|\r?\n)*+"
+    rb"(-----BEGIN [A-Z0-9 ]*PRIVATE KEY|---- BEGIN SSH2 |AGE-SECRET-KEY-|PuTTY-User-Key-File)"
+)
+_MOUNT_ENTRIES = (ATTACHMENTS, MANIFEST, SWAP)
+
+
+def is_private_key(head: bytes) -> bool:
+    return (b"KEY" in head or b"Key" in head) and re.match(_KEY_START, head) is not None
+
+
+def is_of_mount(name: str, neighbours: Container[str]) -> bool:
+    return name.startswith(DATABASE) or (name in _MOUNT_ENTRIES and DATABASE in neighbours)
+
+
+def reason_to_leave_out(name: str, location: str, neighbours: Container[str]) -> str | None:
+    """Pages are not opened here: their reader looks for a key, which spares a read of each."""
+    if name.endswith(".md"):
+        return None
+    if is_of_mount(name, neighbours):
+        return _OWN
+    if re.fullmatch(_CREDENTIAL_NAME, name.lower()):
+        return CREDENTIAL
+    with suppress(OSError), open(location, "rb") as file:
+        head = file.read(1024)
+        if is_private_key(head):
+            return CREDENTIAL
+        if _is_own_output(Path(location), head):
+            return _OWN
+    return None
+
+
+def _is_own_output(path: Path, head: bytes) -> bool:
+    from .jsonl import GZIP_MAGIC, ZSTD_MAGIC, is_jsonl
+    from .package.layout import PREAMBLE
+
+    if head.startswith(PREAMBLE) or ".hmpack" in path.suffixes:
+        return True
+    is_canonical = re.match(rb'\{("byte_\w+":\d+,)*"content_hash":', head)
+    return bool(is_canonical or head.startswith((GZIP_MAGIC, ZSTD_MAGIC))) and is_jsonl(path)

@@ -1,0 +1,43 @@
+"""The list that an export leaves in a folder of carried pages, by which a deleted page is known."""
+
+from collections.abc import Iterable
+from contextlib import suppress
+from pathlib import Path
+
+import msgspec
+
+from .coverage import veiled
+from .folders import WRITTEN_LIST
+from .record import to_json
+from .source import Source
+
+
+class _Written(msgspec.Struct):
+    """Veiled, since the list also has what earlier exports wrote, which may be private by now."""
+
+    origins: set[str] = set()
+    ids: set[str] = set()
+
+
+def write_list(staged: Path, earlier: Path, origins: Iterable[str], ids: Iterable[str]) -> None:
+    """What an `earlier` export into the same folder wrote is listed too: it is deleted now."""
+    written = _read(earlier / WRITTEN_LIST)
+    written.origins.update(map(veiled, origins))
+    written.ids.update(map(veiled, ids))
+    (staged / WRITTEN_LIST).write_bytes(to_json(written) + b"\n")
+
+
+def cover_written(source: Source, origin: str, present: Iterable[str], *, is_whole: bool) -> None:
+    """Add to the coverage of `origin`. Unless `is_whole`, an unread page could be any record."""
+    written, read = _read(source.path / WRITTEN_LIST), source.coverage.origins.get(origin)
+    if read and written.ids:
+        read.hosts = sorted(written.origins)
+        read.deleted = sorted(written.ids.difference(map(veiled, present))) if is_whole else []
+
+
+def _read(path: Path) -> _Written:
+    """A list that is missing or damaged covers nothing."""
+    if path.is_file() and not path.is_symlink():
+        with suppress(msgspec.DecodeError, UnicodeDecodeError, RecursionError):
+            return msgspec.json.decode(path.read_text("utf-8-sig"), type=_Written)
+    return _Written()

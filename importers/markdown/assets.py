@@ -1,0 +1,51 @@
+"""Who may see a file that has no label: only its owner, if no pages but private ones show it."""
+
+from contextlib import suppress
+from functools import cached_property
+
+from hotmem_pack.folders import File
+from hotmem_pack.lifecycle import audience_of
+from hotmem_pack.record import Record
+from hotmem_pack.references import FileNames
+
+from . import is_markdown
+from .pages import read_bytes
+
+
+class AssetAudiences:
+    """`note` every page before asking of an asset. `ids` has each record's id by its path."""
+
+    def __init__(self, ids: dict[str, str]) -> None:
+        self._paths = {name: path for path, name in ids.items() if not is_markdown(path)}
+        self._shown: set[str] = set()
+        self._shown_privately: set[str] = set()
+        self._shared_pages: list[File] = []
+
+    def note(self, record: Record, file: File) -> None:
+        # An index or a log lists files without showing them.
+        if not self._paths or record.pack.get("role") in ("index", "log"):
+            return
+        ids = (link.get("id") or "" for link in record.pack.get("links", ()))
+        linked = {self._paths[name] for name in ids if name in self._paths}
+        if audience_of(record) == "private":
+            self._shown_privately |= linked | self._named_in(file)
+        else:
+            self._shown |= linked
+            self._shared_pages.append(file)
+
+    def is_private(self, path: str) -> bool:
+        if path not in self._shown_privately or path in self._shown:
+            return False
+        # Few folders come to this, so shared pages are searched only now.
+        while self._shared_pages:
+            self._shown |= self._named_in(self._shared_pages.pop())
+        return path not in self._shown
+
+    def _named_in(self, file: File) -> set[str]:
+        with suppress(OSError):
+            return self._names.referred_to(read_bytes(file).decode(errors="replace"), file.path)
+        return set()
+
+    @cached_property
+    def _names(self) -> FileNames:
+        return FileNames(self._paths.values())
