@@ -1,4 +1,4 @@
-"""What deltas, signing and encryption cost, against a plain pack and restore."""
+"""What deltas, signing, encryption and the secret scan cost, against a plain pack and restore."""
 
 import pyrage
 
@@ -17,11 +17,15 @@ def _make_keys() -> str:
 def main(seed: int, rounds: int) -> None:
     records, recipient = make("records", 100_000, seed), _make_keys()
     delta = ours(f"pack {edit_one_percent(records)} --since {records} -o our.delta --force")
+    pages = make("okf", 10_000, seed)
     sealing = f"--sign key-ssh --encrypt-to {recipient}"
     opening = "--trust key-signers --identity key-age"
     jobs = {
         "pack": (f"pack {records} -o our.hmpack", "our.hmpack"),
         "sealed pack": (f"pack {records} -o our.sealed {sealing}", "our.sealed"),
+        "team pack": (f"pack {records} -o our.team --audience team", "our.team"),
+        "pages pack": (f"pack {pages} -o our.pages", "our.pages"),
+        "team pages pack": (f"pack {pages} -o our.team --audience team", "our.team"),
         "sealed restore": (f"hydrate our.sealed -m our-mount {opening}", "our-mount"),
         "restore": ("hydrate our.hmpack -m our-mount", "our-mount"),
         "delta": ("hydrate our.delta -m our-mount", ""),
@@ -41,6 +45,8 @@ def main(seed: int, rounds: int) -> None:
         ]
         for label, job, plain in (
             ("Pack, signed and encrypted", "sealed pack", "pack"),
+            ("Pack for the team, scanned for secrets", "team pack", "pack"),
+            ("The same, of 10,000 pages", "team pages pack", "pages pack"),
             ("Restore, decrypted and trusted", "sealed restore", "restore"),
             ("Apply a delta of 1%, against a restore", "delta", "restore"),
         )

@@ -121,6 +121,9 @@ def state_of(total: int) -> str:
     return f"{total % (1 << 96):024x}"
 
 
+NO_RECORDS = state_of(0)
+
+
 def stamp(seconds: float | None = None) -> str:
     """An instant, by default now. Stamps have one length, so they sort as text."""
     instant = datetime.now(UTC) if seconds is None else datetime.fromtimestamp(seconds, UTC)

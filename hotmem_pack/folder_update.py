@@ -78,6 +78,11 @@ class FolderUpdate:
             with suppress(FileNotFoundError):
                 sync(folder)
 
+    def identities(self, staged: Path) -> set[tuple[int, int, int]]:
+        """Those of the files that may be replaced and of their successors, which a move keeps."""
+        new = (_stamp(f"{staged}/{change.path}") for change in self.changes)
+        return {one[:3] for one in (*new, *(old for _, old in self._allowed.values())) if one}
+
     def tell(self, report: ExportReport) -> None:
         report.files += [change for change in self.changes if change.path not in self.blocked]
         for path, reason in self.blocked.items():
@@ -123,6 +128,11 @@ def _is_same(new: str, location: str, leaving: set[str]) -> bool:
     with suppress(OSError):
         return filecmp.cmp(new, location, shallow=False)
     return False
+
+
+def identity_of(location: str) -> tuple[int, int, int] | None:
+    stamp = _stamp(location)
+    return stamp and stamp[:3]
 
 
 def _stamp(location: str) -> _Stamp | None:

@@ -3,7 +3,7 @@
 import os
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from functools import cached_property
+from functools import lru_cache
 from pathlib import Path
 from unicodedata import normalize
 
@@ -32,7 +32,7 @@ class Ignores:
     def __init__(self, above: str = "", patterns: Sequence[tuple[str, str]] = ()) -> None:
         self._above = above  # The way down to the folder being read.
         self._patterns = patterns  # Each after the folder whose file has it.
-        # A path can match only if it has a pattern's literal part, so most need no pathspec.
+        # A path can match only if it has a pattern's literal part, and most have none.
         self._literals = {_literal(line) for _, line in patterns if line[0] != "!"}
 
     @classmethod
@@ -54,48 +54,47 @@ class Ignores:
         return Ignores(self._above, [*self._patterns, *added]) if added else self
 
     def match(self, path: str) -> bool:
+        """The last pattern decides that matches the path itself, and not just a folder above it."""
         if not self._literals:
             return False
         path = self._above + path
-        return any(map(path.__contains__, self._literals)) and self._match(path)
-
-    @cached_property
-    def _match(self) -> Matcher:
-        """As in git, the last pattern decides that matches the path itself, not a folder above."""
-        from pathspec import GitIgnoreSpec
-
-        rules = []
-        for folder, line in reversed(self._patterns):
-            pattern = line.removeprefix("!")
-            is_anchored = "/" in pattern.rstrip("/")
-            # No pattern is then taken for a comment or a negation, or matches by an outer folder.
-            rooted = "/" + pattern.strip("/")
-            try:
-                matches = GitIgnoreSpec.from_lines([rooted]).match_file
-            except ValueError:
-                continue  # Git passes over it too.
-            rules.append((folder, is_anchored, pattern[-1] == "/", line[0] != "!", rooted, matches))
-
-        def match(path: str) -> bool:
-            for folder, is_anchored, is_for_folders, ignores, rooted, matches in rules:
-                own = path[len(folder) :].removesuffix("/")
-                own = own if is_anchored else own.rpartition("/")[2]
-                if (is_for_folders and path[-1] != "/") or not matches(own):
-                    continue
-                parent = own.rpartition("/")[0]
-                if not (parent and matches(parent)) or _matches_at_any_depth(rooted, own, matches):
-                    return ignores
+        if not any(map(path.__contains__, self._literals)):
             return False
+        for folder, line in reversed(self._patterns):
+            pattern, names = line.removeprefix("!"), path[len(folder) :].rstrip("/").split("/")
+            if pattern[-1] == "/" and path[-1] != "/":
+                continue
+            is_anchored = "/" in pattern.rstrip("/")
+            if _fits(pattern.strip("/").split("/"), names if is_anchored else names[-1:]):
+                return line[0] != "!"
+        return False
 
-        return match
+
+def _fits(parts: list[str], names: list[str]) -> bool:
+    """A name at a time, since pathspec also takes the match of a folder for one of all below it."""
+    reached = {0}  # How many of the names the parts so far can stand for.
+    for number, part in enumerate(parts, 1):
+        if part == "**":
+            reached = set(range(min(reached) + (number == len(parts)), len(names) + 1))
+        else:
+            reached = {n + 1 for n in reached if n < len(names) and _fits_name(part, names[n])}
+        if not reached:
+            return False
+    return len(names) in reached
 
 
-def _matches_at_any_depth(pattern: str, path: str, matches: Matcher) -> bool:
-    """Whether a pattern that matches a folder above the path also matches the path itself."""
-    if pattern.endswith("/**"):
-        return True
-    last = pattern.rpartition("/")[2]
-    return "**" in pattern and matcher([f"/{last}"])(path.rpartition("/")[2])
+def _fits_name(part: str, name: str) -> bool:
+    return _literal(part) in name and _name_matcher(part)(name)
+
+
+@lru_cache(maxsize=4096)
+def _name_matcher(part: str) -> Matcher:
+    if _literal(part) == part:
+        return part.__eq__
+    try:
+        return matcher([f"/{part}"])
+    except UsageError:
+        return lambda name: False  # Git passes over a bad pattern too.
 
 
 def _lines(file: Path) -> Iterator[str]:
@@ -111,6 +110,7 @@ def _lines(file: Path) -> Iterator[str]:
             yield line
 
 
+@lru_cache(maxsize=4096)
 def _literal(pattern: str) -> str:
     return max(re.split(r"\[.*\]|[*?\\/]", pattern), key=len)
 

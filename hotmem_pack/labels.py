@@ -90,8 +90,6 @@ def written_audience(text: str, opening: int = OPENING_CHARS) -> Audience | None
         return None
     if not re.search(_LABEL, text):
         return None
-    if re.match(r"\s*\{\s*\"", text) and json_says_private(text[:opening].partition("\n\n")[0]):
-        return "private"
     own: dict[str, list[str]] = {}
     for key, value, is_own in _labels(text.split("\n")):
         if says_private(key, value):
@@ -116,6 +114,8 @@ def _labels(lines: list[str]) -> Iterator[tuple[str, str, bool]]:
         elif re.fullmatch(_DELIMITER, bare):
             state = "fields" if has_begun else "top"
         elif state != "prose":
+            if bare.startswith("{"):
+                yield from ((key, value, False) for key, value in re.findall(_JSON_LABEL, bare))
             if label := re.match(_LABEL_LINE, line):
                 value = _value(label[3], lines[number + 1 : number + 20])
                 yield label[2], value, state in ("top", "block") and not label[1].strip("\"'")

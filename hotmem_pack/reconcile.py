@@ -9,7 +9,9 @@ from collections.abc import Container, Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
-from .coverage import Coverage, Origin, veiled
+from msgspec.structs import replace
+
+from .coverage import NO_RECORDS, Coverage, Origin, veiled
 from .errors import RefusedError, UsageError
 from .held import HeldOrigin, after_reading, is_elsewhere, is_older, is_roaming
 from .lifecycle import audience_of, audiences_within, parse_instant
@@ -162,6 +164,7 @@ class _Judge:
     ) -> None:
         self.offer, self.rules, self.now, self.local = offer, rules, now, local
         names = {veiled(name): name for name in (*held, *offer.coverage.origins) if name[:1] != "?"}
+        self.known = held.keys()
         self.held = {names.get(name, name): one for name, one in held.items()}
         self.read = {names.get(name, name): one for name, one in offer.coverage.origins.items()}
         groups = {(one.group, one.read_from): one for one in self.read.values() if one.group}
@@ -285,8 +288,18 @@ class _Judge:
         for name in sorted(self.read.keys() - older):
             if not (self.rules.force or self.rules.mirror):
                 self._guard(name)
-            plan.origins[name] = self._remembered(name)
+            plan.origins[name] = remembered = self._remembered(name)
+            # A team's store is not told the name of an origin of which it may see nothing.
+            if (
+                remembered.narrowest != "private"
+                and name not in self.known
+                and not self._has_records(name)
+            ):
+                plan.origins[veiled(name)] = replace(plan.origins.pop(name), path="")
         return plan
+
+    def _has_records(self, name: str) -> bool:
+        return self.offer.states.get(name, NO_RECORDS) != NO_RECORDS or bool(self.read[name].hosts)
 
     def _older(self, name: str) -> bool:
         offer, rules = self.offer, self.rules
@@ -355,12 +368,16 @@ class _Judge:
     def _remembered(self, name: str) -> HeldOrigin:
         offer, rules, held = self.offer, self.rules, self.held.get(name)
         overrules = rules.force or rules.mirror
-        if held and (self._older(name) or (self._is_from_rival(name) and not overrules)):
+        if held and self._older(name):
             return held
+        if held and self._is_from_rival(name) and not overrules:
+            # It stays the local folder's. If it is the same, it shows how late that state held.
+            as_of = None if self.tallies[name].differs else self.read[name].as_of
+            return replace(held, as_of=min(as_of, self.now)) if as_of else held
         return after_reading(
             held,
             self.read[name],
-            state=offer.states.get(name, ""),
+            state=offer.states.get(name, NO_RECORDS),
             path=offer.coverage.direct.get(name),
             coverage=offer.coverage,
             has_changed=self.tallies[name].differs,

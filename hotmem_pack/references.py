@@ -19,6 +19,7 @@ class FileNames:
         self._by_name: dict[str, list[str]] = {}
         for path in self._paths:
             self._by_name.setdefault(posixpath.basename(path), []).append(path)
+        self._may_look_escaped = any(re.search(r"%\w\w|&#?\w+;|\\", path) for path in self._paths)
         self._lengths = sorted(set(map(len, self._by_name)), reverse=True)
         endings = {posixpath.splitext(name)[1] or name for name in self._by_name if name}
         choice = "|".join(map(re.escape, sorted(endings, key=len, reverse=True))) or "(?!)"
@@ -29,8 +30,8 @@ class FileNames:
         plain = normalize("NFC", html.unescape(unquote(text)))
         plain = re.sub(r"\\([_/()\[\] ])", r"\1", plain).replace("\\", "/")
         folder = posixpath.dirname(own_path)
-        # A file's own name may look like an escape.
-        return {path for one in {text, plain} for path in self._found(one, folder)}
+        spellings = {text, plain} if self._may_look_escaped else {plain}
+        return {path for one in spellings for path in self._found(one, folder)}
 
     def _found(self, text: str, folder: str) -> Iterator[str]:
         for match in self._ends(text):

@@ -51,6 +51,8 @@ def scanned(source: Source, batches: Iterator[Batch], withhold: Withhold | None)
 
 
 def _warn(source: Source, name: str, record: Record, secret: Secret, is_withheld: bool) -> None:
+    if secrets_in([Record(fact_text=name)]):
+        name = f"a record of {source.name}"
     where = f"{name}:{secret.line}" if secret.line and record.source_uri else name
     result = "is withheld" if is_withheld else "would be withheld from a team"
     message = (

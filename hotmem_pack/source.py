@@ -189,6 +189,7 @@ class Source:
         """
         if code == "invalid-record" and self.options.get("audience") in ("team", "public"):
             message = "it may be private, so the reason is shown only without --audience"
+            where = self.name if id and where and id in where else where
         self.report.reject(where or self.where, code, message)
         if id:
             self.coverage.unread.add(id)

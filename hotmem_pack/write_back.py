@@ -7,23 +7,30 @@ else, makes way for the export.
 import os
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from hashlib import file_digest
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+import msgspec
+
 from .coverage import Coverage, place_token, stamp
 from .errors import PackError, UsageError
-from .folder_update import CHANGED, FolderUpdate
+from .folder_update import CHANGED, FolderUpdate, identity_of
 from .folders import WRITTEN_LIST, walk
 from .intake import Intake
 from .lifecycle import AUDIENCES
-from .record import Audience, Record
+from .record import Audience, Record, to_json
 from .report import Report
 from .source import File, ReadOptions, Source
 from .staging import is_empty
 
 if TYPE_CHECKING:
     from .exporting import Export
+
+# Half written, a folder with a manifest cannot be read for its labels. So while it is written,
+# this file says which files a rerun may replace.
+UNFINISHED = ".hotmem-pack-unfinished"
 
 
 def write_back(export: "Export") -> None:
@@ -58,7 +65,11 @@ def write_back(export: "Export") -> None:
             "fit them; name another folder"
         )
     if not export.dry_run:
+        if export.target.is_sealed and update.changes:
+            (update.root / UNFINISHED).unlink(missing_ok=True)
+            (update.root / UNFINISHED).write_bytes(to_json(update.identities(export.path)))
         update.apply(export.path, private=export.is_private)
+        (update.root / UNFINISHED).unlink(missing_ok=True)
     update.tell(export.report)
     for change in export.report.files:
         export.report.changes[change.action] = export.report.changes.get(change.action, 0) + 1
@@ -102,6 +113,8 @@ class _Present:
         is_in_doubt = has_failed and source.walked and intake.screens
         homes = ("",) if source.is_in_home or is_in_doubt else source.homes
         self.protected |= {path for path in self.files if path.startswith(homes)}
+        if ours := _unfinished(root):
+            self.protected -= {p for p, f in self.files.items() if identity_of(f.location) in ours}
         self.is_whole = not intake.report.invalid
 
     def _noted(self, source: Source) -> Iterator[Record]:
@@ -131,6 +144,12 @@ class _Present:
             if path not in self.protected and (has_strays or path in owned)
             if owned.get(path) not in self.export.ids_without_bytes
         ]
+
+
+def _unfinished(root: Path) -> set[tuple[int, int, int]]:
+    with suppress(OSError, msgspec.DecodeError):
+        return msgspec.json.decode((root / UNFINISHED).read_bytes(), type=set[tuple[int, int, int]])
+    return set()
 
 
 def _named(source: Source, paths: set[str]) -> list[File]:

@@ -1,7 +1,11 @@
 """What many tests need: the command, and small sources built in code."""
 
+import ctypes
 import json
+import os
+import random
 import sqlite3
+import string
 import struct
 import subprocess
 import sys
@@ -92,3 +96,31 @@ def with_manifest(data, **changes):
     fields = struct.pack("<QQQ", offset, len(frame), 0)
     checksum = blake3(frame + fields).digest()
     return data[:offset] + frame + data[-72:-64] + fields + checksum + data[-8:]
+
+
+def private(body):
+    return page(body, visibility="private")
+
+
+def numbered_pages(count=6, text="page"):
+    return {f"{number}.md": f"{text} {number}\n" for number in range(count)}
+
+
+def texts_of(source, **options):
+    """By path, the text of each record of any source."""
+    return {r.source_uri: r.fact_text for r in hotmem_pack.read(source, **options)}
+
+
+def made_up_token(seed=0):
+    """Has the shape of a GitHub token, and is none."""
+    return "ghp_" + "".join(random.Random(seed).choices(string.ascii_letters + string.digits, k=36))
+
+
+def codes(notices):
+    return [notice.code for notice in notices]
+
+
+def drop_privileges():
+    """Have root obey file permissions, by giving up CAP_DAC_OVERRIDE."""
+    if os.geteuid() == 0:
+        assert ctypes.CDLL(None).prctl(24, 1, 0, 0, 0) == 0

@@ -107,6 +107,11 @@ def test_the_guide_makes_a_working_plug_in(tmp_path):
     info.mkdir()
     (info / "METADATA").write_text("Name: notes-format\nVersion: 1\n")
     lines = [f"[{group}]", *map("=".join, points.items()), "broken=no_such_module:FORMAT"]
+    lines.append("raises=raises:FORMAT")
+    (tmp_path / "raises.py").write_text(
+        "import dataclasses, notes\n"
+        "FORMAT = dataclasses.replace(notes.FORMAT, name='raises', detect=lambda source: 1 / 0)"
+    )
     (info / "entry_points.txt").write_text("\n".join(lines))
     options = {"cwd": tmp_path, "env": os.environ | {"PYTHONPATH": str(tmp_path)}}
     notes = "# notes\nWater the ferns.\nFeed the cat.\nLock the shed.\n"
@@ -115,5 +120,10 @@ def test_the_guide_makes_a_working_plug_in(tmp_path):
     assert run("export", "mount", "--to", "notes", "-o", "-", **options).stdout.decode() == notes
     (tmp_path / "home.txt").write_text(notes.replace("Feed the cat.\n", ""))
     assert run_json("hydrate", "home.txt", "-m", "mount", **options)["removed"] == 1
+    # The guide's way to report a bad record keeps that record in the mount.
+    (tmp_path / "home.txt").write_text(notes.replace("Lock the shed.", "Lock the\0shed."))
+    report = run_json("hydrate", "home.txt", "-m", "mount", expect=1, **options)
+    assert (report["invalid"], report["removed"]) == (1, 0)
+    assert [warning["code"] for warning in report["warnings"]] == ["plug-in-failed"]
     failure = run("import", "home.txt", "--from", "broken", expect=2, **options)
     assert b"no_such_module" in failure.stderr

@@ -163,3 +163,12 @@ def test_an_asset_that_only_private_pages_show_is_private(tmp_path):
     assert paths(brain, audience="team")[0] == ["home.md", "logo.png"]
     hp.export(brain, "okf", tmp_path / "back", audience="private")
     assert read_tree(tmp_path / "back") == read_tree(brain)
+
+
+@pytest.mark.parametrize(
+    ("format", "command"), [("hmpack", b"pack SOURCE"), ("mount", b"hydrate SOURCE")]
+)
+def test_export_names_the_command_that_writes_our_own_formats(format, command, tmp_path):
+    assert (
+        command in run("export", SAMPLES / "okf", "--to", format, "-o", tmp_path, expect=2).stderr
+    )

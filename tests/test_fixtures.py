@@ -1,10 +1,22 @@
 """Files that a release wrote open, whole, in every later one. Never regenerate a fixture."""
 
 import json
+import resource
 import shutil
+import subprocess
 
 import pytest
-from support import ROOT, check_mount, fact, write_jsonl
+from support import (
+    ROOT,
+    check_mount,
+    codes,
+    drop_privileges,
+    fact,
+    read_tree,
+    run,
+    sql,
+    write_jsonl,
+)
 
 import hotmem_pack as hp
 
@@ -35,3 +47,47 @@ def test_the_mount_is_searched_and_takes_the_delta(frozen, tmp_path):
     assert hp.hydrate(folder / "delta.hmpack", mount).digest == expected["after"]
     assert check_mount(mount) == expected["after"]
     assert hp.hydrate(write_jsonl(tmp_path / "new.jsonl", [fact("new")]), mount).loaded == 1
+
+
+def test_reading_changes_nothing_and_needs_no_room_on_the_disk(frozen):
+    folder, expected = frozen
+    before, query = read_tree(folder), next(iter(expected["searches"]))
+
+    def no_room():
+        resource.setrlimit(resource.RLIMIT_FSIZE, (0, 0))
+
+    def read_only():
+        subprocess.run(["chmod", "-R", "a-w", folder], check=True)
+        drop_privileges()
+
+    for limit in (None, no_room, read_only):
+        for command in (["search", query, "-m"], ["context", "-m"], ["history", "-m"], ["import"]):
+            assert run(*command, folder / "mount", preexec_fn=limit).stdout
+        # SQLite may have made its two files before it found that it could not fill them.
+        assert {path: data for path, data in read_tree(folder).items() if data} == {
+            path: data for path, data in before.items() if data
+        }
+    subprocess.run(["chmod", "-R", "u+w", folder], check=True)
+
+
+def test_a_mount_is_migrated_with_the_hydrate_or_not_at_all(frozen, tmp_path):
+    folder, _ = frozen
+    mount, new = folder / "mount", write_jsonl(tmp_path / "new.jsonl", [fact("new"), {"id": []}])
+    before = read_tree(mount)
+    assert hp.hydrate(new, mount, dry_run=True).loaded == 1
+    with pytest.raises(hp.RefusedError):
+        hp.hydrate(new, mount, strict=True)
+    assert read_tree(mount) == before
+    hp.hydrate(new, mount)
+    hp.clone(new, tmp_path / "fresh")
+    assert sql(mount, "SELECT value FROM pack_meta WHERE key = 'version'") == [(2,)]
+    names = "SELECT name FROM sqlite_master WHERE name LIKE 'pack%' ORDER BY 1"
+    assert sql(mount, names) == sql(tmp_path / "fresh", names)
+
+
+def test_the_package_is_older_than_the_delta_that_follows_it(frozen):
+    folder, expected = frozen
+    for _ in range(2):
+        assert hp.hydrate(folder / "delta.hmpack", folder / "mount").digest == expected["after"]
+    report = hp.hydrate(folder / "brain.hmpack", folder / "mount")
+    assert (codes(report.problems), report.digest) == (["older-copy"], expected["after"])

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import replace
 from typing import Literal
 
-from ..coverage import state_of, veiled
+from ..coverage import NO_RECORDS, state_of, veiled
 from ..digest import Fingerprints
 from ..errors import RefusedError
 from ..held import HeldOrigin
@@ -21,7 +21,6 @@ from .writer import DUPLICATE, MountWriter, Stored
 
 # `applied` is for that very delta, and `reached` for a mount that has its end state.
 Place = Literal["next", "applied", "reached", "gap"]
-_NOTHING = state_of(0)
 
 
 def place_of(connection: sqlite3.Connection, delta: Delta, held: Mapping[str, HeldOrigin]) -> Place:
@@ -89,9 +88,9 @@ def offer_of(intake: Intake, held: Mapping[str, HeldOrigin]) -> Offer:
     offer.coverage.origins = {
         name: origin
         for name, origin in offer.coverage.origins.items()
-        if name in known or before.get(name, _NOTHING) == _NOTHING
+        if name in known or before.get(name, NO_RECORDS) == NO_RECORDS
     }
-    states = dict.fromkeys(offer.coverage.origins, _NOTHING) | after
+    states = dict.fromkeys(offer.coverage.origins, NO_RECORDS) | after
     return replace(offer, states=states, is_delta=True)
 
 

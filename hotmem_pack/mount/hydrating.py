@@ -156,6 +156,8 @@ def _replace(staged: Path, folder: Path, intake: Intake) -> None:
             with closing(sqlite3.connect(staged / DATABASE)) as new:
                 new.backup(old)
             old.execute("PRAGMA journal_mode=WAL")
+            # Under an exclusive lock, SQLite leaves the spent journal with all the old pages in it.
+            Path(f"{folder / DATABASE}-journal").unlink(missing_ok=True)
         for path in (folder / ATTACHMENTS).iterdir():
             if is_sha256(path.name) and path.name not in intake.attachments:
                 path.unlink()

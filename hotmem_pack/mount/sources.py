@@ -28,7 +28,10 @@ def remember_sources(connection: sqlite3.Connection, intake: Intake) -> None:
     given = {key: value for key, value in intake.options.items() if key in _OPTIONS and value}
     for source in intake.sources:
         place = source.path if source.copy_of is False else source.copy_of
-        if place and not (source.url or source.delta):
+        read = source.coverage.origins.keys()
+        # A team's mount is not told of a source of which it may see nothing.
+        is_unseen = intake.screens and read and read.isdisjoint(intake.origins_met)
+        if place and not (source.url or source.delta or is_unseen):
             has_moved = source.options.get("namespace") != given.get("namespace")
             one = Remembered(given, source.namespace if _is_folder(source) else "", has_moved)
             row = os.fsencode(os.path.realpath(place)), to_json(one).decode()

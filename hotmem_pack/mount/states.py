@@ -35,7 +35,7 @@ def record_arrival(
     """Note the origins, the input as a state that the mount is in, and the states it has left."""
     execute, delta = connection.execute, intake.delta
     store_origins(connection, plan.origins)
-    origins = intake.origins_met | intake.coverage.origins.keys()
+    origins = intake.origins_met | (intake.coverage.origins.keys() & plan.origins.keys())
     origins.update(delta.origins if delta else ())
     if report.updated or report.removed:
         touched = origins

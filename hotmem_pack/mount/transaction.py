@@ -27,7 +27,7 @@ _KNOWN = """
     SELECT fingerprint, received, origin, audience, identifier, updated_at
     FROM pack_rows LEFT JOIN memories USING (id) WHERE id = ?
 """
-_ROWS = "SELECT id, origin, audience, length(fingerprint) > 0 FROM pack_rows"
+_ROWS = "SELECT id, origin, audience, coalesce(length(fingerprint), 0) > 0 FROM pack_rows"
 _WAS_LEFT = """
     SELECT EXISTS (SELECT 1 FROM pack_history WHERE fingerprint = ? AND reason != 'duplicate'),
         EXISTS (SELECT 1 FROM pack_removed WHERE id = ?)

@@ -26,10 +26,19 @@ def parse(data: bytes) -> dict[str, str]:
         document = msgspec.json.decode(data.decode("utf-8-sig"))
     except (ValueError, msgspec.DecodeError, RecursionError):
         raise ValueError("it is not valid JSON in UTF-8") from None
-    listed = {_normal(path): digest for path, digest in _entries(document, 0)}
+    entries = _own_entries(document) or _entries(document, 0)
+    listed = {_normal(path): digest for path, digest in entries}
     if not listed:
         raise ValueError("no list of paths with BLAKE3 digests was found in it")
     return listed
+
+
+def _own_entries(document: Any) -> list[tuple[str, str]]:
+    """In a manifest of ours every key is a path, even one that has no suffix."""
+    match document:
+        case {"generator": str(generator), "files": dict(files)} if generator == GENERATOR:
+            return [(path, digest) for path, value in files.items() if (digest := _digest(value))]
+    return []
 
 
 def _entries(value: Any, depth: int) -> Iterator[tuple[str, str]]:

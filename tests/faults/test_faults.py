@@ -9,7 +9,17 @@ import time
 
 import psutil
 import pytest
-from support import COMMAND, check_mount, fact, page, read_tree, run, write_jsonl, write_tree
+from support import (
+    COMMAND,
+    check_mount,
+    drop_privileges,
+    fact,
+    page,
+    read_tree,
+    run,
+    write_jsonl,
+    write_tree,
+)
 
 import hotmem_pack as hp
 from hotmem_pack.mount.writer import MountWriter
@@ -51,14 +61,6 @@ def test_a_disk_that_takes_no_more(job):
     assert (process.returncode, message[:13]) == (2, b"hotmem-pack: ")
     assert job.state() == job.before
     job.check_recovery()
-
-
-def drop_privileges():
-    """Have root obey file permissions, by giving up CAP_DAC_OVERRIDE."""
-    if os.geteuid() == 0:
-        import ctypes
-
-        assert ctypes.CDLL(None).prctl(24, 1, 0, 0, 0) == 0
 
 
 def test_a_read_only_destination(job):

@@ -28,7 +28,8 @@ def keys(request, tmp_path_factory):
 
 
 @pytest.fixture
-def plain(tmp_path):
+def plain(tmp_path, monkeypatch):
+    monkeypatch.setenv("SOURCE_DATE_EPOCH", "1790000000")
     hotmem_pack.pack(SAMPLES / "okf", tmp_path / "plain.hmpack")
     return tmp_path / "plain.hmpack"
 

@@ -113,3 +113,12 @@ def test_ten_thousand_plain_records_go_to_okf_and_back(tmp_path):
     hotmem_pack.export(tmp_path / "a.jsonl", "okf", tmp_path / "out")
     back = hotmem_pack.inspect(tmp_path / "out")
     assert (back.records, back.digest) == (10_000, hotmem_pack.inspect(tmp_path / "a.jsonl").digest)
+
+
+@every_corpus
+def test_a_team_loses_no_page_to_a_false_alarm(name, folder):
+    def pages(**options):
+        records = hotmem_pack.read(folder, **options)
+        return {record.source_uri for record in records if record.source_format == "md"}
+
+    assert pages(audience="team") == pages()

@@ -3,13 +3,25 @@
 import json
 import random
 import sqlite3
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from hashlib import sha256
 from urllib.request import ProxyHandler, Request, build_opener
 
 import pytest
 from peers import SHARED, free_port, hotmem, hotmem_server, python_peer, serving
-from support import SAMPLES, read_tree, run, run_json, sql, write_jsonl, write_tree
+from support import (
+    SAMPLES,
+    numbered_pages,
+    private,
+    read_tree,
+    run,
+    run_json,
+    sql,
+    texts_of,
+    write_jsonl,
+    write_tree,
+)
 
 import hotmem_pack
 
@@ -245,20 +257,85 @@ def test_what_hotmem_changes_in_our_mount_stands(tmp_path):
     assert_sound(mount)
 
 
-def test_a_fresh_server_holds_the_lock_until_its_first_write(tmp_path):
-    mount = tmp_path / "mount"
-    before = run_json("hydrate", write_jsonl(tmp_path / "a.jsonl", FACTS[:2]), "--mount", mount)
-    more = write_jsonl(tmp_path / "b.jsonl", FACTS[2:])
-    with hotmem_server("--mount", mount) as url:
-        message = run("hydrate", more, "--mount", mount, expect=2).stderr.decode()
-        assert "locked" in message and "hotmem serve" in " ".join(message.split())
-        assert run_json("pack", mount, "-o", tmp_path / "live.hmpack")["digest"] == before["digest"]
-        assert run_json("search", "kiln", "--mount", mount)["results"]
+def get(url):
+    with build_opener(ProxyHandler({})).open(url, timeout=30) as response:
+        return response.read().decode()
 
-        post(f"{url}/v1/add", identifier="pottery", fact="The wheel wobbles.")
-        assert run_json("hydrate", more, "--mount", mount)["loaded"] == 1
+
+def test_a_fresh_server_leaves_our_mount_unlocked(tmp_path):
+    mount = tmp_path / "mount"
+    run("hydrate", write_jsonl(tmp_path / "a.jsonl", FACTS[:2]), "--mount", mount)
+    with hotmem_server("--mount", mount) as url:
+        assert hotmem_pack.hydrate(write_jsonl(tmp_path / "b.jsonl", FACTS), mount).loaded == 1
         hits = post(f"{url}/v1/search", query="north pit clay")["memories"]
         assert hits[0]["content"] == FACTS[2]["fact_text"]
+
+
+def test_without_a_swap_file_the_message_says_what_releases_the_lock(tmp_path):
+    mount = their_mount(tmp_path / "mount", write_jsonl(tmp_path / "a.jsonl", FACTS[:2]))
+    more = write_jsonl(tmp_path / "b.jsonl", FACTS[2:])
+    with hotmem_server("--mount", mount) as url:
+        assert b"/v1/hygiene" in run("hydrate", more, "--mount", mount, expect=2).stderr
+        assert run_json("pack", mount, "-o", tmp_path / "live.hmpack")["records"] == 2
+        assert run_json("search", "kiln", "--mount", mount)["results"]
+        get(f"{url}/v1/hygiene")
+        assert run_json("hydrate", more, "--mount", mount)["loaded"] == 1
+
+
+def test_no_write_that_the_server_acknowledged_is_lost(tmp_path):
+    wiki, mount = write_tree(tmp_path / "wiki", numbered_pages(200)), tmp_path / "mount"
+    hotmem_pack.hydrate(wiki, mount, audience="team")
+    with hotmem_server("--mount", mount) as url, ThreadPoolExecutor(1) as pool:
+        adds = [pool.submit(post, f"{url}/v1/add", identifier="a", fact=f"{n}") for n in range(300)]
+        for number in range(6):
+            write_tree(
+                wiki, numbered_pages(50, f"turn {number}") | {f"{99 + number}.md": private("x")}
+            )
+            hotmem_pack.hydrate(wiki, mount, audience="team")
+            hotmem_pack.purge_history(mount)
+        acknowledged = {add.result()["memory_id"] for add in adds}
+        assert b"hydrate --mirror" in run("clone", wiki, mount, "--force", expect=2).stderr
+        acknowledged.add(post(f"{url}/v1/add", identifier="a", fact="last")["memory_id"])
+    assert len(acknowledged & rows(mount).keys()) == 301
+    assert_sound(mount)
+
+
+def test_a_purge_clears_the_servers_events(tmp_path):
+    wiki, mount = write_tree(tmp_path / "wiki", numbered_pages()), tmp_path / "mount"
+    hotmem_pack.hydrate(wiki, mount)
+    with hotmem_server("--mount", mount) as url:
+        for _ in range(2):  # The second replaces the first, whose event stays.
+            post(f"{url}/v1/add", identifier="a", fact="The code is wombat.")
+        hotmem_pack.hydrate(wiki, mount, mirror=True)
+        post(f"{url}/v1/add", identifier="a", fact="The kiln is hot.")
+        assert "wombat" in get(f"{url}/v1/events")
+        hotmem_pack.purge_history(mount)
+        assert "kiln" in get(f"{url}/v1/events")
+        assert not any(b"wombat" in data for data in read_tree(mount).values())
+    with pytest.raises(sqlite3.IntegrityError, match="append-only"):
+        sql(mount, "DELETE FROM events")
+
+
+@pytest.mark.parametrize("has_guards", [True, False])
+def test_saving_a_recalled_page_again_neither_replaces_nor_publishes_it(has_guards, tmp_path):
+    wiki = write_tree(tmp_path / "wiki", {"pay.md": private("wombat"), "a.md": "Shared\n"})
+    hotmem_pack.hydrate(wiki, mount := tmp_path / "mount")
+    saved = [("wiki/a.md", "Shared\n"), ("wiki/pay.md", "wombat\n")]
+    if has_guards:
+        saved += [("wiki/pay.md", "wombat\n"), ("notes", " wombat")]
+    else:  # As in a mount of version 1.
+        sql(mount, "DROP TRIGGER pack_keep_page")
+        sql(mount, "DROP TRIGGER pack_keep_private")
+    with hotmem_server("--mount", mount) as url:
+        for identifier, text in saved:
+            added = post(f"{url}/v1/add", identifier=identifier, fact=text, metadata={"by": "bot"})
+            assert "bot" in get(f"{url}/v1/memory/{added['memory_id']}")
+        for hydrates in (False, True) if has_guards else (True,):
+            assert not hydrates or hotmem_pack.hydrate(wiki, mount).conflicts == 0
+            assert texts_of(wiki).items() <= texts_of(mount).items()
+            assert b"wombat" not in run("import", mount, "--audience", "team").stdout
+            assert "wombat" not in hotmem_pack.context(mount, "wombat").text.partition("\n")[2]
+    assert_sound(mount)
 
 
 def test_a_database_of_an_early_release_is_read_and_hydrated_into(tmp_path):

@@ -262,3 +262,16 @@ with _quiet_mem0():
 print("MEM0_TELEMETRY" in os.environ, os.environ["MEM0_DIR"])
 """
     assert peer.python("-c", script).stdout == f"False\nFalse {peer.home}\n"
+
+
+def test_an_older_package_does_not_take_mem0_back_and_nothing_private_gets_there(peer, tmp_path):
+    files = {f"{name}.md": f"About {name}." for name in "abcde"}
+    wiki, out = write_tree(tmp_path / "wiki", files), tmp_path / "out"
+    hotmem_pack.pack(wiki, old := tmp_path / "old.hmpack")
+    peer.export(old, out)
+    write_tree(wiki, {"a.md": "Edited.", "b.md": "---\nprivate: true\n---\nwombat"})
+    assert peer.export(wiki, out, "--audience", "team")["changes"] == {"updated": 1, "removed": 1}
+    assert "wombat" not in str(peer.embedder.texts)
+    assert "older-copy" in peer.export(old, out, expect=1)
+    assert live_texts(out) == ["About c.", "About d.", "About e.", "Edited."]
+    assert peer.export(old, out, "--rewind")["changes"] == {"updated": 1, "added": 1}

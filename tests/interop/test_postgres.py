@@ -103,7 +103,7 @@ def identifiers(url):
 
 
 def row_versions(url):
-    tables = ("records", "links", "attachments", "origins")
+    tables = ("records", "links", "attachments")
     return [
         query(url, f"SELECT ctid::text, xmin::text FROM hotmem_pack.{t} ORDER BY 1") for t in tables
     ]
@@ -216,7 +216,7 @@ def whole(tmp_path, records):
     """A source that has seen all of its origins."""
     mount = tmp_path / f"mount{next(NUMBERS)}"
     hotmem_pack.clone(write_jsonl(tmp_path / "whole.jsonl", records), mount)
-    sql(mount, "INSERT INTO pack_origins SELECT DISTINCT origin, 'private' FROM pack_rows")
+    sql(mount, "INSERT INTO pack_origins SELECT DISTINCT origin, 'private', NULL FROM pack_rows")
     sql(mount, "DELETE FROM pack_origins WHERE origin = ''")
     return mount
 
@@ -561,3 +561,35 @@ def test_a_mirror_beside_amh_tables_needs_a_choice(url, amh, wiki):
     assert digest(f"{url}#amh") == digest(amh)
     assert hotmem_pack.inspect(f"{url}#mirror").records == len(before) + 6
     assert query(url, "TABLE memories") == before
+
+
+@pytest.mark.parametrize("has_times", [True, False])
+def test_an_older_package_does_not_take_the_mirror_back(url, wiki, tmp_path, has_times):
+    hotmem_pack.pack(wiki, old := tmp_path / "old.hmpack")
+    export(old, url)
+    if not has_times:  # As release 0.1 made it.
+        query(url, "ALTER TABLE hotmem_pack.origins DROP COLUMN held")
+        assert hotmem_pack.inspect(url).digest == hotmem_pack.verify(old).digest
+    write_tree(wiki, {"oak.md": page("Mine now.", visibility="private")})
+    (wiki / "ash.md").unlink()
+    export(wiki, url)
+    report = export(old, url)
+    assert ([p.code for p in report.problems], report.changes) == (["older-copy"], NOTHING)
+    assert hotmem_pack.inspect(url).digest == hotmem_pack.inspect(wiki).digest
+    assert [*hotmem_pack.inspect(url).as_of.values()] > [*hotmem_pack.inspect(old).as_of.values()]
+    export(old, url, rewind=True)
+    assert hotmem_pack.inspect(url).digest == hotmem_pack.verify(old).digest
+
+
+def test_a_teams_mirror_has_nothing_private(url, wiki, tmp_path):
+    write_tree(
+        wiki, {"wombat.md": page("wombat <img src=a.png>", private="true"), "a.png": b"wombat"}
+    )
+    home = write_tree(tmp_path / "wombat-bot", {"memories/MEMORY.md": "wombat"})
+    export([wiki, home], url, audience="team")
+    assert query(url, "SELECT count(*) FROM hotmem_pack.attachments WHERE bytes = 'wombat'") == [
+        (0,)
+    ]
+    for table in ("records", "links", "origins"):
+        rows = query(url, f"SELECT t::text FROM hotmem_pack.{table} AS t")
+        assert rows and "wombat" not in str(rows)

@@ -15,6 +15,9 @@ import hotmem_pack
 URL = "s3://brains/team/brain.hmpack"
 
 
+EPOCH = {"SOURCE_DATE_EPOCH": "1790000000"}
+
+
 class Store:
     def __init__(self, port, proxy):
         self.port, self.proxy = port, proxy
@@ -22,7 +25,9 @@ class Store:
 
     def run(self, *arguments, expect=0):
         command = [self.command, *arguments, "--json"]
-        result = subprocess.run(command, capture_output=True, env=s3_environment(self.proxy.port))
+        result = subprocess.run(
+            command, capture_output=True, env=s3_environment(self.proxy.port) | EPOCH
+        )
         assert result.returncode == expect, result.stderr.decode()
         assert result.stderr.count(b"\n") == bool(expect), result.stderr.decode()
         return json.loads(result.stdout)
@@ -58,7 +63,8 @@ def folder_of(tmp_path, megabytes):
 
 
 @pytest.mark.parametrize("megabytes", [1, 70])
-def test_up_and_down_again(store, tmp_path, megabytes):
+def test_up_and_down_again(store, tmp_path, megabytes, monkeypatch):
+    monkeypatch.setenv(*next(iter(EPOCH.items())))
     source = folder_of(tmp_path, megabytes)
     packed = store.run("pack", source, "-o", URL)
     hotmem_pack.pack(source, tmp_path / "local.hmpack")
