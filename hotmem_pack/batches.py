@@ -1,7 +1,8 @@
 """Records in batches, as they pass from a source to a destination."""
 
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass, field
+
+import msgspec
 
 from .record import Record
 
@@ -9,14 +10,13 @@ BATCH_RECORDS = 1024
 BATCH_BYTES = 2 << 20
 
 
-@dataclass
-class Batch:
+class Batch(msgspec.Struct):
     """Lists of one length. `places` has the file and line of each record, for `check` only."""
 
-    records: list[Record] = field(default_factory=list)
-    lines: list[bytes] = field(default_factory=list)
-    fingerprints: list[bytes] = field(default_factory=list)
-    places: list[tuple[str, int]] = field(default_factory=list)
+    records: list[Record] = []
+    lines: list[bytes] = []
+    fingerprints: list[bytes] = []
+    places: list[tuple[str, int]] = []
 
     def only(self, positions: Sequence[int]) -> "Batch":
         return Batch(

@@ -10,6 +10,7 @@ from hashlib import sha256
 from typing import Any
 
 import msgspec
+from msgspec.structs import replace
 
 from .dialects import from_mapping
 from .errors import InvalidRecord
@@ -17,9 +18,10 @@ from .lifecycle import disown_text
 from .record import Record, canonical, content_hash
 
 Replacement = tuple[int, int, str]  # Start, end, and the text to put there.
+_decode = msgspec.json.Decoder().decode
 
 
-class _Envelope(msgspec.Struct):
+class _Envelope(msgspec.Struct, gc=False):
     """A format may add keys of its own."""
 
     record: dict[str, Any]  # Everything but the text and what follows from it.
@@ -35,8 +37,8 @@ def carry(
     record: Record, shown: str | None = None, undo: Iterable[Replacement] = ()
 ) -> dict[str, Any]:
     """The envelope, as JSON values. `shown` is the text as written, if that must differ."""
-    fields: dict[str, Any] = msgspec.json.decode(canonical(record))
-    text = fields.pop("fact_text", "")
+    fields: dict[str, Any] = _decode(canonical(replace(record, fact_text="")))
+    text = record.fact_text
     if text and record.content_hash == content_hash(record):
         del fields["content_hash"]
     shown = text if shown is None else shown
@@ -52,10 +54,15 @@ def restore(carried: Any, text: str, *, is_edited: bool = False) -> Record:
     Text that was edited since loses its trust and its vector. An envelope of version 1 may not
     tell, so `is_edited` is for the format to say what it knows.
     """
+    return unwrap(carried, text, is_edited)[0]
+
+
+def unwrap(carried: Any, text: str, is_edited: bool = False) -> tuple[Record, bool]:
+    """`restore`, and whether the text was edited."""
     envelope = _opened(carried)
     if envelope.body:
         is_edited = checksum(text.encode()) != envelope.body
-        text = text if is_edited else replaced(text, envelope.undo)[0]
+        text = _undone(text, envelope.undo) if envelope.undo and not is_edited else text
     else:
         stand_in = envelope.summary if envelope.stand_in is None else envelope.stand_in
         is_edited |= stand_in not in (None, text)
@@ -63,11 +70,7 @@ def restore(carried: Any, text: str, *, is_edited: bool = False) -> Record:
     record = from_mapping({**envelope.record, "fact_text": text})
     if is_edited:
         disown_text(record).content_hash = content_hash(record)
-    return record
-
-
-def was_edited(carried: Any, text: str) -> bool:
-    return _opened(carried).body not in ("", checksum(text.encode()))
+    return record, is_edited
 
 
 def _opened(carried: Any) -> _Envelope:
@@ -84,15 +87,13 @@ def checksum(data: bytes) -> str:
     return sha256(data).hexdigest()[:16]
 
 
-def replaced(text: str, changes: Iterable[Replacement]) -> tuple[str, list[Replacement]]:
-    """The changed text, and the changes that undo it. One that overlaps another is left out."""
-    parts, undo, done, growth = [], [], 0, 0
-    for start, end, new in changes:
-        if done <= start <= end:
-            parts += [text[done:start], new]
-            undo.append((start + growth, start + growth + len(new), text[start:end]))
-            done, growth = end, growth + len(new) - (end - start)
-    return "".join([*parts, text[done:]]), undo
+def _undone(text: str, undo: list[Replacement]) -> str:
+    parts: list[str] = []
+    done = 0
+    for start, end, old in undo:
+        parts += text[done:start], old
+        done = end
+    return "".join(parts) + text[done:]
 
 
 def _undoing(shown: str, text: str) -> list[Replacement]:

@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Iterable
-from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from functools import cache
 from pathlib import Path
@@ -43,13 +42,12 @@ class Scope(Protocol):
     partial: bool
 
 
-@dataclass
-class Coverage:
-    origins: dict[str, Origin] = field(default_factory=dict)
+class Coverage(msgspec.Struct):
+    origins: dict[str, Origin] = {}
     # The origins that were read directly, each with its local folder, or else "".
-    direct: dict[str, str] = field(default_factory=dict)
+    direct: dict[str, str] = {}
     # The ids, plain or veiled, of records that are there but could not be read.
-    unread: set[str] = field(default_factory=set)
+    unread: set[str] = set()
     partial: bool = False  # Whether anything with no id could not be read.
     audience: Audience = "private"  # What a copy was filtered for.
     is_trimmed: bool = False  # Whether this very command was given `--exclude`.

@@ -1,9 +1,10 @@
 """Walking a source folder under the file rules, and the record that stands for a file."""
 
 import os
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from hashlib import sha256
+from operator import attrgetter
 from unicodedata import normalize
 
 from .errors import UsageError
@@ -27,16 +28,18 @@ def walk(
     *,
     include: Sequence[str] = (),
     admit: Callable[[str], bool] | None = None,
+    parsed: tuple[str, ...] = (),
 ) -> list[File]:
     """The files to read, sorted by path. The rest are counted, or reported as invalid.
 
     `include` adds the format's own patterns to `--include`. With `admit`, only the paths that it
-    accepts are looked at; those of folders end in a slash.
+    accepts are looked at; those of folders end in a slash. Files with a suffix in `parsed` are
+    not opened here to look for a private key, as the reader opens them anyway.
     """
     if not source.path.is_dir():
         raise UsageError(f"{source.name} is not a folder or an archive of one")
     files: dict[str, File] = {}
-    for file in sorted(_Walk(source, include, admit).files()):
+    for file in sorted(_Walk(source, include, admit, parsed).files()):
         if files.setdefault(file.path, file) is not file:
             message = "another file has the same name in a different Unicode form; rename one"
             unreadable(source, file.path, message, "name-clash")
@@ -46,21 +49,28 @@ def walk(
 
 class _Walk:
     def __init__(
-        self, source: Source, include: Sequence[str], admit: Callable[[str], bool] | None
+        self,
+        source: Source,
+        include: Sequence[str],
+        admit: Callable[[str], bool] | None,
+        parsed: tuple[str, ...],
     ) -> None:
         self.source = source
         self.admit = admit
+        self.parsed = ("",) if admit else parsed
         self.is_own = matcher(include)
         self.is_included = matcher(source.options.get("include", ()))
         self.is_excluded = matcher(source.options.get("exclude", ()))
         self.root = os.path.realpath(source.path)
+        self.found: list[File] = []
         self.links: list[File] = []
 
     def files(self) -> list[File]:
         source = self.source
         has_parents = source.copy_of is False and not self.admit
         ignores = Ignores.above(source.path) if has_parents else Ignores()
-        files = list(self._below(str(source.path), "", ignores, False))
+        self._enter(str(source.path), "", ignores, False)
+        files = self.found
         taken = {file.path for file in files} if self.links else set()
         for link in self.links:
             target = os.path.relpath(os.path.realpath(link.location), self.root)
@@ -72,7 +82,7 @@ class _Walk:
                 leave_out(source, link.path, "it is a link to a file that is not read")
         return files
 
-    def _below(self, folder: str, prefix: str, ignores: Ignores, shunned: bool) -> Iterator[File]:
+    def _enter(self, folder: str, prefix: str, ignores: Ignores, shunned: bool) -> None:
         entries = self._entries(folder, prefix, shunned)
         names = {entry.name for entry in entries}
         if not (shunned or self.admit):
@@ -94,22 +104,21 @@ class _Walk:
             shun = shunned or ignores.match(path) or (is_unwanted and not self.is_own(path))
             if is_folder:
                 shun = shun or self.is_excluded(path) or is_of_mount(name, names)
-                yield from self._below(entry.path, path, ignores, shun)
+                self._enter(entry.path, path, ignores, shun)
             elif self.is_excluded(path) or (shun and not self._is_asked_for(path)):
                 self.source.report.left_out += 1
             elif is_evicted:
                 if name not in names:
                     unreadable(self.source, path, "it is only in iCloud; download it")
-            elif self._is_readable(entry, path) and self._is_harmless(entry, path, names):
-                if entry.is_symlink():
-                    self.links.append(File(path, entry.path))
-                else:
-                    yield File(path, entry.path)
+            elif not self._is_readable(entry, path):
+                continue
+            elif name.endswith(self.parsed) or self._is_harmless(entry, path, names):
+                (self.links if entry.is_symlink() else self.found).append(File(path, entry.path))
 
     def _entries(self, folder: str, prefix: str, shunned: bool) -> list[os.DirEntry[str]]:
         try:
             if prefix.count("/") <= MAX_FOLDER_DEPTH:
-                return sorted(os.scandir(folder), key=lambda entry: entry.name)
+                return sorted(os.scandir(folder), key=attrgetter("name"))
             reason = f"{prefix.partition('/')[0]} has folders over {MAX_FOLDER_DEPTH} levels deep"
         except OSError as error:
             reason = f"cannot list {folder}: {error.strerror}"
@@ -129,7 +138,7 @@ class _Walk:
         return os.path.realpath(entry.path) == str(target)
 
     def _is_harmless(self, entry: os.DirEntry[str], path: str, names: set[str]) -> bool:
-        reason = None if self.admit else reason_to_leave_out(entry.name, entry.path, names)
+        reason = reason_to_leave_out(entry.name, entry.path, names)
         if reason is None or self._is_asked_for(path) or self.is_own(path):
             return True
         leave_out(self.source, path, reason)
@@ -165,16 +174,20 @@ def file_id(namespace: str, path: str) -> str:
     return derive_id(namespace, path)
 
 
-def file_record(namespace: str, path: str, checksum: str) -> Record:
+def file_record(namespace: str, path: str, checksum: str, id: str = "") -> Record:
     """The fields that follow from a file's place. Its id survives edits."""
     return Record(
-        id=file_id(namespace, path),
+        id=id or file_id(namespace, path),
         identifier=f"{namespace}/{path}",
         namespace=namespace,
         source_uri=path,
-        source_format=os.path.splitext(path)[1][1:].lower(),
+        source_format="md" if path[-3:] == ".md" and path[-4:-3].isalnum() else _suffix(path),
         source_checksum=checksum,
     )
+
+
+def _suffix(path: str) -> str:
+    return os.path.splitext(path)[1][1:].lower()
 
 
 def attach(source: Source, file: File, checksum: str, size: int) -> None:
@@ -202,7 +215,7 @@ def _examined(file: File) -> tuple[str, int, Audience | None]:
     with file.open() as stream:
         chunk = stream.read(_LABEL_BYTES)
         text = _letters(chunk) if is_text(chunk) else ""
-        audience = written_audience(text.replace("\r\n", "\n").replace("\r", "\n"), len(text))
+        audience = written_audience(text.replace("\r\n", "\n").replace("\r", "\n"))
         # Records that were saved as JSON have their labels anywhere.
         is_json = text.lstrip().startswith(("{", "["))
         while chunk:

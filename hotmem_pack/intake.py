@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
 from itertools import chain, islice
+from operator import attrgetter
 from pathlib import Path
 from typing import Any, Self
 
@@ -15,7 +16,13 @@ from .coverage import Coverage, combined, state_of
 from .digest import Fingerprints, Ids
 from .errors import InvalidRecord, RefusedError, UsageError
 from .filtering import excluded_removed, is_withheld_notice, labelled_private
-from .lifecycle import audience_of, audiences_within, disown_text, vouches_for_other_text
+from .lifecycle import (
+    audience_of,
+    audiences_within,
+    disown_text,
+    has_no_labels,
+    vouches_for_other_text,
+)
 from .locate import is_url, locate
 from .reconcile import Offer
 from .record import MAX_DEPTH, MAX_RECORD_BYTES, Record, complete, line_and_fingerprint
@@ -24,6 +31,7 @@ from .report import Notice, Report
 from .source import Attachment, Delta, Place, ReadOptions, Source
 
 Places = Place | Sequence[Place]
+_checksum = attrgetter("source_checksum")
 _SHALLOW_BYTES = 2 * MAX_DEPTH + len('{"content_hash":"","id":"","tags":}')
 
 
@@ -182,7 +190,7 @@ class Intake:
             for batch in self._screened(source, self._batches_of(source, records)):
                 self._check_delta(source)
                 self.count += len(batch.records)
-                for record in [one for one in batch.records if one.source_checksum]:
+                for record in filter(_checksum, batch.records):
                     self._note_attachment(source, record)
                 if batch.records:
                     yield batch
@@ -266,15 +274,17 @@ class Intake:
         for record in records:
             if namespace and record.namespace != namespace:
                 self._name(source, record, namespace)
-            audience = audience_of(record)
+            if has_no_labels(record.metadata):
+                audience, info = "team", None
+            else:
+                audience, info = audience_of(record), record.pack
             if audience not in audiences:
                 self._withhold(source, record)
                 continue
-            info = record.pack if "pack" in record.metadata else None
             try:
                 if not (record.id and record.content_hash):
                     complete(record)
-                elif info and (record.embedding or "trust" in info):
+                elif info and (record.embedding or info.get("trust") in ("machine", "human")):
                     self._check_for_edit(source, record)
                 line, fingerprint = line_and_fingerprint(record)
                 # Most lines are too short, outside their text, to be nested too deep.

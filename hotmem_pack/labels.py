@@ -1,7 +1,8 @@
 """Audience labels as people write them: in parsed fields, or anywhere in a file's frontmatter."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from functools import cache
 from typing import Any
 
 from .record import Audience
@@ -31,7 +32,6 @@ _JSON_LABEL = r'"(audience|visibility|private)\\?"\s*:\s*\[?\s*\\?"?(\w+)'
 _FIELD_LINE = r"""\s*(["']?[\w.-]+( [\w.-]+)?["']?\s*[:=]|\[[\w.\[\]"-]+\]\s*$)"""
 _DELIMITER = r"(-{3,}|\+{3}|;{3}|[—–]-?)(yaml|toml|json)?"
 _PREAMBLE = (" ", "\t", "#", "<", "%", "/", "*", "-", "{", "}", "[", "]", ";", "import ", "export ")
-OPENING_CHARS = 2048
 
 
 def narrowest(*audiences: Audience | None) -> Audience | None:
@@ -78,14 +78,16 @@ def json_says_private(text: str) -> bool:
     return any(says_private(*found) for found in re.findall(_JSON_LABEL, text.lower()))
 
 
-def written_audience(text: str, opening: int = OPENING_CHARS) -> Audience | None:
+def written_audience(text: str, start: int = 0) -> Audience | None:
     """The audience that a text with LF line ends states. No parser is needed, so none can fail.
 
-    A label counts in the fields and comments that the text opens with, within `opening`
-    characters, and in any block of frontmatter: YAML or TOML, broken, repeated or misplaced.
+    A label counts in the fields and comments that the text opens with, which reach at least to
+    `start`, and in any block of frontmatter: YAML or TOML, broken, repeated or misplaced.
     """
-    has_later_block = text.find("\n---", opening) >= 0 or ("+" in text and "\n+++" in text)
-    text = (text if has_later_block else text[:opening]).lower()
+    has_block = text.find("\n---", start) >= 0 or ("+" in text and "\n+++" in text)
+    if not has_block and (opening := _opening()(text, start)):
+        text = text[: opening.end()]
+    text = text.lower()
     if not ("visibility" in text or "audience" in text or "private" in text):
         return None
     if not re.search(_LABEL, text):
@@ -97,6 +99,12 @@ def written_audience(text: str, opening: int = OPENING_CHARS) -> Audience | None
         if is_own:
             own.setdefault(key, []).append(value)
     return stated_audience(own)[0]
+
+
+@cache
+def _opening() -> Callable[[str, int], re.Match[str] | None]:
+    """Passes over lines up to the first that is plainly prose, in a part of a microsecond each."""
+    return re.compile(r"(?:\n|(?:[\W_]|[^:=\n]{1,80}+[:=]|import |export ).*+)*+").match
 
 
 def _labels(lines: list[str]) -> Iterator[tuple[str, str, bool]]:

@@ -21,7 +21,8 @@ _LONG_AGO = datetime(1970, 1, 1, tzinfo=UTC)
 # The keys of `metadata` under which a label that is not ours may stand.
 _FOREIGN_KEYS = AUDIENCE_KEYS | {"_interchange_unknown", "okf", "value"}
 _has_no_foreign_key = _FOREIGN_KEYS.isdisjoint
-_LABEL_KEYS = _FOREIGN_KEYS | {"pack"}
+# Of `metadata`. If so the record is plain and the team's, as most are.
+has_no_labels = (_FOREIGN_KEYS | {"pack"}).isdisjoint
 _metadata = attrgetter("metadata")
 
 
@@ -41,7 +42,8 @@ def format_instant(instant: datetime) -> str:
 def audience_of(record: Record) -> Audience:
     """Who may see a record. Every command, index and SQL filter takes its answer from here."""
     metadata = record.metadata
-    label = record.pack.get("audience", "team") if "pack" in metadata else "team"
+    info = metadata.get("pack")
+    label: Audience = info.get("audience", "team") if type(info) is dict else "team"
     if label not in AUDIENCES:
         return "private"
     if _has_no_foreign_key(metadata):
@@ -51,7 +53,7 @@ def audience_of(record: Record) -> Audience:
 
 def any_labelled(records: Iterable[Record]) -> bool:
     """Whether any record could have labels. If not, all are plain and the team's."""
-    return not _LABEL_KEYS.isdisjoint(chain.from_iterable(map(_metadata, records)))
+    return not has_no_labels(chain.from_iterable(map(_metadata, records)))
 
 
 def _foreign_label(metadata: dict[str, Any]) -> Audience | None:

@@ -6,9 +6,9 @@ the input is an older copy of it, another source of the same name, or removes to
 
 from collections import Counter, defaultdict
 from collections.abc import Container, Iterable, Mapping
-from dataclasses import dataclass, field
-from typing import Literal, NamedTuple
+from typing import Literal
 
+from msgspec import Struct
 from msgspec.structs import replace
 
 from .coverage import NO_RECORDS, Coverage, Origin, veiled
@@ -22,7 +22,7 @@ from .report import Notice, Report
 Action = Literal["add", "skip", "update", "conflict", "stale"]
 
 
-class Version(NamedTuple):
+class Version(Struct, gc=False):
     """A record, as far as deciding needs it. Equal fingerprints mean the same record."""
 
     fingerprint: bytes
@@ -37,7 +37,7 @@ class Version(NamedTuple):
         return cls(fingerprint, origin, audience, record.identifier, record.updated_at)
 
 
-class Pair(NamedTuple):
+class Pair(Struct, gc=False):
     """A record of the input, beside what the store knows of its id."""
 
     offered: Version
@@ -52,8 +52,7 @@ class Pair(NamedTuple):
 Row = tuple[str, str, str, bool]
 
 
-@dataclass(frozen=True, kw_only=True)
-class Rules:
+class Rules(Struct, frozen=True, kw_only=True):
     keep: bool = False
     mirror: bool = False
     force: bool = False
@@ -67,8 +66,7 @@ class Rules:
             )
 
 
-@dataclass(frozen=True, kw_only=True)
-class Offer:
+class Offer(Struct, frozen=True, kw_only=True):
     """An input that has been read to its end."""
 
     name: str
@@ -83,14 +81,13 @@ class Offer:
     was_left: bool = False  # Whether the store has had all of this very input, and has moved on.
 
 
-@dataclass
-class Plan:
-    actions: list[Action] = field(default_factory=list)  # One for each pair, in order.
-    removals: list[str] = field(default_factory=list)
-    kept: list[str] = field(default_factory=list)  # What only `keep` saves from removal.
-    origins: dict[str, HeldOrigin] = field(default_factory=dict)  # For the store to remember.
-    problems: list[Notice] = field(default_factory=list)
-    warnings: list[Notice] = field(default_factory=list)
+class Plan(Struct):
+    actions: list[Action] = []  # One for each pair, in order.
+    removals: list[str] = []
+    kept: list[str] = []  # What only `keep` saves from removal.
+    origins: dict[str, HeldOrigin] = {}  # For the store to remember.
+    problems: list[Notice] = []
+    warnings: list[Notice] = []
 
     def tell(self, report: Report) -> None:
         report.warnings += self.warnings
@@ -136,8 +133,7 @@ def reconcile(
     return judge.conclude()
 
 
-@dataclass
-class _Tally:
+class _Tally(Struct):
     """What an input would do to one origin."""
 
     held: int = 0
@@ -146,7 +142,7 @@ class _Tally:
     changed: int = 0
     renamed: int = 0
     removed: int = 0
-    gone: list[str] = field(default_factory=list)
+    gone: list[str] = []
 
     @property
     def differs(self) -> bool:

@@ -1,8 +1,9 @@
 """Files that are never read as part of a folder: credentials, and what hotmem-pack itself wrote."""
 
 import re
-from collections.abc import Container
+from collections.abc import Callable, Container
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
 
 from .mount.layout import ATTACHMENTS, DATABASE, MANIFEST, SWAP
@@ -23,8 +24,13 @@ _KEY_START = (
 _MOUNT_ENTRIES = (ATTACHMENTS, MANIFEST, SWAP)
 
 
+@cache
+def _key_start() -> Callable[[bytes], object]:
+    return re.compile(_KEY_START).match
+
+
 def is_private_key(head: bytes) -> bool:
-    return (b"KEY" in head or b"Key" in head) and re.match(_KEY_START, head) is not None
+    return _key_start()(head) is not None
 
 
 def is_of_mount(name: str, neighbours: Container[str]) -> bool:
@@ -32,14 +38,11 @@ def is_of_mount(name: str, neighbours: Container[str]) -> bool:
 
 
 def reason_to_leave_out(name: str, location: str, neighbours: Container[str]) -> str | None:
-    """Pages are not opened here: their reader looks for a key, which spares a read of each."""
-    if name.endswith(".md"):
-        return None
     if is_of_mount(name, neighbours):
         return _OWN
     if re.fullmatch(_CREDENTIAL_NAME, name.lower()):
         return CREDENTIAL
-    with suppress(OSError), open(location, "rb") as file:
+    with suppress(OSError), open(location, "rb", buffering=0) as file:
         head = file.read(1024)
         if is_private_key(head):
             return CREDENTIAL

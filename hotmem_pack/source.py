@@ -39,8 +39,7 @@ class ReadOptions(TypedDict, total=False):
     progress: Callable[[int, float | None], None] | None
 
 
-@dataclass(frozen=True)
-class Attachment:
+class Attachment(msgspec.Struct, frozen=True):
     """Bytes that travel beside records, named by their SHA-256."""
 
     checksum: str
@@ -75,24 +74,23 @@ class State(msgspec.Struct):
     sample: list[str]  # The starts of the lowest fingerprints.
 
 
-@dataclass
-class Delta:
+class Delta(msgspec.Struct):
     """Makes a source's records changes to an earlier state, which are applied all or nothing."""
 
     # By id, the fingerprint that a changed or removed record had before. An added one is absent.
-    expected: dict[str, bytes] = field(default_factory=dict)
-    removals: list[str] = field(default_factory=list)
+    expected: dict[str, bytes] = {}
+    removals: list[str] = []
     # The digests of the whole states, and the origins in them ("" for plain records), if known.
     before: str | None = None
     after: str | None = None
-    origins: list[str] = field(default_factory=list)
+    origins: list[str] = []
     audience: Audience = "private"
     # For a foreign delta, whose `expected` values are not our fingerprints.
     fingerprint: Callable[[Record], bytes] | None = None
     # From version 1.1 on: when it was made, its two states, and the removals that turned private.
     as_of: str | None = None
     states: tuple[State, State] | None = None
-    withdrawals: set[str] = field(default_factory=set)
+    withdrawals: set[str] = set()
 
 
 @dataclass(eq=False)

@@ -11,10 +11,11 @@ from typing import TYPE_CHECKING, Any
 import typer
 
 from ..errors import PackError
-from ..report import Notice, Report, Signature
 
 if TYPE_CHECKING:
     from rich.progress import Progress
+
+    from ..report import Notice, Report, Signature
 
 SHOWN_NOTICES = 20
 QUIET_SECONDS = 0.5
@@ -76,7 +77,7 @@ def print_json(result: Any) -> None:
     print(_CONTROL.sub(lambda found: f"\\u{ord(found[0]):04x}", text), flush=True)
 
 
-def say_notices(kind: str, notices: Sequence[Notice]) -> None:
+def say_notices(kind: str, notices: Sequence["Notice"]) -> None:
     for notice in notices[:SHOWN_NOTICES]:
         say(one_line(f"{kind}: {notice.where}: {notice.message} [{notice.code}]"))
     if len(notices) > SHOWN_NOTICES:
@@ -90,7 +91,7 @@ def fail(error: PackError, *, as_json: bool) -> None:
     say(f"hotmem-pack: {error}")
 
 
-def finish(report: Report, summary: str, *, as_json: bool, failed: bool = False) -> None:
+def finish(report: "Report", summary: str, *, as_json: bool, failed: bool = False) -> None:
     """Print a report, and exit with 1 if it has a problem, such as an invalid record."""
     if as_json:
         print_json(report)
@@ -111,7 +112,7 @@ def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
-def signature_line(signature: Signature | None) -> str:
+def signature_line(signature: "Signature | None") -> str:
     if signature is None:
         return ""
     if signature.trusted_as:

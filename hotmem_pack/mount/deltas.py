@@ -3,8 +3,9 @@
 import sqlite3
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from dataclasses import replace
 from typing import Literal
+
+from msgspec.structs import replace
 
 from ..coverage import NO_RECORDS, state_of, veiled
 from ..digest import Fingerprints
@@ -100,6 +101,10 @@ def clashes(
     """The records that the delta changes or removes, but that the mount has in another version."""
     found = []
     for mark, record in records:
+        if not delta.fingerprint and writer.fingerprint_of(record.id) == delta.expected.get(
+            record.id
+        ):
+            continue  # As nearly all are, which spares reading the row.
         stored = writer.stored(record.id)
         wanted = delta.fingerprint(record) if delta.fingerprint else mark
         is_there = wanted in (_version(delta, stored), stored.received)

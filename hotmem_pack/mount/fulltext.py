@@ -78,31 +78,33 @@ def names_of(record: Record) -> list[str]:
     return names
 
 
-def _marks(record: Record) -> str:
+def _marks(record: Record, audience: str) -> str:
     """Words that find a record by its links, its audience, or as an index."""
     info = record.pack
-    marks = [link_mark(target) for link in info.get("links", ()) if (target := link.get("id"))]
-    if (audience := audience_of(record)) != "team":
-        marks.append(audience)
-    if info.get("role") == "index":
-        marks.append("index")
-    return " ".join(marks)
+    labels = ("" if audience == "team" else audience) + " index" * (info.get("role") == "index")
+    if "links" not in info:
+        return labels
+    marks = [link_mark(target) for link in info["links"] if (target := link.get("id"))]
+    return " ".join([*marks, labels]).rstrip()
 
 
-def search_entries(records: list[Record]) -> Columns:
-    """The records' values for `SEARCH_COLUMNS`, less the columns that all leave empty."""
+def search_entries(records: list[Record], audiences: Sequence[str] = ()) -> Columns:
+    """The records' values for `SEARCH_COLUMNS`, less the columns that all leave empty.
+
+    `audiences` spares working those out again.
+    """
     columns = {
         "description": [r.fact_summary or "" for r in records],
         "tags": [" ".join(map(str, r.tags)) if r.tags else "" for r in records],
     }
-    has_labels = any_labelled(records)
+    has_labels = bool(audiences) or any_labelled(records)
     if has_labels:
         columns["title"] = [" ".join(names_of(r)) for r in records]
     for name, texts in columns.items():
         columns[name] = [text if text.isascii() else spaced(text) for text in texts]
     columns["cjk"] = ["" if r.fact_text.isascii() else unspaced_words(r.fact_text) for r in records]
     if has_labels:
-        columns["marks"] = list(map(_marks, records))
+        columns["marks"] = list(map(_marks, records, audiences or map(audience_of, records)))
     return {name: columns[name] for name in SEARCH_COLUMNS if any(columns.get(name, ()))}
 
 

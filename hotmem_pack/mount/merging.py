@@ -3,11 +3,11 @@
 import os
 import sqlite3
 from collections.abc import Container, Iterator
-from dataclasses import replace
 from functools import cache, partial
 from pathlib import Path
 
 import msgspec
+from msgspec.structs import replace
 
 from ..batches import Batch
 from ..coverage import place_token, stamp, veiled

@@ -108,6 +108,11 @@ class MountWriter:
         ).fetchone()
         return Stored(row[-1], stored_record(row), *marks) if row else Stored(None, None, *marks)
 
+    def fingerprint_of(self, name: str) -> bytes | None:
+        query = "SELECT fingerprint FROM pack_rows WHERE id = ?"
+        row = self.connection.execute(query, (name,)).fetchone()
+        return row[0] if row else None
+
     def prepare(self, records: list[Record], marks: list[bytes]) -> NewRows:
         """All of Python's part in adding rows. It does not touch the database."""
         rowids = range(self._next_rowid, self._next_rowid + len(records))
@@ -119,7 +124,8 @@ class MountWriter:
             if name not in defaults or values[0] != defaults[name] or not is_constant(values)
         }
         received = _received_columns(records, marks)
-        return NewRows(rowids, {"rowid": rowids, **columns}, received, search_entries(records))
+        entries = search_entries(records, received.get("audience", ()))
+        return NewRows(rowids, {"rowid": rowids, **columns}, received, entries)
 
     def add(self, records: list[Record], marks: list[bytes]) -> None:
         """Add rows to a database that has its indexes and triggers."""
@@ -227,11 +233,22 @@ class MountWriter:
         execute = self.connection.execute
         digest = get_meta(self.connection, "digest")
         if not isinstance(digest, str) or execute("SELECT 1 FROM pack_dirty").fetchone():
-            marks = execute("SELECT fingerprint FROM pack_rows WHERE length(fingerprint)")
-            digest = Fingerprints(mark for (mark,) in marks).digest()
+            digest = self._fingerprints().digest()
             execute("DELETE FROM pack_dirty")  # Since `catch_up`, only our own writes.
             set_meta(self.connection, "digest", digest)
         return digest
+
+    def _fingerprints(self) -> Fingerprints:
+        """Many to a row of the result, which is twice as quick as one."""
+        found, execute = Fingerprints(), self.connection.execute
+        (last,) = execute("SELECT coalesce(max(rowid), 0) FROM pack_rows").fetchone()
+        query = (
+            "SELECT group_concat(hex(fingerprint), '') FROM pack_rows WHERE rowid BETWEEN ? AND ?"
+        )
+        for first in range(1, last + 1, 4096):
+            packed = bytes.fromhex(execute(query, (first, first + 4095)).fetchone()[0] or "")
+            found.update(unpack("32s" * (len(packed) // 32), packed))
+        return found
 
     def _allow_equal_hashes(self) -> None:
         self.connection.execute(f"DROP INDEX IF EXISTS {UNIQUE_HASH_INDEX}")

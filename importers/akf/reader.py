@@ -44,7 +44,7 @@ class _Bundle:
     def __init__(self, source: Source) -> None:
         self.source = source
         self.before = source.report.invalid, source.report.left_out
-        self.files = {file.path: file for file in walk(source)}
+        self.files = {file.path: file for file in walk(source, parsed=(".md", ".kdl"))}
         self.digests = integrity.check(source, self.files)
         self.wanted = audiences_within(source.options.get("audience"))
         self.pairs = pair_sidecars(self.files)

@@ -12,7 +12,7 @@ from typing import Any, NotRequired, TypedDict
 import msgspec
 from blake3 import blake3
 
-from hotmem_pack.carry import carry, restore, was_edited
+from hotmem_pack.carry import carry, unwrap
 from hotmem_pack.errors import InvalidRecord
 from hotmem_pack.lifecycle import (
     annotate,
@@ -156,11 +156,10 @@ def restored_record(row: Row, carried: Any, is_edited: bool) -> tuple[Record, Ro
     """
     if not isinstance(carried, dict):
         raise InvalidRecord("its entry in hotmem_pack is damaged; mend or delete that entry")
-    text = row["content_value"]
-    record = restore(carried, text, is_edited=is_edited)
+    record, is_edited = unwrap(carried, row["content_value"], is_edited)
     record.id = row["memory_id"]
     written = plain_row(record)
-    if row["source_tier"] != written["source_tier"] and (is_edited or was_edited(carried, text)):
+    if is_edited:
         row = row | {"source_tier": written["source_tier"]}  # The tier was that of the old text.
     if _changeable(row) == _changeable(written):
         return record, written

@@ -8,7 +8,7 @@ from typing import Any
 
 import msgspec
 
-from hotmem_pack.carry import Replacement, carry, checksum, replaced, restore, was_edited
+from hotmem_pack.carry import Replacement, carry, checksum, restore, unwrap
 from hotmem_pack.errors import InvalidRecord
 from hotmem_pack.labels import AUDIENCE_KEYS, stated_audience
 from hotmem_pack.lifecycle import (
@@ -63,7 +63,7 @@ def carried_page(
     text, changes = record.fact_text, list(links)
     if "\r" in text:
         changes += [(*end.span(), "\n") for end in LINE_END.finditer(text) if end[0] != "\n"]
-    body, undo = replaced(text, sorted(changes))
+    body, undo = _replaced(text, sorted(changes))
     fields = shown_fields(record, is_expired)
     carried = Carried(
         **carry(record, body, undo),
@@ -75,6 +75,17 @@ def carried_page(
     )
     head = frontmatter.write(fields, to_json(carried).decode())
     return (head + body + ("\n" if carried.padded else "")).encode()
+
+
+def _replaced(text: str, changes: Iterable[Replacement]) -> tuple[str, list[Replacement]]:
+    """The changed text, and the changes that undo it. One that overlaps another is left out."""
+    parts, undo, done, growth = [], [], 0, 0
+    for start, end, new in changes:
+        if done <= start <= end:
+            parts += [text[done:start], new]
+            undo.append((start + growth, start + growth + len(new), text[start:end]))
+            done, growth = end, growth + len(new) - (end - start)
+    return "".join([*parts, text[done:]]), undo
 
 
 def shown_title(record: Record) -> str:
@@ -133,11 +144,10 @@ def restored(page: Page, carried: Carried) -> tuple[Record, bool]:
     """The record with the page's edits, and whether its text is one. Raises `InvalidRecord`."""
     body = page.body.removesuffix("\n") if carried.padded else page.body
     envelope = {"record": carried.record, "body": carried.body, "undo": carried.undo}
-    is_rewritten = was_edited(envelope, body)
-    if is_rewritten and not body and not carried.record.get("fact_summary"):
+    if not body and carried.body != checksum(b"") and not carried.record.get("fact_summary"):
         summary = as_text(page.fields.get("title")) or page.path
         envelope["record"] = carried.record | {"fact_summary": summary}
-    record = restore(envelope, body)
+    record, is_rewritten = unwrap(envelope, body)
     fields = {key: value for key, value in page.fields.items() if key != CARRY_KEY}
     if has_new_fields := checksum(to_json(fields)) != carried.fields or bool(page.problems):
         # An edit of the text has taken the record's trust, which the page was written with.

@@ -108,8 +108,8 @@ class _Reader:
             origin=self.origin,
             role=role,
             audience=audience,
+            id=self.survey.ids[page.path],
         )
-        record.id = self.survey.ids[page.path]
         info = record.metadata["pack"]
         stated, is_unclear = stated_audience(page.fields) if page.audience else (None, False)
         if not is_unclear and page.audience == "private" != stated:

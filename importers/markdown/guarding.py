@@ -13,6 +13,7 @@ from hotmem_pack.homes import HOME_NAMES
 from hotmem_pack.registry import formats
 from hotmem_pack.source import Source
 
+from . import MARKDOWN_SUFFIXES
 from .frontmatter import CARRY_OPENING
 from .pages import read_bytes
 from .resolving import folders_of
@@ -29,7 +30,7 @@ _IF_BESIDE = {"auth.json": ("config.toml", "config.yaml", "AGENTS.md"), "config.
 
 def walk_pages(source: Source, include: Sequence[str] = ()) -> list[File]:
     """As `walk`, but a folder with an agent's home in it is read only if `--from` insists."""
-    files = walk(source, include=include)
+    files = walk(source, include=include, parsed=MARKDOWN_SUFFIXES)
     if reasons := list(_homes(source, files)):
         reason = reasons[0]
         if not source.options.get("format"):

@@ -25,10 +25,11 @@ def page_record(
     origin: str,
     role: str = "page",
     audience: Audience | None = None,
+    id: str = "",
 ) -> Record:
     """The page's record, without links. `audience` holds unless the page states one."""
     fields = page.fields
-    record = file_record(namespace, page.path, page.checksum)
+    record = file_record(namespace, page.path, page.checksum, id)
     record.fact_text, record.source = page.body, format
     title = as_text(fields.get("title")) or _implied_title(page)
     is_blank = not page.body or page.body.isspace()

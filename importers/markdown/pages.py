@@ -10,7 +10,7 @@ from hashlib import sha256
 from typing import Any
 
 from hotmem_pack.folders import File
-from hotmem_pack.labels import OPENING_CHARS, narrowest, stated_audience, written_audience
+from hotmem_pack.labels import narrowest, stated_audience, written_audience
 from hotmem_pack.record import MAX_RECORD_BYTES, Audience, Record, to_json
 from hotmem_pack.source import Source
 
@@ -56,7 +56,9 @@ def read_into(take: Callable[[bytes], object], location: str, limit: int = sys.m
     # Half the time of `open`, which counts when a bundle has thousands of small pages.
     descriptor = os.open(location, _READING)
     try:
-        while limit > 0 and (chunk := os.read(descriptor, min(limit, _CHUNK_BYTES))):
+        while limit > 0 and (
+            chunk := os.read(descriptor, limit if limit < _CHUNK_BYTES else _CHUNK_BYTES)
+        ):
             take(chunk)
             limit -= len(chunk)
     finally:
@@ -68,7 +70,7 @@ def page_text(data: bytes) -> str:
     if len(data) > MAX_PAGE_BYTES:
         raise NotAPage(f"too large for a record of {MAX_RECORD_BYTES >> 20} MiB")
     try:
-        text = data.decode("utf-8-sig")
+        text = data.removeprefix(BOM_UTF8).decode()
     except UnicodeDecodeError:
         raise NotAPage("not UTF-8 (save it so to have it searched)") from None
     # Escapes can make JSON six times as long as the text.
@@ -93,10 +95,16 @@ def parse_page(path: str, data: bytes) -> Page:
         native["head"] = head
     audience = stated_audience(fields)[0]
     # What the parser did not take for a label can only narrow.
-    written = written_audience(text, len(head) + OPENING_CHARS)
+    body = text[len(head) :]
+    if frontmatter.CARRY_KEY in fields:  # That line is long, and its labels are the record's own.
+        before, _, rest = head.partition(frontmatter.CARRY_OPENING)
+        own = before + rest[rest.find("\n") :]
+        written = written_audience(own + body, len(own))
+    else:
+        written = written_audience(text, len(head))
     if written and (audience or written == "private"):
         audience = narrowest(audience, written)
-    checksum, body = sha256(data).hexdigest(), text[len(head) :]
+    checksum = sha256(data).hexdigest()
     return Page(path, checksum, head, fields, problems, body, native, audience)
 
 

@@ -87,14 +87,17 @@ class Survey:
 
 
 def _top(file: File, data: bytes) -> tuple[bytes, bytes | None]:
-    """The frontmatter, roughly, and the whole file if that had to be read."""
+    """The frontmatter, roughly, and all that claims need of the file if it had to be read."""
     opening = data.find(b"---", 0, 64)
     if opening < 0:
         return b"", None
     if (closing := data.find(b"\n---", opening)) >= 0:
         return data[:closing], None
     data = read_bytes(file)
-    return data[: data.find(b"\n---", opening)], data
+    closing = data.find(b"\n---", opening)
+    # Only an index has a mark in its body, so other bodies need not be decoded.
+    end = data.find(b"\n", closing + 1) + 1 if not file.path.endswith("index.md") else 0
+    return data[:closing], data[: end or None] if closing >= 0 else data
 
 
 def _naming(top: bytes) -> bytes:

@@ -17,7 +17,7 @@ from hotmem_pack.errors import UsageError
 from hotmem_pack.exporting import Export
 from hotmem_pack.homes import HOME_NAMES
 from hotmem_pack.lifecycle import annotate, audience_of, is_expired, is_hidden, is_live
-from hotmem_pack.record import Record, fingerprint
+from hotmem_pack.record import Record, canonical
 from hotmem_pack.source import Attachment
 from hotmem_pack.spool import Spool
 from hotmem_pack.written import write_list
@@ -105,7 +105,7 @@ def own_page(record: Record, finish: Callable[[Record], object] | None = None) -
         origin=info.get("origin", ""),
         role=info.get("role", ""),
     )
-    if not HOME_NAMES.isdisjoint(record.source_uri.split("/")):
+    if "audience" in info and not HOME_NAMES.isdisjoint(record.source_uri.split("/")):
         annotate(read, audience="private")  # It is so by its place.
     if finish:
         finish(read)
@@ -120,7 +120,7 @@ def own_page(record: Record, finish: Callable[[Record], object] | None = None) -
 
 
 def _but_text(record: Record) -> bytes:
-    return fingerprint(replace(record, fact_text=""))
+    return canonical(replace(record, fact_text="", embedding=None))
 
 
 def write_carried(export: Export, records: Spool, placer: Placer, style: Style) -> list[str]:

@@ -49,17 +49,23 @@ def _is_disputed(text: str) -> bool:
 
 
 def _is_all_text(value: Any, levels: int) -> bool:
-    if type(value) is dict:
-        for key in value:
-            if type(key) is not str:
+    level = [value]
+    for _ in range(levels):
+        below = []
+        for parent in level:
+            if type(parent) is dict:
+                for key in parent:
+                    if type(key) is not str:
+                        return False
+                parent = parent.values()
+            elif type(parent) is not list:
                 return False
-        value = value.values()
-    elif type(value) is not list:
-        return False
-    for item in value:
-        if type(item) is not str and not (levels > 1 and _is_all_text(item, levels - 1)):
-            return False
-    return levels > 0
+            for item in parent:
+                if type(item) is not str:
+                    below.append(item)
+        if not (level := below):
+            return True
+    return False
 
 
 def load_exactly(text: str) -> Any:

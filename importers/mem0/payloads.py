@@ -9,7 +9,7 @@ from urllib.parse import quote
 import msgspec
 from msgspec.structs import replace
 
-from hotmem_pack.carry import Replacement, carry, restore, was_edited
+from hotmem_pack.carry import Replacement, carry, unwrap
 from hotmem_pack.errors import InvalidRecord
 from hotmem_pack.lifecycle import annotate, expiry_of, format_instant, parse_instant
 from hotmem_pack.record import Record, content_hash, derive_id, to_json
@@ -98,12 +98,13 @@ def restored(carried: Carried, payload: Payload) -> Record:
     """The record that was exported, with the edits made in Mem0 since. Raises `InvalidRecord`."""
     text = payload["data"]
     envelope = {"record": carried.record, "body": carried.body, "undo": carried.undo}
-    is_same_text = not was_edited(envelope, text) and carried.hash in ("", text_hash(text))
-    shown = "" if carried.is_summary and is_same_text else text
-    record = restore(envelope, shown, is_edited=not is_same_text)
+    is_edited = carried.hash not in ("", text_hash(text))
+    record, is_edited = unwrap(
+        envelope, "" if carried.is_summary and not is_edited else text, is_edited
+    )
     is_same_metadata = to_json(_custom(payload)) == to_json(_custom(record.metadata))
     is_same_expiry = payload.get(EXPIRY) == _expiration_date(record)
-    if is_same_text and is_same_metadata and is_same_expiry:
+    if not is_edited and is_same_metadata and is_same_expiry:
         return record
     record.updated_at = _text(payload.get("updated_at"))
     record.content_hash = content_hash(record)

@@ -7,6 +7,8 @@ from contextlib import closing, contextmanager, suppress
 from itertools import chain
 from typing import Any, NamedTuple
 
+from msgspec.structs import replace
+
 from hotmem_pack.carry import restore
 from hotmem_pack.errors import InvalidRecord, UsageError
 from hotmem_pack.exporting import Export
@@ -86,7 +88,7 @@ class _Sync:
         ids = self.export.intake.ids
         hidden = [(i, v) for i, v in held if (name := _key(i)[0]) in ids and name not in wanted]
         pairs = chain(
-            (Pair(version._replace(fingerprint=b"hidden"), version) for _, version in hidden),
+            (Pair(replace(version, fingerprint=b"hidden"), version) for _, version in hidden),
             map(self._pair, spool),
         )
         rows = ((_key(item)[0], version.origin, version.audience, True) for item, version in held)

@@ -113,7 +113,10 @@ def instant_of(epoch: int) -> str:
 
 def carried_record(envelope: Envelope, is_superseded: bool) -> Record:
     """The record that an export wrote, with whatever has happened to its file since."""
-    record = restore(envelope.header[CARRY_KEY], envelope.body, is_edited=not envelope.matches_hash)
+    carried = envelope.header[CARRY_KEY]
+    record = restore(
+        carried, envelope.body, is_edited="body" not in carried and not envelope.matches_hash
+    )
     if envelope.listed("tags") != tags_of(record):
         record.tags = envelope.listed("tags")
     if is_superseded and not is_hidden(record):

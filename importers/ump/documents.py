@@ -85,8 +85,9 @@ def _bare(document: Document) -> Document:
     body = dict(document.get("body", ()))
     body.pop("text", None)
     if CARRY_KEY in (body.get("structured") or ()):
-        rest = {key: value for key, value in body.pop("structured").items() if key != CARRY_KEY}
-        body |= {"structured": rest} if rest else {}
+        structured = body.pop("structured")
+        if len(structured) > 1:
+            body["structured"] = {key: structured[key] for key in structured if key != CARRY_KEY}
     return {**document, "body": body}
 
 
