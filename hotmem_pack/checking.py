@@ -130,8 +130,8 @@ class Checker:
         self._check_pages()
         told = {one.file for one in self._linted if one.code == "dangling-link"}
         is_mixed = len({node.namespace for node in self.nodes.values() if node.path}) > 1
-        self.intake.hush()
-        self._linted[:] = filter(self.intake.may_show, self._linted)
+        self.intake.withheld.drop_warnings()
+        self._linted[:] = filter(self.intake.withheld.may_show, self._linted)
         findings = [Finding(n.where, n.code, n.message, "error") for n in report.problems]
         findings += [Finding(n.where, n.code, n.message) for n in report.warnings]
         findings += self._linted
@@ -150,7 +150,7 @@ class Checker:
         for node in self.nodes.values():
             for name, target in node.targets.items() if node.role != "source" else ():
                 is_there = name in self.nodes or name in intake.ids or coverage.is_unread(name)
-                if not (is_there or name in intake.private_ids or name in intake.screened_ids):
+                if not is_there and name not in intake.withheld:
                     self._dangling(node, target or name)
 
     def _check_pages(self) -> None:

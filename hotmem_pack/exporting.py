@@ -18,7 +18,8 @@ from .held import HeldOrigin
 from .intake import Intake, Places
 from .lifecycle import audience_of, is_expired, is_hidden
 from .locate import is_url, without_secrets
-from .reconcile import Pair, Plan, Row, Rules, reconcile
+from .plans import Pair, Plan, Row, Rules
+from .reconcile import reconcile
 from .record import Record, canonical
 from .registry import Format, find_format
 from .report import ExportReport

@@ -1,12 +1,11 @@
 """The filters that hold for records of every format: agents' homes, and `--exclude`."""
 
-from collections.abc import Container, Iterator
+from collections.abc import Iterator
 
 from .errors import UsageError
 from .ignoring import matcher
 from .lifecycle import annotate
 from .record import Record, to_json
-from .report import Notice
 from .source import Source
 from .spool import Spool
 
@@ -49,11 +48,3 @@ def _having_paths(source: Source, records: Iterator[Record]) -> Iterator[Record]
                 f"no record of {source.name} has a path (source_uri), so --include and --exclude "
                 "cannot apply to it; leave them out, or read it in a run of its own"
             )
-
-
-def is_withheld_notice(notice: Notice, places: Container[str], ids: Container[str]) -> bool:
-    """Whether a notice is about a withheld record, by its place or by an id among its words."""
-    if notice.where and (notice.where in places or notice.file in places):
-        return True
-    words = (word.strip(":;,") for word in notice.message.split())
-    return any(len(word) > 7 and word in ids for word in words)

@@ -15,7 +15,7 @@ from .batches import BATCH_BYTES, BATCH_RECORDS, Batch
 from .coverage import Coverage, combined, state_of
 from .digest import Fingerprints, Ids
 from .errors import InvalidRecord, RefusedError, UsageError
-from .filtering import excluded_removed, is_withheld_notice, labelled_private
+from .filtering import excluded_removed, labelled_private
 from .lifecycle import (
     audience_of,
     audiences_within,
@@ -23,16 +23,17 @@ from .lifecycle import (
     has_no_labels,
     vouches_for_other_text,
 )
+from .limits import SHALLOW_BYTES, check_limits
 from .locate import is_url, locate
-from .reconcile import Offer
-from .record import MAX_DEPTH, MAX_RECORD_BYTES, Record, complete, line_and_fingerprint
+from .plans import Offer
+from .record import Record, complete, line_and_fingerprint
 from .registry import Format, detect
-from .report import Notice, Report
+from .report import Report
 from .source import Attachment, Delta, Place, ReadOptions, Source
+from .withheld import Withheld
 
 Places = Place | Sequence[Place]
 _checksum = attrgetter("source_checksum")
-_SHALLOW_BYTES = 2 * MAX_DEPTH + len('{"content_hash":"","id":"","tags":}')
 
 
 class Intake:
@@ -65,8 +66,7 @@ class Intake:
         self.has_private = False
         self.fingerprints = Fingerprints()
         self.ids = Ids()
-        self.private_ids = Ids()  # Withheld for their audience.
-        self.screened_ids: set[str] = set()  # Withheld for a secret, or as files nothing refers to.
+        self.withheld = Withheld(report)
         self.screens = "private" not in self.audiences
         # Whether it is the base of a delta, which is taken as its holders have it.
         self.is_base = False
@@ -75,7 +75,6 @@ class Intake:
         # By origin, the sum of the fingerprints as numbers. Plain records ("") are not summed.
         self.sums: Counter[str] = Counter()
         self._has_plain = False
-        self._withheld_places = Ids()
         self._screened_out: set[bytes] = set()
         self._lacking: dict[str, str] = {}
         self._has_own_namespaces = False
@@ -96,15 +95,7 @@ class Intake:
 
     def __exit__(self, *failure: Any) -> None:
         self._cleanup.__exit__(*failure)
-        self.hush()
-
-    def hush(self) -> None:
-        """Drop what was said of withheld records, since it may name or quote them."""
-        if self._withheld_places:
-            self.report.warnings[:] = filter(self.may_show, self.report.warnings)
-
-    def may_show(self, notice: Notice) -> bool:
-        return not is_withheld_notice(notice, self._withheld_places, self.private_ids)
+        self.withheld.drop_warnings()
 
     @property
     def paths(self) -> list[Path]:
@@ -147,8 +138,8 @@ class Intake:
             ids=self.ids,
             states={name: state_of(self.sums[name]) for name in (*coverage.origins, *self.sums)},
             audience=self.audiences[0],
-            private_ids=self.private_ids,
-            screened_ids=self.screened_ids,
+            private_ids=self.withheld.private_ids,
+            screened_ids=self.withheld.screened_ids,
         )
 
     @property
@@ -250,8 +241,7 @@ class Intake:
         return batches if source.delta else referred_to(source, batches, self._screen_out)
 
     def _screen_out(self, record: Record, fingerprint: bytes) -> None:
-        self.report.withheld += 1
-        self.screened_ids.add(record.id)
+        self.withheld.add_screened(record)
         self.ids.discard(record.id)
         self._screened_out.add(fingerprint)
         if origin := record.pack.get("origin"):
@@ -279,7 +269,7 @@ class Intake:
             else:
                 audience, info = audience_of(record), record.pack
             if audience not in audiences:
-                self._withhold(source, record)
+                self.withheld.add_private(source, record)
                 continue
             try:
                 if not (record.id and record.content_hash):
@@ -287,10 +277,9 @@ class Intake:
                 elif info and (record.embedding or info.get("trust") in ("machine", "human")):
                     self._check_for_edit(source, record)
                 line, fingerprint = line_and_fingerprint(record)
-                # Most lines are too short, outside their text, to be nested too deep.
                 flat = len(record.fact_text) + len(record.content_hash) + len(record.id)
-                if len(line) - flat > _SHALLOW_BYTES or len(line) > BATCH_BYTES:
-                    _check_limits(record, line)
+                if len(line) - flat > SHALLOW_BYTES or len(line) > BATCH_BYTES:
+                    check_limits(record, line)
             except (InvalidRecord, UnicodeEncodeError, RecursionError) as error:
                 source.reject("invalid-record", str(error), id=record.id)
                 continue
@@ -318,13 +307,6 @@ class Intake:
         if batch.records:
             self.fingerprints.update(batch.fingerprints[filed:])
             yield batch
-
-    def _withhold(self, source: Source, record: Record) -> None:
-        self.report.withheld += 1
-        self.private_ids.add(record.id)
-        self._withheld_places.add(source.where if source.where != source.name else "")
-        if record.memory_type == "file":
-            source.withheld_files.add((record.namespace, record.source_uri))
 
     def _check_for_edit(self, source: Source, record: Record) -> None:
         if vouches_for_other_text(record):
@@ -374,23 +356,3 @@ class Intake:
         claim = source.claimed_digest
         if claim and len(self.sources) == 1 and is_as_written and claim != self.digest:
             raise RefusedError(f"{source.name} is damaged: its records do not have its digest")
-
-
-def _check_limits(record: Record, line: bytes) -> None:
-    if len(line) > MAX_RECORD_BYTES:
-        raise InvalidRecord(f"the record is over the limit of {MAX_RECORD_BYTES >> 20} MiB")
-    nested = line.find(b',"id":')  # Fields are sorted, and those before this one are flat.
-    if line.count(b"{", nested) + line.count(b"[", nested) <= MAX_DEPTH:
-        return
-    level: list[Any] = [record.metadata, record.provenance, record.tags, record.related_memories]
-    for _ in range(MAX_DEPTH):
-        level = [
-            child
-            for parent in level
-            if parent
-            for child in (parent.values() if type(parent) is dict else parent)
-            if type(child) is dict or type(child) is list
-        ]
-        if not level:
-            return
-    raise InvalidRecord(f"nested more than {MAX_DEPTH} levels deep")

@@ -10,7 +10,8 @@ from ..batches import Batch
 from ..coverage import stamp
 from ..errors import RefusedError
 from ..intake import Intake
-from ..reconcile import Rules, reconcile
+from ..plans import Rules
+from ..reconcile import reconcile
 from ..report import HydrateReport
 from . import schema
 from .bulk import Executor, insert_columns

@@ -3,7 +3,7 @@
 from ..errors import RefusedError, UsageError
 from ..intake import Intake
 from ..lifecycle import audiences_within
-from ..reconcile import Plan, Rules
+from ..plans import Plan, Rules
 from ..report import Report
 
 

@@ -13,7 +13,7 @@ from ..errors import RefusedError
 from ..held import HeldOrigin
 from ..intake import Intake
 from ..lifecycle import audiences_within
-from ..reconcile import Offer, Pair
+from ..plans import Offer, Pair
 from ..record import Record
 from ..report import Notice
 from ..source import Delta, Source, State

@@ -10,7 +10,7 @@ from typing import Unpack
 from ..errors import RefusedError, UsageError, explained
 from ..intake import Intake, Places
 from ..locate import is_url
-from ..reconcile import Rules
+from ..plans import Rules
 from ..record import is_sha256
 from ..report import HydrateReport, Report
 from ..source import Place, ReadOptions

@@ -13,7 +13,8 @@ from ..batches import Batch
 from ..coverage import place_token, stamp, veiled
 from ..intake import Intake
 from ..lifecycle import audiences_within
-from ..reconcile import Offer, Plan, Row, Rules, reconcile
+from ..plans import Offer, Plan, Row, Rules
+from ..reconcile import reconcile
 from ..record import Record, to_json
 from ..report import HydrateReport
 from ..source import Delta

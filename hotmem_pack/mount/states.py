@@ -6,7 +6,7 @@ from collections.abc import Mapping
 
 from ..held import HeldOrigin, held_from_json
 from ..intake import Intake
-from ..reconcile import Plan, Rules
+from ..plans import Plan, Rules
 from ..record import to_json
 from ..report import HydrateReport
 from .schema import get_meta, set_meta, version_of

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from ..coverage import veiled
 from ..lifecycle import audience_of
-from ..reconcile import Action, Pair, Row, Version
+from ..plans import Action, Pair, Row, Version
 from ..record import Record, fingerprint, to_json
 from ..report import HydrateReport
 from .duplicates import reinstate_duplicates, take_back_duplicates

@@ -153,7 +153,10 @@ def _delta(contents: _Contents, earlier: Intake, later: Intake) -> Manifest:
     growth: Counter[str] = Counter()  # By origin, how much the sum of the fingerprints grows.
 
     def add_change(old: Record, action: Literal["replace", "remove"]) -> None:
-        mark, is_private = fingerprint(old), action == "remove" and old.id in later.private_ids
+        mark, is_private = (
+            fingerprint(old),
+            action == "remove" and old.id in later.withheld.private_ids,
+        )
         growth[old.pack.get("origin", "")] -= int.from_bytes(mark)
         line = to_json(Change(old.id, mark.hex(), action, is_private))
         contents.writer.add_lines("changes", [line])

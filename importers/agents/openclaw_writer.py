@@ -10,7 +10,7 @@ from pathlib import Path
 from hotmem_pack.errors import UsageError
 from hotmem_pack.exporting import Export
 from hotmem_pack.folder_update import FolderUpdate
-from hotmem_pack.reconcile import Action, Pair, Version
+from hotmem_pack.plans import Action, Pair, Version
 from hotmem_pack.record import Record, canonical, fingerprint, to_json
 from hotmem_pack.spool import Spool
 

@@ -211,7 +211,9 @@ class _Maker:
 
     def _archived(self, row: Record) -> Record:
         archived = replace(row, promotion_state="ARCHIVED")
-        if row.id in self.export.intake.private_ids:  # Its text must not be sent, or stay there.
+        if (
+            row.id in self.export.intake.withheld.private_ids
+        ):  # Its text must not be sent, or stay there.
             archived = Record(id=row.id, identifier=row.id, fact_text="(withdrawn)")
             archived = outgoing(replace(complete(archived), promotion_state="ARCHIVED"))
         if self.new.contents.has_hash(row.content_hash):

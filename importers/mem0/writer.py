@@ -13,7 +13,7 @@ from hotmem_pack.carry import restore
 from hotmem_pack.errors import InvalidRecord, UsageError
 from hotmem_pack.exporting import Export
 from hotmem_pack.lifecycle import parse_instant
-from hotmem_pack.reconcile import Action, Pair, Version
+from hotmem_pack.plans import Action, Pair, Version
 from hotmem_pack.record import Record, canonical
 from hotmem_pack.spool import Spool
 

@@ -9,7 +9,7 @@ from hotmem_pack.dialects import parse_line
 from hotmem_pack.errors import InvalidRecord, UsageError
 from hotmem_pack.exporting import Export
 from hotmem_pack.intake import Intake
-from hotmem_pack.reconcile import Pair, Row, Version
+from hotmem_pack.plans import Pair, Row, Version
 from hotmem_pack.source import Attachment
 
 from . import schema

@@ -2,7 +2,8 @@
 
 import pytest
 
-from hotmem_pack.reconcile import Pair, Rules, Version, decide
+from hotmem_pack.plans import Pair, Rules, Version
+from hotmem_pack.reconcile import decide
 
 
 def version(text, day=None):
