@@ -10,6 +10,7 @@ from functools import partial
 from pathlib import Path, PurePosixPath
 from typing import IO, Literal, NamedTuple
 
+from .coverage import stamp
 from .errors import RefusedError
 from .source import CHUNK_BYTES, MAX_FOLDER_DEPTH, Source, is_within
 
@@ -24,6 +25,8 @@ class _Member(NamedTuple):
     size: int
     open: Callable[[], IO[bytes] | None] | None = None
     link: str | None = None
+    is_folder: bool = False
+    changed_by: float = 0  # The latest instant that its time can stand for.
 
 
 def archive_kind(head: bytes) -> Literal["zip", "tar"] | None:
@@ -38,7 +41,10 @@ def archive_kind(head: bytes) -> Literal["zip", "tar"] | None:
 
 
 def unpack(source: Source, kind: Literal["zip", "tar"], scratch: Path) -> Path:
-    """Return the root: the archive's only folder, or else a folder named after the archive."""
+    """Return the root: the archive's only folder, or else a folder named after the archive.
+
+    Sets `source.as_of`: a copy is as old as its file, or as its newest member if that can tell.
+    """
     import lzma
     import tarfile
     import zipfile
@@ -62,7 +68,7 @@ def unpack(source: Source, kind: Literal["zip", "tar"], scratch: Path) -> Path:
 
 def _extract(source: Source, members: Iterator[_Member], root: Path) -> None:
     room = EXPANSION_ALLOWANCE + MAX_EXPANSION * source.path.stat().st_size
-    links = []
+    links, newest, has_folders = [], 0.0, False
     for count, member in enumerate(members, 1):
         room -= member.size
         if room < 0 or count > MAX_MEMBERS:
@@ -70,6 +76,9 @@ def _extract(source: Source, members: Iterator[_Member], root: Path) -> None:
                 f"{source.name} unpacks to over {MAX_EXPANSION} times its size or {MAX_MEMBERS:,} "
                 "files; if you trust it, unpack it yourself and name the folder"
             )
+        newest, has_folders = max(newest, member.changed_by), has_folders or member.is_folder
+        if member.is_folder:
+            continue
         relative = PurePosixPath(member.name)
         if len(relative.parts) > MAX_FOLDER_DEPTH:
             raise RefusedError(f"{source.name} has folders over {MAX_FOLDER_DEPTH} levels deep")
@@ -87,6 +96,9 @@ def _extract(source: Source, members: Iterator[_Member], root: Path) -> None:
             with stream, (root / relative).open("wb") as file:
                 while chunk := stream.read(CHUNK_BYTES):
                     file.write(chunk)
+    # Only folders' times show deletions, and a reproducible archive has times from long ago.
+    made = source.path.stat().st_mtime
+    source.as_of = stamp(min(made, newest) if has_folders and newest > 1e9 else made)
     # Links come last, so that no file is written through one. Readers judge where they lead.
     for path, target in links:
         if is_within(path.parent, root):
@@ -98,6 +110,7 @@ def _extract(source: Source, members: Iterator[_Member], root: Path) -> None:
 
 def _zip_members(path: Path) -> Iterator[_Member]:
     import zipfile
+    from calendar import timegm
 
     with zipfile.ZipFile(path) as archive:
         for info in archive.infolist():
@@ -109,8 +122,12 @@ def _zip_members(path: Path) -> Iterator[_Member]:
             name = name.replace("\\", "/") if info.create_system == 0 else name
             if stat.S_ISLNK(info.external_attr >> 16) and info.file_size < 4096:
                 yield _Member(name, 0, link=os.fsdecode(archive.read(info).partition(b"\0")[0]))
-            elif not name.endswith("/"):
-                yield _Member(name, info.file_size, partial(archive.open, info))
+            else:
+                # Its time is in a zone that nobody knows.
+                year, month, *rest = info.date_time
+                latest = timegm((year, min(max(month, 1), 12), *rest)) + 12 * 3600 + 2
+                opener = partial(archive.open, info)
+                yield _Member(name, info.file_size, opener, None, name.endswith("/"), latest)
 
 
 def _tar_members(path: Path) -> Iterator[_Member]:
@@ -123,8 +140,9 @@ def _tar_members(path: Path) -> Iterator[_Member]:
             elif info.islnk():
                 size = archive.getmember(info.linkname).size
                 yield _Member(info.name, size, partial(archive.extractfile, info))
-            elif not info.isdir():
-                yield _Member(info.name, info.size, partial(archive.extractfile, info))
+            else:
+                opener = partial(archive.extractfile, info)
+                yield _Member(info.name, info.size, opener, None, info.isdir(), info.mtime + 1)
         # tarfile takes a cut or damaged header for the end. A whole archive ends in zeros, and
         # reading on to the end of the stream has its checksum compared.
         archive.fileobj.seek(archive.offset)

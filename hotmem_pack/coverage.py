@@ -22,6 +22,7 @@ class Origin(msgspec.Struct, omit_defaults=True):
     audience: Audience = "private"  # The narrowest that was read.
     as_of: str | None = None
     read_from: str | None = None
+    edited_as_of: str | None = None  # When a mount was read that had changed it since.
     partial: bool = False  # Something could not be read, and it could be any record.
     trimmed: bool = False  # `--exclude` was given.
     lacks: str = ""  # What a fuller reading of the same records has.
@@ -30,6 +31,7 @@ class Origin(msgspec.Struct, omit_defaults=True):
     # For a folder that an export wrote: its records' origins and the deleted ones' ids, veiled.
     hosts: list[str] = []
     deleted: list[str] = []
+    dropped: list[str] = []  # Those that a later export into it left out.
 
 
 class Scope(Protocol):
@@ -74,7 +76,7 @@ class Coverage(msgspec.Struct):
         for name, origin in sorted(self.origins.items()):
             origin = replace(origin, trimmed=origin.trimmed or self.is_trimmed)
             readings[shown(name)] = (
-                replace(origin, as_of=epoch, read_from=None) if epoch else origin
+                replace(origin, as_of=epoch, read_from=None, edited_as_of=None) if epoch else origin
             )
         return {
             "origins": {name: one.audience for name, one in readings.items() if not one.partial},

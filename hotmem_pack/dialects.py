@@ -5,6 +5,7 @@ from typing import Any
 import msgspec
 
 from .errors import InvalidRecord
+from .labels import AUDIENCE_KEYS
 from .record import MAX_DEPTH, PackInfo, Record, complete
 
 _FIELDS = frozenset(Record.__struct_fields__)
@@ -23,12 +24,23 @@ def parse_line(line: bytes) -> Record:
         try:
             record = _decode_record(line)
         except msgspec.ValidationError:
-            return _respelled(_decode_any(line))
+            return _respelled(_with_every_label(_decode_any(line), line))
     except (msgspec.DecodeError, UnicodeDecodeError) as error:
         raise InvalidRecord(f"not valid JSON: {error}") from error
     except RecursionError as error:
         raise InvalidRecord(f"nested more than {MAX_DEPTH} levels deep") from error
     return checked(record)
+
+
+def _with_every_label(given: Any, line: bytes) -> Any:
+    """Of a label that a line repeats, the decoder has kept only the last."""
+    keys = AUDIENCE_KEYS.intersection(given) if type(given) is dict else ()
+    for key in [key for key in keys if line.count(b'"%b"' % key.encode()) > 1]:
+        import json
+
+        values = [value for name, value in json.loads(line, object_pairs_hook=list) if name == key]
+        given[key] = values if len(values) > 1 else given[key]
+    return given
 
 
 def from_mapping(given: Any) -> Record:

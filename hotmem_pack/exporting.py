@@ -3,6 +3,7 @@
 import os
 import shutil
 import sys
+from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import AbstractContextManager, ExitStack
 from datetime import UTC, datetime
@@ -12,7 +13,7 @@ from typing import Any, Unpack
 
 import msgspec
 
-from .coverage import stamp
+from .coverage import place_token, stamp
 from .errors import UsageError, explained
 from .held import HeldOrigin
 from .intake import Intake, Places
@@ -61,6 +62,7 @@ class Export:
         self.namespaces: set[str] = set()
         self.checksums: set[str] = set()
         self.ids_without_bytes: set[str] = set()
+        self._paths_there: Counter[str] = Counter()  # By origin, less those that are not.
 
     @property
     def is_private(self) -> bool:
@@ -91,8 +93,24 @@ class Export:
     def _note_file(self, record: Record) -> None:
         self.namespaces.add(record.namespace)
         self.checksums.add(record.source_checksum)
+        if record.source_uri and "\0" not in record.source_uri:
+            is_there = os.path.lexists(f"{self.destination}/{record.source_uri}")
+            self._paths_there[record.pack.get("origin", "")] += 1 if is_there else -1
         if record.attachment and not self.attachment(record):
             self.ids_without_bytes.add(record.id)
+
+    def origin_of_folder(self) -> str | None:
+        """The origin that the input read from the destination, if any. Known once all is read."""
+        if not self.fills_folder or is_empty(self.destination):
+            return None
+        token, own_name = place_token(self.destination), self.destination.resolve().name
+        lost = {name for source in self.intake.sources for name in source.lost_origins}
+        for name, origin in self.intake.coverage.origins.items():
+            # The folder may have been renamed since, and a copy of version 1 names no place.
+            may_be = name in lost or (not origin.as_of and name == own_name)
+            if origin.read_from == token or (may_be and self._paths_there[name] > 0):
+                return name
+        return None
 
     def reconcile(
         self,

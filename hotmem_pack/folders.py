@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from hashlib import sha256
 from operator import attrgetter
+from pathlib import Path
 from unicodedata import normalize
 
 from .errors import UsageError
@@ -14,7 +15,7 @@ from .labels import json_says_private, written_audience
 from .lifecycle import annotate
 from .record import Audience, Record, derive_id
 from .sensitive import is_of_mount, reason_to_leave_out
-from .source import CHUNK_BYTES, MAX_FOLDER_DEPTH, Attachment, Source, is_text, is_within
+from .source import CHUNK_BYTES, MAX_FOLDER_DEPTH, Attachment, Source, is_within
 from .source import File as File
 from .staging import WORKSPACE_PREFIX
 
@@ -87,6 +88,8 @@ class _Walk:
         names = {entry.name for entry in entries}
         if not (shunned or self.admit):
             found = (self.source.inside(prefix + name) for name in IGNORE_FILES if name in names)
+            if prefix and ".git" in names:
+                ignores = ignores.with_repository(prefix, Path(folder) / ".git")
             ignores = ignores.with_files(prefix, found)
         if prefix and is_home(os.path.basename(folder), names.__contains__):
             self.source.homes += (prefix,)
@@ -214,8 +217,10 @@ def _examined(file: File) -> tuple[str, int, Audience | None]:
     hasher, audience = sha256(), None
     with file.open() as stream:
         chunk = stream.read(_LABEL_BYTES)
-        text = _letters(chunk) if is_text(chunk) else ""
-        audience = written_audience(text.replace("\r\n", "\n").replace("\r", "\n"))
+        # npm's `"private": true` says only that the package is not for its registry.
+        text = "" if file.path.rpartition("/")[2] == "package.json" else _letters(chunk)
+        is_page = ".md" in file.path.rpartition("/")[2].lower()
+        audience = written_audience(text.replace("\r\n", "\n").replace("\r", "\n"), is_page=is_page)
         # Records that were saved as JSON have their labels anywhere.
         is_json = text.lstrip().startswith(("{", "["))
         while chunk:

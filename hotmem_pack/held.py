@@ -21,6 +21,7 @@ class HeldOrigin(Origin):
     narrowest: Audience = "private"  # Of all the readings that it was given.
     places: list[str] = msgspec.field(default_factory=list)  # Of the latest readings.
     has_roamed: bool = False  # Whether the last one was a copy from yet another place.
+    confirmed_at: str = ""  # When a copy from elsewhere last had the same state.
     path: str = ""  # The local folder that feeds the store.
     unread: list[str] = msgspec.field(default_factory=list)
 
@@ -46,14 +47,13 @@ def held_from_json(text: str | bytes | None, audience: Audience = "private") -> 
 
 def is_older(read: Origin, held: HeldOrigin, *, was_left: bool, now: str) -> bool:
     """Where the times cannot tell, a copy is the older if the store has had its state and left."""
-    if (
-        read.as_of
-        and held.as_of
-        and read.as_of != held.as_of
-        and max(read.as_of, held.as_of) <= now
-    ):
-        return read.as_of < held.as_of
-    return was_left
+    theirs, ours = read.as_of, held.as_of
+    if not (theirs and ours) or max(theirs, ours) > now:
+        return was_left
+    if is_elsewhere(read, held):
+        ours = max(ours, held.confirmed_at)
+    times = (theirs, read.edited_as_of or ""), (ours, held.edited_as_of or "")
+    return was_left if times[0] == times[1] else times[0] < times[1]
 
 
 def is_elsewhere(read: Origin, held: HeldOrigin) -> bool:
@@ -83,6 +83,7 @@ def after_reading(
     new.unread = sorted(coverage.unread)
     # A time from a clock that is ahead would make every honest copy look older.
     new.as_of = read.as_of and min(read.as_of, now)
+    new.edited_as_of = read.edited_as_of and min(read.edited_as_of, now)
     new.places = [read.read_from] if read.read_from else []
     if held is None:
         return new

@@ -18,7 +18,8 @@ _MARKERS = (
     ("SOUL.md", "IDENTITY.md"),
     (".credentials.json", "projects"),
     ("oauth_creds.json",),
-    ("openclaw.json",),
+    ("openclaw.json", "workspace"),
+    ("openclaw.json", "agents"),
 )
 
 

@@ -191,7 +191,8 @@ class Intake:
                 self.fingerprints.discard_all(self._screened_out)
             self._check_delta(source)
             if self._seen() == before and not source.claimed_digest and not source.delta:
-                raise UsageError(f"{source.name} holds no records; check the path and --from")
+                hint = "; --include reads files that are ignored" * bool(self.report.left_out)
+                raise UsageError(f"{source.name} holds no records; check the path and --from{hint}")
             self._check_claim(source)
         self._require_records()
 

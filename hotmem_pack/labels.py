@@ -26,12 +26,11 @@ _READERSHIP = (
     r"|(beginner|newcomer|expert|student|reader|(end[ -])?user|customer|developer|dev|engineer"
     r"|contributor|maintainer|operator|analyst|researcher|designer|human|agent|llm)s?"
 )
-_LABEL = r"""(audience|visibility|private)["']?[ \t]*(?:::?|=)"""
-_LABEL_LINE = rf"""(\W{{0,40}}){_LABEL}(.*)"""
-_JSON_LABEL = r'"(audience|visibility|private)\\?"\s*:\s*\[?\s*\\?"?(\w+)'
-_FIELD_LINE = r"""\s*(["']?[\w.-]+( [\w.-]+)?["']?\s*[:=]|\[[\w.\[\]"-]+\]\s*$)"""
+_LABEL = r"""(?<![^\W_])(?<!\w[_-])(audience|visibility|private)["'*_]*+[ \t]*+(?:::?|=)"""
+_JSON_LABEL = r'"(audience|visibility|private)\\?"\s*+:\s*+\[?\s*+\\?"?(\w++)(?! )'
+_FIELD_LINE = r"\s*+(\[.*\]$|[{#]|[^\s:=]++( [^\s:=]++){0,3}\s*+[:=])"
 _DELIMITER = r"(-{3,}|\+{3}|;{3}|[—–]-?)(yaml|toml|json)?"
-_PREAMBLE = (" ", "\t", "#", "<", "%", "/", "*", "-", "{", "}", "[", "]", ";", "import ", "export ")
+_OPENING_LINES = 8
 
 
 def narrowest(*audiences: Audience | None) -> Audience | None:
@@ -61,7 +60,8 @@ def stated_audience(fields: Mapping[str, Any]) -> tuple[Audience | None, bool]:
 
 def says_private(key: str, value: Any) -> bool:
     """Whether a field plainly says so. This is for places where the key may mean something else."""
-    words = (re.split(r"\W", word, maxsplit=1)[0] for word in _words(value))
+    # A remark may follow the word, but "personal trainers" is no label.
+    words = (re.split(r"\s*+[^\w\s]", word, maxsplit=1)[0] for word in _words(value))
     if key.lower() == "private":
         return any(word in ("true", "yes", "on", "1") for word in words)
     return any(_WORDS.get(word) == "private" for word in words)
@@ -78,22 +78,18 @@ def json_says_private(text: str) -> bool:
     return any(says_private(*found) for found in re.findall(_JSON_LABEL, text.lower()))
 
 
-def written_audience(text: str, start: int = 0) -> Audience | None:
+def written_audience(text: str, *, is_page: bool = True) -> Audience | None:
     """The audience that a text with LF line ends states. No parser is needed, so none can fail.
 
-    A label counts in the fields and comments that the text opens with, which reach at least to
-    `start`, and in any block of frontmatter: YAML or TOML, broken, repeated or misplaced.
+    In a page, a label counts in the opening lines and in any block of frontmatter: YAML or TOML,
+    broken, repeated or misplaced. In any other file it counts on any line. Fenced code has none.
     """
-    has_block = text.find("\n---", start) >= 0 or ("+" in text and "\n+++" in text)
-    if not has_block and (opening := _opening()(text, start)):
-        text = text[: opening.end()]
-    text = text.lower()
-    if not ("visibility" in text or "audience" in text or "private" in text):
+    if not (_may_have_label(":")(text) or ("=" in text and _may_have_label("=")(text))):
         return None
-    if not re.search(_LABEL, text):
+    if not re.search(_LABEL, text := text.lower()):
         return None
     own: dict[str, list[str]] = {}
-    for key, value, is_own in _labels(text.split("\n")):
+    for key, value, is_own in _labels(text.split("\n"), is_page):
         if says_private(key, value):
             return "private"
         if is_own:
@@ -102,36 +98,52 @@ def written_audience(text: str, start: int = 0) -> Audience | None:
 
 
 @cache
-def _opening() -> Callable[[str, int], re.Match[str] | None]:
-    """Passes over lines up to the first that is plainly prose, in a part of a microsecond each."""
-    return re.compile(r"(?:\n|(?:[\W_]|[^:=\n]{1,80}+[:=]|import |export ).*+)*+").match
+def _may_have_label(sign: str) -> Callable[[str], object]:
+    """Starting from one character is several times as quick as looking for three words."""
+    endings = (f"(?<=(?i:ity|nce|ate){gap}{sign})" for gap in ("", r"[\W_]", r"[\W_]{2}"))
+    return re.compile(rf"{sign}(?:{'|'.join(endings)}|(?<=[\W_]{{3}}{sign}))").search
 
 
-def _labels(lines: list[str]) -> Iterator[tuple[str, str, bool]]:
+def _labels(lines: list[str], is_page: bool) -> Iterator[tuple[str, str, bool]]:
     """Each label's key and value, and whether it is a top-level one of a block at the very top."""
-    # "fields" holds for the opening lines, and from a delimiter to the first line of prose.
-    state, fence, has_begun = "fields", "", False
-    for number, line in enumerate(lines):
-        if not (bare := line.strip(" \t\ufeff\u200b\xa0")):
+    # A block runs from a delimiter that a field follows, to the next delimiter.
+    in_block = is_top = follows_delimiter = False
+    opening = _OPENING_LINES
+    for count, (number, bare) in enumerate(_unfenced(lines)):
+        if re.fullmatch(_DELIMITER, bare):
+            follows_delimiter, in_block, is_top = True, False, count == 0
             continue
+        line, is_field = lines[number], re.match(_FIELD_LINE, bare)
+        in_block |= follows_delimiter and bool(is_field) and (is_top or bare[0] != "#")
+        opening -= not (in_block or (is_field and opening > 0))
+        follows_delimiter = False
+        # Four spaces make a line of a page code.
+        if in_block or not is_page or (opening > 0 and not line.startswith(("    ", "\t"))):
+            for label in re.finditer(_LABEL, bare[:2000]):
+                before = bare[: label.start()]
+                if not re.search(r"\w", before) or before.rstrip("\"' ").endswith(("{", ",", ".")):
+                    value = _value(bare[label.end() :][:200], lines[number + 1 : number + 20])
+                    is_own = in_block and is_top and line.lstrip("\"'").startswith(label[1])
+                    yield label[1], value, is_own
+
+
+def _unfenced(lines: list[str]) -> Iterator[tuple[int, str]]:
+    """The lines that are neither blank nor code, with their numbers."""
+    stripped = ((n, line.strip(" \t\ufeff\u200b\xa0")) for n, line in enumerate(lines))
+    filled = [(number, bare) for number, bare in stripped if bare]
+    fence = ""
+    for count, (number, bare) in enumerate(filled):
         if fence:
-            fence = "" if bare.startswith(fence) else fence
-        elif bare.startswith(("```", "~~~")):
-            # A model often wraps the whole of a page in a fence.
-            fence = bare[:3] if has_begun and state == "prose" else ""
-        elif re.fullmatch(_DELIMITER, bare):
-            state = "fields" if has_begun else "top"
-        elif state != "prose":
-            if bare.startswith("{"):
-                yield from ((key, value, False) for key, value in re.findall(_JSON_LABEL, bare))
-            if label := re.match(_LABEL_LINE, line):
-                value = _value(label[3], lines[number + 1 : number + 20])
-                yield label[2], value, state in ("top", "block") and not label[1].strip("\"'")
-            if label or re.match(_FIELD_LINE, line):
-                state = "block" if state == "top" else state
-            elif state != "block" and not line.startswith(_PREAMBLE):
-                state = "prose"
-        has_begun = True
+            fence = "" if bare.startswith(fence) and not bare.strip(fence[0]) else fence
+        elif opened := re.fullmatch(r"(`{3,}|~{3,})([^`]*)", bare):
+            # A model often wraps the whole of a page in a fence, after a word of its own.
+            is_wrapper = (
+                opened[2] in ("markdown", "md") and count < 2 and filled[-1][1] == opened[1]
+            )
+            is_wrapper |= count == 0 and bare != filled[-1][1] and filled[1][1] == "---"
+            fence = "" if is_wrapper else opened[1]
+        else:
+            yield number, bare
 
 
 def _value(written: str, following: list[str]) -> str:
@@ -139,8 +151,9 @@ def _value(written: str, following: list[str]) -> str:
     parts = [written]
     if not written.strip(" >|-["):
         for line in following:
-            if not re.match(r"\s+\S|- ", line) or re.match(_FIELD_LINE, line):
+            if not re.match(r"""\s+\S|- |["']""", line) or re.match(r"\s*[\w-]+\s*[:=]", line):
                 break
             parts.append(line)
-    bare = (re.sub(r"""\s#.*|-->|[!&]\S+|["'\[\]]""", "", part).strip(" \t>|-,") for part in parts)
-    return ",".join(part for part in bare if part not in ("null", "~"))
+    bare = (re.sub(r"""\s#.*|-->|\}.*|[!&]\S+|["'\[\]*`]""", "", part) for part in parts)
+    items = (part.strip(" \t>|-,_") for part in bare)
+    return ",".join(item for item in items if item not in ("null", "~"))

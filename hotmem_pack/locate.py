@@ -9,7 +9,6 @@ from dataclasses import replace
 from pathlib import Path
 
 from .archives import archive_kind, unpack
-from .coverage import stamp
 from .errors import UsageError
 from .homes import lies_in_home
 from .report import Report
@@ -55,8 +54,7 @@ def locate(place: Place, options: ReadOptions, report: Report, cleanup: ExitStac
         raise UsageError(f"{name} is empty; there is nothing to read")
     if kind := archive_kind(source.head):
         root = unpack(source, kind, cleanup.enter_context(workspace()))
-        # An archive is a copy, as old as its file.
-        source = replace(source, path=root, as_of=stamp(path.stat().st_mtime))
+        source = replace(source, path=root)
         source.copy_of = path if source.copy_of is False else None
         source.is_in_home |= lies_in_home(root)
     return source

@@ -4,6 +4,7 @@
 the input is an older copy of it, another source of the same name, or removes too much.
 """
 
+import os
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping
 
@@ -57,6 +58,10 @@ def reconcile(
     return judge.conclude()
 
 
+def _publishes(pair: Pair) -> bool:
+    return bool(pair.held and pair.held.audience == "private" != pair.offered.audience)
+
+
 class _Tally(Struct):
     """What an input would do to one origin."""
 
@@ -94,6 +99,7 @@ class _Judge:
         # A record from elsewhere that an exported folder holds is judged with that folder.
         self.hosts = {key: name for name, one in self.read.items() for key in one.hosts}
         self.deleted = {key: name for name, one in self.read.items() for key in one.deleted}
+        self.dropped = {key: name for name, one in self.read.items() for key in one.dropped}
         self._owners: dict[str, str] = {}
         self.plan = Plan()
         self.tallies: defaultdict[str, _Tally] = defaultdict(_Tally)
@@ -114,10 +120,8 @@ class _Judge:
                 pair, self.rules, is_authority=self.offer.is_delta or owner in self.read
             )
             if action != "skip" and self._is_stale(pair):
-                is_wider = pair.held is not None and pair.held.audience != pair.offered.audience
-                restoring += [action] * (
-                    pair.is_in_history and not is_wider and owner not in self.read
-                )
+                if pair.is_in_history and not _publishes(pair) and owner not in self.read:
+                    restoring.append(action)
                 action = "stale"
                 self.stale[pair.offered.origin] += 1
             elif action != "skip" and not pair.is_minor:
@@ -141,7 +145,7 @@ class _Judge:
         if not held or rules.mirror or rules.rewind or self.offer.is_delta:
             return False
         if not read:
-            return (pair.is_in_history or pair.was_removed) and not rules.force
+            return (pair.is_in_history or pair.was_removed or _publishes(pair)) and not rules.force
         # A mount that has since been fed for a wider audience still has its old private records.
         is_outside = pair.offered.audience not in audiences_within(read.audience)
         is_narrowing = pair.held is not None and pair.held.audience != pair.offered.audience
@@ -171,7 +175,7 @@ class _Judge:
                 if is_owners and name in offer.screened_ids:
                     continue
             elif not (offer.is_delta or mirrors):
-                covering = origin if origin in self.read else self._deleted_from(name)
+                covering = origin if origin in self.read else self._deleted_from(name, origin)
                 if audience not in scopes.get(covering, ()):
                     continue
                 if rules.keep:
@@ -180,8 +184,10 @@ class _Judge:
                 tally.removed += is_there
             tally.gone.append(name)
 
-    def _deleted_from(self, name: str) -> str:
-        return self.deleted.get(veiled(name), "") if self.deleted else ""
+    def _deleted_from(self, name: str, origin: str) -> str:
+        """What a later export merely left out says nothing of an origin with its own source."""
+        key = veiled(name) if self.deleted or self.dropped else ""
+        return self.deleted.get(key) or ("" if origin in self.held else self.dropped.get(key, ""))
 
     def _removable(self, name: str) -> tuple[Audience, ...]:
         """The audiences for which the absence of a record shows that it was deleted."""
@@ -205,16 +211,19 @@ class _Judge:
             if name not in older:
                 plan.removals += tally.gone
         plan.origins = {} if self.rules.mirror else dict(self.held)
+        groups: defaultdict[str, _Tally] = defaultdict(_Tally)
+        for name, read in self.read.items():
+            groups[read.group].held += self.tallies[name].held
+            groups[read.group].removed += self.tallies[name].removed
         for name in sorted(self.read.keys() - older):
             if not (self.rules.force or self.rules.mirror):
-                self._guard(name)
+                group = self.read[name].group
+                self._refuse_misfit(name)
+                self._guard(name, groups[group] if group else self.tallies[name])
             plan.origins[name] = remembered = self._remembered(name)
             # A team's store is not told the name of an origin of which it may see nothing.
-            if (
-                remembered.narrowest != "private"
-                and name not in self.known
-                and not self._has_records(name)
-            ):
+            is_shared = remembered.narrowest != "private"
+            if is_shared and name not in self.known and not self._has_records(name):
                 plan.origins[veiled(name)] = replace(plan.origins.pop(name), path="")
         return plan
 
@@ -250,7 +259,7 @@ class _Judge:
         read = self.read[name]
         return bool(token) and read.read_from != token and is_elsewhere(read, self.held[name])
 
-    def _guard(self, name: str) -> None:
+    def _refuse_misfit(self, name: str) -> None:
         read, held, tally = self.read[name], self.held.get(name), self.tallies[name]
         if read.lacks and tally.renamed:
             raise UsageError(
@@ -264,15 +273,26 @@ class _Judge:
                 "--namespace (a package, when it is packed). If it is a copy, sync the two folders "
                 "and hydrate that one. --force replaces the mount's records with these"
             )
+        if not held and name not in self.offer.coverage.direct:
+            for old, token in self.local.items():
+                if token == read.read_from and os.path.basename(self.held[old].path) == name:
+                    raise RefusedError(
+                        f"the mount has the folder {name!r} under the namespace {old!r}; pack it "
+                        f"with --namespace {old}, or use --force to load it beside that"
+                    )
+
+    def _guard(self, name: str, group: _Tally) -> None:
+        """Refuse to remove over half of an origin, or to overwrite it from an unknown place."""
+        read, held, tally = self.read[name], self.held.get(name), self.tallies[name]
         if self.offer.is_delta:
             return
         is_direct = name in self.offer.coverage.direct
-        is_fuller = held and held.lacks and not read.lacks
-        is_unknown = held and is_elsewhere(read, held) and not (is_fuller or self._is_at_home(name))
-        counts_changes = bool(held and is_unknown and (is_direct or not is_roaming(read, held)))
-        peers = [n for n, one in self.read.items() if n == name or read.group == one.group != ""]
-        total = sum(self.tallies[peer].held for peer in peers)
-        count = sum(self.tallies[peer].removed for peer in peers) + counts_changes * tally.changed
+        counts_changes = False
+        if held and not (held.lacks and not read.lacks) and not self._is_at_home(name):
+            counts_changes = is_elsewhere(read, held) and (is_direct or not is_roaming(read, held))
+            # A store of version 1 knows no place, so other files are the only sign of another one.
+            counts_changes |= is_direct and not held.read_from and bool(tally.removed)
+        total, count = group.held, group.removed + counts_changes * tally.changed
         if count and 2 * count > total:
             verb = "overwrite or remove" if counts_changes and tally.changed else "remove"
             keep = f"to add and update only, {self.rules.keep_hint}; " * (verb == "remove")
@@ -293,7 +313,7 @@ class _Judge:
         if held and self._is_from_rival(name) and not overrules:
             # It stays the local folder's. If it is the same, it shows how late that state held.
             as_of = None if self.tallies[name].differs else self.read[name].as_of
-            return replace(held, as_of=min(as_of, self.now)) if as_of else held
+            return replace(held, confirmed_at=min(as_of, self.now)) if as_of else held
         return after_reading(
             held,
             self.read[name],

@@ -12,8 +12,8 @@ CREDENTIAL = "it looks like a credential"
 _OWN = "it is hotmem-pack's own output, and may hold private records"
 _CREDENTIAL_NAME = (
     r"id_(rsa|dsa|ecdsa|ed25519)(_sk)?|\.?credentials(\.(json|ya?ml|toml|ini|csv|xml))?"
-    r"|(client_secrets?|service[-_]?account).*\.json|tokens?\.(json|pickle)|kubeconfig"
-    r"|secrets?\.(json|ya?ml|toml|ini)|.*\.(env|p12|pfx|jks|keystore|kdbx|ppk|tfstate)|\.env\..*"
+    r"|(client_secrets?|service[-_]?account).*\.json|token\.pickle|kubeconfig"
+    r"|secrets?\.(json|ya?ml|toml|ini)|.*\.(env|p12|pfx|jks|keystore|kdbx|ppk|tfstate(\.backup)?)|\.env\..*"
     r"|[._]netrc|\.(npmrc|pypirc|pgpass|git-credentials|htpasswd)"
 )
 # After any comments, as age writes, or attributes, as OpenSSL does.
@@ -21,6 +21,9 @@ _KEY_START = (
     rb"(\xef\xbb\xbf)?(?:(?:#|Bag Attributes|Key Attributes| ).*+\n|\r?\n)*+"
     rb"(-----BEGIN [A-Z0-9 ]*PRIVATE KEY|---- BEGIN SSH2 |AGE-SECRET-KEY-|PuTTY-User-Key-File)"
 )
+# Names that harmless files have too.
+_IF_THEY_SAY = ("auth.json", "token.json", "tokens.json")
+_TOKEN_KEY = rb'(?i)(token|api_?key|secret|password)"\s*:'
 _MOUNT_ENTRIES = (ATTACHMENTS, MANIFEST, SWAP)
 
 
@@ -44,7 +47,7 @@ def reason_to_leave_out(name: str, location: str, neighbours: Container[str]) ->
         return CREDENTIAL
     with suppress(OSError), open(location, "rb", buffering=0) as file:
         head = file.read(1024)
-        if is_private_key(head):
+        if is_private_key(head) or (name.lower() in _IF_THEY_SAY and re.search(_TOKEN_KEY, head)):
             return CREDENTIAL
         if _is_own_output(Path(location), head):
             return _OWN

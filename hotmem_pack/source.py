@@ -126,6 +126,9 @@ class Source:
     homes: tuple[str, ...] = ()  # The folders in it that are agents' homes, each ending in a slash.
     # The namespace and path of each file whose record was withheld for its audience.
     withheld_files: set[tuple[str, str]] = field(default_factory=set)
+    # For a mount: the origins whose folders are gone, and the veiled ids that it no longer has.
+    lost_origins: set[str] = field(default_factory=set)
+    removed_ids: Callable[[], set[str]] = set
     is_altered: bool = False  # Whether any of a copy's records was excluded or changed on reading.
     is_screened: bool = False  # Whether it is a copy from which secrets were withheld.
     # The same records as canonical lines with no vectors, if the source holds them so.

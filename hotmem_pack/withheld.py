@@ -24,17 +24,21 @@ class Withheld:
     def add_screened(self, record: Record) -> None:
         self._report.withheld += 1
         self.screened_ids.add(record.id)
+        if record.source_uri:
+            self._places.add(record.source_uri)
 
     def __contains__(self, name: str) -> bool:
         return name in self.private_ids or name in self.screened_ids
 
     def may_show(self, notice: Notice) -> bool:
-        """Not if it is about a private record, by its place or by an id among its words."""
+        """Not if it is about a withheld record, by its place or by an id among its words."""
+        if notice.code == "secret":
+            return True
         if notice.where in self._places or notice.file in self._places:
             return False
         words = (word.strip(":;,") for word in notice.message.split())
         return not any(len(word) > 7 and word in self.private_ids for word in words)
 
     def drop_warnings(self) -> None:
-        if self.private_ids:
+        if self._report.withheld:
             self._report.warnings[:] = filter(self.may_show, self._report.warnings)

@@ -4,26 +4,27 @@ The folder is read in the export's format, for the input's audience. What that t
 else, makes way for the export.
 """
 
-import os
 import re
 from collections.abc import Iterator
 from contextlib import suppress
-from hashlib import file_digest
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import msgspec
 
-from .coverage import Coverage, place_token, stamp
+from .coverage import Coverage, veiled
 from .errors import PackError, UsageError
-from .folder_update import CHANGED, FolderUpdate, identity_of
+from .folder_update import FolderUpdate, identity_of
 from .folders import WRITTEN_LIST, walk
 from .intake import Intake
 from .lifecycle import AUDIENCES
 from .record import Audience, Record, to_json
+from .registry import Match
 from .report import Report
+from .sighting import Sighting, sign
 from .source import File, ReadOptions, Source
 from .staging import is_empty
+from .written import written_ids
 
 if TYPE_CHECKING:
     from .exporting import Export
@@ -41,30 +42,29 @@ def write_back(export: "Export") -> None:
         if file.path not in present.protected:
             update.allow(file.path, file.location)
     update.allow(WRITTEN_LIST)
-    is_short = coverage.partial or any(o.partial or o.trimmed for o in coverage.origins.values())
-    if not is_short:
-        update.removals = (
-            present.removable() + [WRITTEN_LIST] * (update.root / WRITTEN_LIST).exists()
-        )
-    elif present.files:
-        message = (
-            "no file is removed, since the input has invalid records or was read with --exclude"
-        )
-        export.warn("not-removed", message)
+    if coverage.partial or any(one.partial or one.trimmed for one in coverage.origins.values()):
+        message = "the input has invalid records or was read with --exclude, so no file is removed"
+        if present.files:
+            export.warn("not-removed", message)
+    else:
+        update.removals = present.removable(coverage, update.root)
     update.plan(export.path)
-    since, is_own = _read_at(export, coverage, update.root)
+    sighting = Sighting(export, coverage)
     for change in update.changes:
         old = present.files.get(change.path)
-        if old and _is_newer(old, since, export, may_be_as_read=change.action == "updated"):
-            advice = "; hydrate it first, or go back with --rewind" * is_own
-            update.hold_back(change.path, CHANGED + advice)
-    if export.target.is_sealed and update.changes and (update.blocked or present.protected):
+        if old and (reason := sighting.objection(old, present.owners.get(old.path), change.action)):
+            update.hold_back(change.path, reason)
+    stays = update.blocked or present.protected or present.uncovered
+    if export.target.is_sealed and update.changes and stays:
         raise UsageError(
             f"{export.name} has files that this export must leave as they are, such as "
-            f"{min(update.blocked, default='a private one')}, and its manifest would no longer "
-            "fit them; name another folder"
+            f"{min(update.blocked, default='one that the input does not cover')}, and its "
+            "manifest would no longer fit them; name another folder"
         )
     if not export.dry_run:
+        for change in update.changes:
+            if change.action != "removed":
+                sign(export.path / change.path)
         if export.target.is_sealed and update.changes:
             (update.root / UNFINISHED).unlink(missing_ok=True)
             (update.root / UNFINISHED).write_bytes(to_json(update.identities(export.path)))
@@ -83,6 +83,8 @@ class _Present:
         self.files_of: dict[str, list[str]] = {}  # By id, the files that a record comes from.
         self.files: dict[str, File] = {}
         self.protected: set[str] = set()
+        self.owners: dict[str, str] = {}  # By path, the id of the record that the file is for.
+        self.uncovered: set[str] = set()
         self.is_whole = True
         if not is_empty(root):
             self._read(coverage, root)
@@ -105,12 +107,14 @@ class _Present:
             except PackError:
                 has_failed = True
             self.files = {file.path: file for file in self._taken(source)}
+        self.owners = {path: name for name, paths in self.files_of.items() for path in paths}
         beyond = (
             name for name in self.files_of if name not in intake.ids or coverage.is_unread(name)
         )
         self.protected = {path for name in beyond for path in self.files_of[name]}
-        # Nothing that an agent wrote is replaced, nor is what may be private but was not read.
-        is_in_doubt = has_failed and source.walked and intake.screens
+        # Nothing that an agent wrote is replaced, nor is what could not be read.
+        is_ours = not intake.screens and export.target.match(source) is Match.CERTAIN
+        is_in_doubt = has_failed and not is_ours
         homes = ("",) if source.is_in_home or is_in_doubt else source.homes
         self.protected |= {path for path in self.files if path.startswith(homes)}
         if ours := _unfinished(root):
@@ -133,17 +137,23 @@ class _Present:
             walk(source, admit=lambda path: bool(re.fullmatch(pattern, path)))
         return source.walked or []
 
-    def removable(self) -> list[str]:
+    def removable(self, coverage: Coverage, root: Path) -> list[str]:
         """Pages last, so that a rerun still finds the pages that refer to the files."""
-        owned = {path: name for name, paths in self.files_of.items() for path in paths}
+        if not (coverage.origins or self.export.target.has_checksums):
+            # Plain JSONL may be any part of a whole. It removes only what an export wrote.
+            written = written_ids(root)
+            others = (p for p, name in self.owners.items() if veiled(name) not in written)
+            self.uncovered = {p for p in others if not (self.export.path / p).exists()}
         # A file with no record, such as an index or a sidecar, may belong to one that stays.
-        has_strays = self.is_whole and not self.protected
-        return [
+        has_strays = self.is_whole and not (self.protected or self.uncovered)
+        paths = [
             path
             for path in sorted(self.files, key=lambda path: path.endswith(".md"))
-            if path not in self.protected and (has_strays or path in owned)
-            if owned.get(path) not in self.export.ids_without_bytes
+            if path not in self.protected and path not in self.uncovered
+            if has_strays or path in self.owners
+            if self.owners.get(path) not in self.export.ids_without_bytes
         ]
+        return paths + [WRITTEN_LIST] * (root / WRITTEN_LIST).exists()
 
 
 def _unfinished(root: Path) -> set[tuple[int, int, int]]:
@@ -162,21 +172,3 @@ def _audience_of(intake: Intake, coverage: Coverage) -> Audience:
     floor: Audience = "private" if coverage.origins or is_for_owner else "team"
     read = (origin.audience for origin in coverage.origins.values())
     return max([floor, coverage.audience, *read], key=AUDIENCES.index)
-
-
-def _read_at(export: "Export", coverage: Coverage, root: Path) -> tuple[str, bool]:
-    """When the input last saw the folder, and whether it was made from it."""
-    token = place_token(root)
-    times = [o.as_of for o in coverage.origins.values() if o.read_from == token and o.as_of]
-    return (min(times), True) if times and not export.rewind else (export.began, False)
-
-
-def _is_newer(file: File, since: str, export: "Export", *, may_be_as_read: bool) -> bool:
-    status = os.lstat(file.location)
-    times = (stamp(seconds) for seconds in (status.st_mtime, status.st_ctime))
-    if not any(since < time <= stamp() for time in times):
-        return False
-    if not may_be_as_read:
-        return True
-    with open(file.location, "rb") as stream:
-        return file_digest(stream, "sha256").hexdigest() not in export.checksums

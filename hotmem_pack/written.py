@@ -17,13 +17,13 @@ class _Written(msgspec.Struct):
 
     origins: set[str] = set()
     ids: set[str] = set()
+    dropped: set[str] = set()  # What earlier exports wrote, and the last one did not.
 
 
 def write_list(staged: Path, earlier: Path, origins: Iterable[str], ids: Iterable[str]) -> None:
-    """What an `earlier` export into the same folder wrote is listed too: it is deleted now."""
-    written = _read(earlier / WRITTEN_LIST)
-    written.origins.update(map(veiled, origins))
-    written.ids.update(map(veiled, ids))
+    """`earlier` is the folder that the export goes to, which may have a list already."""
+    old, now = _read(earlier / WRITTEN_LIST), set(map(veiled, ids))
+    written = _Written(old.origins.union(map(veiled, origins)), now, (old.ids | old.dropped) - now)
     (staged / WRITTEN_LIST).write_bytes(to_json(written) + b"\n")
 
 
@@ -32,7 +32,16 @@ def cover_written(source: Source, origin: str, present: Iterable[str], *, is_who
     written, read = _read(source.path / WRITTEN_LIST), source.coverage.origins.get(origin)
     if read and written.ids:
         read.hosts = sorted(written.origins)
-        read.deleted = sorted(written.ids.difference(map(veiled, present))) if is_whole else []
+        if is_whole:
+            there = set(map(veiled, present))
+            read.deleted, read.dropped = (
+                sorted(written.ids - there),
+                sorted(written.dropped - there),
+            )
+
+
+def written_ids(folder: Path) -> set[str]:
+    return _read(folder / WRITTEN_LIST).ids
 
 
 def _read(path: Path) -> _Written:

@@ -152,7 +152,7 @@ class Merge:
             ((record, mark, action) for (mark, record), action in steps),
             confirms=not (delta and delta.fingerprint),
         )
-        self.transaction.remove(plan.removals, counts_conflicts=not delta)
+        self.transaction.remove(plan.removals, private_ids, counts_conflicts=not delta)
         if private_ids:
             erase_received(self.connection, private_ids, audiences_within(audience))
 

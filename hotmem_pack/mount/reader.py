@@ -1,13 +1,16 @@
 """A mount, or a bare HotMem database, as a source."""
 
+import os
 import sqlite3
 from collections.abc import Generator, Iterator
 from contextlib import closing
+from functools import partial
 from itertools import compress
 from pathlib import Path
 from typing import Any
 
 from ..batches import BATCH_BYTES
+from ..coverage import veiled
 from ..errors import InvalidRecord, UsageError
 from ..held import coverage_of
 from ..lifecycle import annotate
@@ -17,8 +20,17 @@ from ..stores import open_store, table_columns
 from ..threads import Worker
 from .layout import ATTACHMENTS, DATABASE
 from .rows import COLUMN_OF, expressions, to_record, to_records
-from .schema import COLUMNS, is_tracked
+from .schema import COLUMNS, is_tracked, version_of
 from .states import held_origins
+
+_EDITED_ORIGINS = """
+    SELECT origin FROM pack_rows WHERE fingerprint IS NOT received
+    UNION SELECT origin FROM pack_dirty JOIN pack_rows USING (id)
+"""
+_DELETED_HERE = """
+    SELECT id FROM pack_rows WHERE received NOT NULL
+    AND NOT EXISTS (SELECT 1 FROM memories WHERE memories.id = pack_rows.id)
+"""
 
 
 def read(source: Source) -> Iterator[Record]:
@@ -31,7 +43,7 @@ def read(source: Source) -> Iterator[Record]:
             raise UsageError(f"{source.name} is not a HotMem database")
         is_ours = is_tracked(connection)
         if is_ours:
-            source.coverage = coverage_of(held_origins(connection))
+            _cover(source, connection, database)
         source.total = connection.execute("SELECT max(rowid) FROM memories").fetchone()[0] or 0
         with closing(_batches(source, connection)) as batches:
             for names, rows in batches:
@@ -93,6 +105,24 @@ def _one_by_one(source: Source, rows: list[Any], names: list[str]) -> Iterator[R
         except InvalidRecord as error:
             name = str(dict(zip(names, row, strict=True)).get("id"))
             source.reject("invalid-record", str(error), f"{source.name}:{name}", id=name)
+
+
+def _cover(source: Source, connection: sqlite3.Connection, database: Path) -> None:
+    held = held_origins(connection)
+    source.coverage = coverage_of(held)
+    for (name,) in connection.execute(_EDITED_ORIGINS) if held else ():
+        if name in held:
+            source.coverage.origins[name].edited_as_of = source.as_of
+    source.lost_origins = {n for n, one in held.items() if one.path and not os.path.isdir(one.path)}
+    source.removed_ids = partial(_removed_ids, database)
+
+
+def _removed_ids(database: Path) -> set[str]:
+    with open_store(database, ours=True) as connection:
+        found = {veiled(name) for (name,) in connection.execute(_DELETED_HERE)}
+        if version_of(connection) != 1:
+            found.update(name for (name,) in connection.execute("SELECT id FROM pack_removed"))
+    return found
 
 
 def _was_received(connection: sqlite3.Connection, record: Record) -> bool:

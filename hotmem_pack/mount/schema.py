@@ -100,7 +100,15 @@ _TRIGGERS = {
     "pack_dirty_au": ("UPDATE", _MARK.format("old") + _MARK.format("new")),
 }
 SPACE = " \t\r\n"
-_TRIMMED = f"trim({{}}.fact_text, char({', '.join(str(ord(one)) for one in SPACE)}))"
+_SPACES = f"char({', '.join(str(ord(one)) for one in SPACE)})"
+# The new text, and the same without the frontmatter of a page that was saved as its file has it.
+_NEW_TEXTS = [
+    f"trim({text}, {_SPACES})"
+    for text in (
+        "new.fact_text",
+        "substr(new.fact_text, instr(new.fact_text, char(10, 45, 45, 45)) + 4)",
+    )
+]
 _LABELLED = (
     "json_set(CASE WHEN json_valid(new.metadata_json) AND new.metadata_json GLOB '{*' "
     "THEN new.metadata_json ELSE '{}' END, '$.visibility', 'private')"
@@ -121,8 +129,8 @@ _GUARDS = {
     "pack_keep_private": (
         """NOT instr(coalesce(new.metadata_json, ''), '"visibility":"private"') AND EXISTS ("""
         "SELECT 1 FROM pack_rows JOIN memories AS old USING (id) "
-        f"WHERE text_length = length({_TRIMMED.format('new')}) AND id != new.id "
-        f"AND {_TRIMMED.format('old')} = {_TRIMMED.format('new')})",
+        f"WHERE text_length IN (length({_NEW_TEXTS[0]}), length({_NEW_TEXTS[1]})) AND id != new.id "
+        f"AND trim(old.fact_text, {_SPACES}) IN ({', '.join(_NEW_TEXTS)}))",
         f"INSERT INTO memories ({', '.join(_DEFINITIONS)}) VALUES ({_NEW_ROW}); "
         "SELECT RAISE(IGNORE);",
     ),

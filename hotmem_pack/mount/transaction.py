@@ -2,7 +2,7 @@
 
 import json
 import sqlite3
-from collections.abc import Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator
 from itertools import islice
 
 from msgspec.structs import replace
@@ -35,6 +35,7 @@ _WAS_LEFT = """
 _SAVED_AGAIN = """
     SELECT id FROM memories JOIN pack_rows USING (id) WHERE content_hash = ? AND received IS NULL
 """
+_OWN_SHARED = "SELECT id FROM pack_rows WHERE received IS NULL AND audience != 'private'"
 _DISPLACED = """
     SELECT DISTINCT old.id FROM memories AS new JOIN memories AS old USING (content_hash, namespace)
     WHERE new.rowid >= ? AND old.rowid < ?
@@ -54,6 +55,7 @@ class Transaction:
         self.writer = MountWriter(connection, report.vectors)
         self.writer.re_embed = re_embed
         self.writer.catch_up()
+        self._private_texts: set[int] = set()
         (self._last_old,) = connection.execute("SELECT max(rowid) FROM pack_rows").fetchone()
 
     def differing(
@@ -84,7 +86,7 @@ class Transaction:
             held = Version(mark + b"with another vector", *labels)
             return Pair(Version.of(record, mark), held, is_minor=True)
         if (current == DUPLICATE and received != mark) or (
-            received and self._copy_of(record, held)
+            received and self._is_displaced(record, held)
         ):
             received = None
         was_left = execute(_WAS_LEFT, (mark, None if held else veiled(record.id))).fetchone()
@@ -121,7 +123,10 @@ class Transaction:
                     self._note_namespace(stored.record, record)
                 else:
                     added.append((record, mark))
-                    self._label_copy(record)
+                if audience_of(record) == "private" and action != "skip":
+                    self._private_texts.update(
+                        map(_text_key, filter(None, (record, stored.record)))
+                    )
                 if action == "conflict":
                     fate = "`history` has that version" if stored.record else "it had been deleted"
                     self._conflict(record, f"it had also changed in the mount; {fate}")
@@ -133,12 +138,20 @@ class Transaction:
             self.report.loaded += len(replacements)
             self.report.updated += len(replacements)
 
-    def remove(self, names: Iterable[str], *, counts_conflicts: bool = True) -> None:
+    def remove(
+        self,
+        names: Iterable[str],
+        private_ids: Container[str] = (),
+        *,
+        counts_conflicts: bool = True,
+    ) -> None:
         for name in names:
             stored = self.writer.stored(name)
             self.writer.remove(name, stored)
             if stored.record:
                 self.report.removed += 1
+                if name in private_ids:
+                    self._private_texts.add(_text_key(stored.record))
                 if stored.changed_locally and counts_conflicts:
                     message = "it is removed, but had changed in the mount; `history` has that"
                     self._conflict(stored.record, message)
@@ -153,6 +166,7 @@ class Transaction:
 
     def finish(self, *, keeps_duplicates: bool) -> tuple[list[str], list[str]]:
         """Returns the ids of the duplicates that were loaded after all, and that were set aside."""
+        self._label_copies()
         reinstated = reinstate_duplicates(self.writer)
         is_settled = keeps_duplicates or self._has_unique_hashes()
         set_aside = [] if is_settled else take_back_duplicates(self.writer)
@@ -175,20 +189,22 @@ class Transaction:
             return False
         return old.has_foreign_vector if self.writer.re_embed else _vector(record) != _vector(old)
 
-    def _copy_of(self, record: Record, held: Version | None = None) -> str | None:
-        """The row that took a page's place when HotMem saved its text again.
+    def _is_displaced(self, record: Record, held: Version | None) -> bool:
+        """Whether a row took the page's place when HotMem saved its text again.
 
         Triggers prevent that, but a mount of version 1 lacked them.
         """
         if held or not record.pack.get("origin"):
-            return None
-        found = self.connection.execute(_SAVED_AGAIN, (record.content_hash,)).fetchone()
-        return found[0] if found else None
+            return False
+        return bool(self.connection.execute(_SAVED_AGAIN, (record.content_hash,)).fetchone())
 
-    def _label_copy(self, record: Record) -> None:
-        if audience_of(record) == "private" and (name := self._copy_of(record)):
+    def _label_copies(self) -> None:
+        """What an agent saved again of a page is private once the page is."""
+        for (name,) in (
+            self.connection.execute(_OWN_SHARED).fetchall() if self._private_texts else ()
+        ):
             rowid, copy, *_ = self.writer.stored(name)
-            if copy and rowid is not None:
+            if copy and rowid is not None and _text_key(copy) in self._private_texts:
                 labelled = replace(copy, metadata=copy.metadata | {"visibility": "private"})
                 self.writer.update([Replacement(rowid, copy, labelled, fingerprint(labelled))])
 
@@ -210,6 +226,10 @@ def _next_chunk(
         yield step
         if (size := size + len(step[0].fact_text)) > _TEXT_AT_ONCE:
             return
+
+
+def _text_key(record: Record) -> int:
+    return hash(record.fact_text.strip() or record.id)
 
 
 def _vector(record: Record) -> tuple[bytes | None, str, int]:

@@ -28,7 +28,7 @@ class AssetAudiences:
         ids = (link.get("id") or "" for link in record.pack.get("links", ()))
         linked = {self._paths[name] for name in ids if name in self._paths}
         if audience_of(record) == "private":
-            self._shown_privately |= linked | self._named_in(file)
+            self._shown_privately |= linked | self._named_in(file, exact=False)
         else:
             self._shown |= linked
             self._shared_pages.append(file)
@@ -38,12 +38,13 @@ class AssetAudiences:
             return False
         # Few folders come to this, so shared pages are searched only now.
         while self._shared_pages:
-            self._shown |= self._named_in(self._shared_pages.pop())
+            self._shown |= self._named_in(self._shared_pages.pop(), exact=True)
         return path not in self._shown
 
-    def _named_in(self, file: File) -> set[str]:
+    def _named_in(self, file: File, *, exact: bool) -> set[str]:
         with suppress(OSError):
-            return self._names.referred_to(read_bytes(file).decode(errors="replace"), file.path)
+            text = read_bytes(file).decode(errors="replace")
+            return self._names.referred_to(text, file.path, exact=exact)
         return set()
 
     @cached_property

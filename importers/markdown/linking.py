@@ -103,7 +103,10 @@ class Linker:
             return None
         path, is_ambiguous = choice.nearest(folder)
         if is_ambiguous:
-            self._ambiguous[target] = f"fits {len(choice.paths)} files, and is taken for {path}"
+            # That file may be private.
+            is_shared = self.source.options.get("audience") in ("team", "public")
+            which = "" if is_shared else f", and is taken for {path}"
+            self._ambiguous[target] = f"fits {len(choice.paths)} files{which}"
         return path
 
     def _lint(self, page: Page, links: list[Link]) -> None:

@@ -96,12 +96,10 @@ def parse_page(path: str, data: bytes) -> Page:
     audience = stated_audience(fields)[0]
     # What the parser did not take for a label can only narrow.
     body = text[len(head) :]
-    if frontmatter.CARRY_KEY in fields:  # That line is long, and its labels are the record's own.
-        before, _, rest = head.partition(frontmatter.CARRY_OPENING)
-        own = before + rest[rest.find("\n") :]
-        written = written_audience(own + body, len(own))
-    else:
-        written = written_audience(text, len(head))
+    if frontmatter.CARRY_KEY in fields:  # The labels on that line are the record's own.
+        before, _, rest = text.partition(frontmatter.CARRY_OPENING)
+        text = before + rest[rest.find("\n") :]
+    written = written_audience(text)
     if written and (audience or written == "private"):
         audience = narrowest(audience, written)
     checksum = sha256(data).hexdigest()

@@ -56,9 +56,26 @@ def write_folder(export: Export, style: Style) -> None:
     makeup = Makeup.of(records)
     if makeup.are_all_files and makeup.only_format == export.target.name:
         _write_own(export, records)
-    else:
+    elif not _write_beside_own(export, records, style):
         ids = write_carried(export, records, Placer(makeup, style.reserved, ["index.md"]), style)
         list_written(export, ids)
+
+
+def _write_beside_own(export: Export, records: Spool, style: Style) -> bool:
+    """In the folder that they came from, pages keep their places, whatever else a mount holds."""
+    if (origin := export.origin_of_folder()) is None:
+        return False
+    own, others = (export.cleanup.enter_context(Spool()) for _ in range(2))
+    for record in records:
+        (own if record.pack.get("origin") == origin else others).extend([canonical(record)])
+    makeup = Makeup.of(own)
+    if not (makeup.are_all_files and makeup.only_format == export.target.name):
+        return False
+    _write_own(export, own)
+    placer = Placer(Makeup(), style.reserved, [record.source_uri for record in own])
+    plain = Style(wikilinks=style.wikilinks, indexes=lambda entries: ())
+    list_written(export, write_carried(export, others, placer, plain))
+    return True
 
 
 def list_written(export: Export, ids: Iterable[str]) -> None:
