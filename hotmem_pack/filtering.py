@@ -13,7 +13,7 @@ from .spool import Spool
 def labelled_private(source: Source, records: Iterator[Record]) -> Iterator[Record]:
     """The records, of which those that lie in an agent's home are now private."""
     if source.is_in_home and source.options.get("audience") in ("team", "public"):
-        message = "it lies in an agent's home, such as ~/.codex, so it is private; move it out to share it"
+        message = "it lies in an agent's home, so it is private; move it out to share it"
         source.warn("agent-home", message, f"a source in the format {source.format}")
     for record in records:
         if source.is_in_home or (source.homes and source.file.startswith(source.homes)):

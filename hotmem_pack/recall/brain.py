@@ -16,6 +16,7 @@ from ..mount.access import reading
 from ..mount.rows import as_it_stands, expressions, to_record, to_records
 from ..mount.schema import is_tracked
 from ..record import Record
+from .secrets import holds_unreleased_secret
 
 MountPath = str | PathLike[str]
 Row = tuple[int, Record]
@@ -73,6 +74,10 @@ class Brain:
         while batch := list(islice(rowids, _BATCH)):
             found = dict(self.where(f"rowid IN ({listed(batch)})"))
             yield from ((rowid, found[rowid]) for rowid in batch if rowid in found)
+
+    def may_serve(self, record: Record) -> bool:
+        """Asked last, and only of the records that an answer would hold, since it is slow."""
+        return "private" in self.audiences or not holds_unreleased_secret(self.connection, record)
 
     def by_id(self, name: str) -> Row | None:
         return next(self.where("id = ?", (name,)), None)

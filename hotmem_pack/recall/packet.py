@@ -64,6 +64,7 @@ def context(
             head = _FRAME + _map(indexes, min(max_bytes // 8, max_bytes - MIN_BYTES))
             records = atlas.root_indexes(indexes, _ROOT_INDEXES)
             records += atlas.leading_pages(indexes, wanted)
+            records = list(filter(brain.may_serve, records))
         pages = [_page(record, brain.now) for record in records]
         held_back = atlas.held_back(indexes)
     tail = f"\n{held_back_notice(held_back, brain.audience)}\n" * bool(held_back)

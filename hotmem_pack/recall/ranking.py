@@ -104,7 +104,7 @@ def rank(scorer: Scorer, filters: Filters, limit: int) -> list[Ranked]:
         for rowid, record in pool
     ]
     ranked.sort(key=lambda hit: (-hit.score, -hit.record.importance, hit.record.id))
-    return ranked[:limit]
+    return list(islice((hit for hit in ranked if scorer.brain.may_serve(hit.record)), limit))
 
 
 def _pool(rows: Iterator[Row], limit: int) -> list[Row]:

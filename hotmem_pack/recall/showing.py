@@ -58,7 +58,8 @@ def _find(brain: Brain, name: str, namespace: str | None, include_hidden: bool) 
     spellings = (name, unicodedata.normalize("NFC", name).removeprefix("./").lstrip("/"))
     for column in ("id", "identifier", "source_uri"):
         rows = brain.where(f"{brain.sql[column]} IN (?, ?)", spellings)
-        named = [record for _, record in rows if namespace in (None, record.namespace)]
+        served = (record for _, record in rows if brain.may_serve(record))
+        named = [record for record in served if namespace in (None, record.namespace)]
         found = [record for record in named if is_live(record, brain.now)]
         if not found and include_hidden:
             found = named
@@ -77,7 +78,7 @@ def _find(brain: Brain, name: str, namespace: str | None, include_hidden: bool) 
 
 def _follow(brain: Brain, link: Link, include_hidden: bool) -> Neighbour:
     row = brain.by_id(target) if (target := link.get("id")) else None
-    other = Citation(**cite(row[1], brain.now)) if row else None
+    other = Citation(**cite(row[1], brain.now)) if row and brain.may_serve(row[1]) else None
     if other and other.status in HIDDEN_STATUSES and not include_hidden:
         other = None
     return Neighbour(target=link.get("target", ""), rel=link.get("rel", ""), record=other)
@@ -97,6 +98,7 @@ def _backlinks(brain: Brain, record: Record) -> Iterator[Neighbour]:
     rows = brain.in_order(linkers)
     for other in sorted((other for _, other in rows), key=lambda r: (r.identifier, r.id)):
         links = (link for link in other.pack.get("links", ()) if link.get("id") == record.id)
-        if other.id != record.id and is_live(other, brain.now) and (link := next(links, None)):
+        is_listed = other.id != record.id and is_live(other, brain.now)
+        if is_listed and (link := next(links, None)) and brain.may_serve(other):
             source = Citation(**cite(other, brain.now))
             yield Neighbour(target=link.get("target", ""), rel=link.get("rel", ""), record=source)

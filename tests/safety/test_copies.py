@@ -357,3 +357,44 @@ def test_a_page_that_was_deleted_in_the_mount_stays_deleted(wiki, mount):
     os.remove(wiki / "2.md")
     report = hp.hydrate(wiki, mount)
     assert (report.loaded, report.removed, len(texts_of(mount))) == (0, 0, 4)
+
+
+def test_a_teams_export_does_not_remove_the_page_that_it_lost_to_privacy(wiki, mount, tmp_path):
+    hp.hydrate(wiki, mount)
+    hp.export(mount, "okf", out := tmp_path / "out", audience="team")
+    hp.hydrate(write_tree(wiki, {"1.md": private("page 1")}), mount)
+    hp.export(mount, "okf", out, audience="team", force=True)
+    assert hp.hydrate(out, mount).removed == 0
+
+
+def test_undated_records_that_the_mount_never_had_do_not_publish_a_page(wiki, mount, tmp_path):
+    hp.import_jsonl(wiki, old := tmp_path / "old.jsonl")
+    hp.hydrate(write_tree(wiki, {"1.md": private("page 1")}), mount)
+    assert codes(hp.hydrate(old, mount).problems) == ["older-copy"]
+    assert "1.md" not in texts_of(mount, audience="team")
+
+
+def test_packages_of_a_mount_are_ordered_by_what_was_edited_in_it(wiki, mount, packed, tmp_path):
+    hp.hydrate(wiki, mount)
+    old = packed(mount)
+    sql(mount, "UPDATE memories SET fact_text = 'Edited' WHERE source_uri = '1.md'")
+    hp.clone(packed(mount), replica := tmp_path / "replica")
+    assert codes(hp.hydrate(old, replica).problems) == ["older-copy"]
+    assert texts_of(replica) == texts_of(mount)
+
+
+def test_an_archive_is_as_old_as_its_files_however_late_it_was_copied(wiki, mount, tmp_path):
+    for path in (*wiki.iterdir(), wiki):
+        os.utime(path, (1_700_000_000, 1_700_000_000))
+    old = shutil.make_archive(tmp_path / "old", "gztar", tmp_path, "wiki")
+    change(wiki)
+    hp.hydrate(wiki, mount)
+    assert codes(hp.hydrate(shutil.copy(old, tmp_path / "b.tgz"), mount).problems) == ["older-copy"]
+
+
+def test_a_package_of_a_renamed_folder_does_not_double_it(wiki, mount, packed):
+    hp.hydrate(wiki, mount)
+    hp.hydrate(notes := wiki.rename(wiki.with_name("notes")), mount)
+    with pytest.raises(hp.RefusedError, match="--namespace wiki"):
+        hp.hydrate(packed(notes), mount)
+    assert hp.hydrate(packed(notes, namespace="wiki"), mount).loaded == 0

@@ -31,12 +31,17 @@ PRIVATE = {
     "comment": "<!-- visibility: private -->\nText",
     "dashes": "—\nvisibility: private\n—\nText",
     "windows": "\ufeff\r\n---\r\nVISIBILITY : private\r\n---\r\nText",
+    "bold": "# Plan\n\n**Visibility:** private\n\nText",
+    "flow": "---\nmeta: {owner: me, visibility: private}\n---\nText",
+    "dotted": '+++\nextra.visibility = "private"\n+++\nText',
     "after imports": "import X from './x'\n\n---\nvisibility: confidential\n---\nText",
 }
 SHARED = {
     "example": "How to hide a page:\n\n```yaml\n---\nvisibility: private\n---\n```\n",
     "prose": "# Roads\n\nPrivate: the lane behind the mill.\n\nSay visibility: private to hide.",
     "readers": "# Plan\nAudience: the sales team\n\nText",
+    "fenced json": '```json\n{\n  "private": true\n}\n```\n\nThat keeps it off the registry.',
+    "trainers": "# Plan\nAudience: personal trainers\n\nText",
     "false": "---\nprivate: false\naudience: developers\n---\nText",
     "style": "p {\n  visibility: hidden;\n}",
 }
@@ -159,3 +164,12 @@ def test_nothing_is_said_of_a_withheld_page(tmp_path):
     assert codes(hp.inspect(wiki).warnings) == ["bad-frontmatter"]
     assert hp.inspect(wiki, audience="team").warnings == []
     assert hp.check(wiki, audience="team").findings == []
+
+
+def test_an_agents_copy_of_a_page_turns_private_with_it(tmp_path):
+    wiki, mount = write_tree(tmp_path / "wiki", {"a.md": "My salary\n"}), tmp_path / "mount"
+    hp.hydrate(wiki, mount)
+    sql(mount, "INSERT INTO memories (id, identifier, fact_text) VALUES ('c', 'x', 'My salary')")
+    hp.hydrate(write_tree(wiki, {"a.md": private("My salary")}), mount)
+    assert list(hp.read(mount, audience="team")) == []
+    assert hp.search("salary", mount, audience="team").results == []

@@ -265,3 +265,42 @@ def test_a_page_that_turns_private_leaves_no_trace_in_a_teams_mount(by, tmp_path
     assert report.removed == 2
     assert [version.record.source_uri for version in hp.history(mount)] == ["1.md"]
     assert not any(b"wombat" in data for data in read_tree(mount).values())
+
+
+def test_a_nested_repository_and_one_that_ignores_case_follow_their_own_settings(tmp_path):
+    files = {
+        ".git/config": "[core]\n\tignorecase = true\n",
+        ".gitignore": "drafts/\n",
+        "inner/.git/info/exclude": "mine.md",
+        **dict.fromkeys(["a.md", "Drafts/b.md", "inner/mine.md", "inner/c.md"], "Text"),
+    }
+    assert paths(write_tree(tmp_path / "wiki", files)) == ["a.md", "inner/c.md"]
+
+
+def test_gitignore_cannot_take_back_what_hotmemignore_leaves_out(tmp_path):
+    files = {".hotmemignore": "pay.md", "sub/.gitignore": "!*.md", "sub/pay.md": "B", "a.md": "A"}
+    assert paths(write_tree(tmp_path, files)) == ["a.md"]
+
+
+def test_a_name_in_prose_does_not_release_a_private_pages_file(tmp_path):
+    files = {
+        "a.md": "Save yours as report.pdf first.",
+        "hr/pay.md": private("[It](report.pdf)"),
+        "hr/report.pdf": b"\0",
+    }
+    assert paths(write_tree(tmp_path, files), audience="team") == ["a.md"]
+
+
+def test_a_secret_is_served_to_a_team_only_if_it_was_released(tmp_path):
+    wiki = write_tree(tmp_path / "wiki", {"a.md": f"Use {TOKEN}", "b.md": "Use [it](a.md)"})
+    hp.hydrate(wiki, whole := tmp_path / "whole")
+    hp.hydrate(wiki, released := tmp_path / "released", audience="team", allow_secrets=["a.md"])
+    for mount, is_served in ((whole, False), (released, True)):
+        answers = [
+            hp.context(mount).text,
+            hp.context(mount, "use").text,
+            repr(hp.search("use", mount, audience="team")),
+        ]
+        assert [TOKEN in answer for answer in answers] == [is_served] * 3
+        assert bool(hp.show("b.md", mount, audience="team").links[0].record) == is_served
+    assert TOKEN in hp.context(whole, audience="private").text

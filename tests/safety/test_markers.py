@@ -171,10 +171,9 @@ def test_no_format_gives_it_away(sources, target, tmp_path):
 
 
 def test_no_answer_from_a_whole_mount_gives_it_away(sources):
-    """A mount is served as it is, so only what has a private label is planted here."""
+    """The names of files with no label are served, so those are taken out first."""
     root, _ = sources
     mount = shutil.copytree(root / "mount", root / "served", dirs_exist_ok=True)
-    sql(mount, "DELETE FROM memories WHERE id = 'keyed' OR source_uri = 'leaky.md'")
     unlabelled = "memory_type = 'file' AND NOT instr(metadata_json, '\"audience\"')"
     sql(mount, f"DELETE FROM memories WHERE {unlabelled}")
     assert hp.search(MARK, mount).results
@@ -183,10 +182,15 @@ def test_no_answer_from_a_whole_mount_gives_it_away(sources):
         hp.context(mount, max_bytes=50_000).text,
         hp.context(mount, "page logo pay").text,
         hp.search("page pay slip", mount, audience="team"),
+        hp.search("use leaky keyed", mount, audience="team"),
+        hp.context(mount, "use leaky keyed").text,
         repr(hp.show("1.md", mount, audience="team")),
         repr(hp.show("home.md", mount, audience="team")),
         run("hook", "run", "--mount", mount, stdin=b"{}").stdout,
     )
+    assert TOKEN in hp.show("leaky.md", mount).record.fact_text
+    with pytest.raises(hp.UsageError, match="no record"):
+        hp.show("leaky.md", mount, audience="team")
     with closing(sqlite3.connect(mount / "hotmem.sqlite")) as connection:
         assert (
             connection.execute(

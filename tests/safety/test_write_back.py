@@ -250,3 +250,60 @@ def test_a_forced_clone_is_refused_while_another_program_has_the_mount_open(wiki
         other.execute("SELECT count(*) FROM memories").fetchall()
         with pytest.raises(hp.UsageError, match="hydrate --mirror"):
             hp.clone(wiki, mount, force=True)
+
+
+def hydrate_a_rival_copy(wiki, mount):
+    hp.hydrate(write_tree(wiki.parent / "other/wiki", numbered_pages()), mount)
+    return wiki
+
+
+def hydrate_around_them(wiki, mount):
+    hp.hydrate(wiki, mount, exclude=["1.md", "new.md"], keep=True)
+    return wiki
+
+
+def rename(wiki, mount):
+    return wiki.rename(wiki.with_name("notes"))
+
+
+@pytest.mark.parametrize("then", [hydrate_a_rival_copy, hydrate_around_them, rename])
+def test_edits_that_the_mount_has_not_seen_stay_whatever_came_after(then, wiki, mount):
+    write_tree(wiki, {"1.md": "Typed since", "new.md": "New since"})
+    before = read_tree(folder := then(wiki, mount))
+    assert "kept" in codes(hp.export(mount, "wiki", folder, force=True).problems)
+    assert read_tree(folder) == before
+
+
+def test_files_that_were_moved_in_or_unignored_stay_though_they_are_old(wiki, tmp_path):
+    side = write_tree(tmp_path / "side", {"old.md": "Old"})
+    hp.hydrate(wiki, mount := tmp_path / "mount")
+    side.rename(wiki / "side")
+    os.remove(wiki / ".gitignore")
+    report = hp.export(mount, "wiki", wiki, force=True)
+    assert sorted(problem.where for problem in report.problems) == ["draft.md", "side/old.md"]
+    assert report.files == []
+
+
+def test_a_page_can_be_written_back_again_with_no_hydrate_between(wiki, mount):
+    for text in ("One", "Two"):
+        edit(mount, "1.md", text)
+        assert hp.export(mount, "wiki", wiki, force=True).problems == []
+        assert (wiki / "1.md").read_text() == text
+
+
+def test_filtered_jsonl_removes_no_page(wiki, tmp_path):
+    hp.import_jsonl(wiki, lines := tmp_path / "a.jsonl", exclude=["1.md"])
+    assert hp.export(lines, "wiki", wiki, force=True).files == []
+
+
+def test_another_programs_manifest_is_not_overwritten(wiki, tmp_path):
+    app = write_tree(tmp_path / "app", {"manifest.json": b'{"name": "app"}'})
+    with pytest.raises(hp.UsageError, match="must leave as they are"):
+        hp.export(wiki, "hotmem-package", app, force=True)
+    assert read_tree(app) == {"manifest.json": b'{"name": "app"}'}
+
+
+def test_an_agents_row_is_added_beside_the_pages_which_stay_in_place(wiki, mount, tmp_path):
+    hp.hydrate(write_jsonl(tmp_path / "a.jsonl", [fact("note")]), mount)
+    assert set(changes(hp.export(mount, "wiki", wiki, force=True)).values()) == {"added"}
+    assert hp.inspect(wiki).digest == hp.inspect(mount).digest
