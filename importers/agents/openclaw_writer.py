@@ -11,7 +11,7 @@ from hotmem_pack.errors import UsageError
 from hotmem_pack.exporting import Export
 from hotmem_pack.folder_update import FolderUpdate
 from hotmem_pack.plans import Action, Pair, Version
-from hotmem_pack.record import Record, canonical, fingerprint, to_json
+from hotmem_pack.record import Record, line_and_fingerprint, to_json
 from hotmem_pack.spool import Spool
 
 from ..markdown.carrying import carried_page
@@ -43,11 +43,14 @@ def write(export: Export) -> None:
     if workspace != home and workspace.is_symlink():
         raise UsageError(f"{workspace} is a link; name the folder that it leads to")
     others = export.cleanup.enter_context(Spool())
+    offered: dict[str, Version] = {}
     with additions(export, workspace) as (export.path, update):
         for record in export.records():
             if not _write_own(export, record, workspace):
-                others.extend([canonical(record)])
-        _Imports(export, workspace, update).write(others)
+                line, fingerprint = line_and_fingerprint(record)
+                others.extend([line])
+                offered[record.id] = Version.of(record, fingerprint[:16].hex().encode())
+        _Imports(export, workspace, update).write(others, offered)
 
 
 def _write_own(export: Export, record: Record, workspace: Path) -> bool:
@@ -108,13 +111,9 @@ class _Imports(Placer):
         self.placed[record.id] = place
         return place
 
-    def write(self, records: Spool) -> None:
+    def write(self, records: Spool, offered: dict[str, Version]) -> None:
         """The only pages taken out are our own, unedited, of records now hidden or withheld."""
         export, before, held = self.export, dict(self.ledger), read_origins(self.workspace)
-        offered = {
-            record.id: Version.of(record, fingerprint(record)[:16].hex().encode())
-            for record in records
-        }
         hidden = [name for name in before if name not in offered and name in export.intake.ids]
         pairs = [Pair(version, _version(before.get(name))) for name, version in offered.items()]
         pairs += [

@@ -2,6 +2,7 @@
 
 from contextlib import suppress
 from functools import cached_property
+from operator import methodcaller
 
 from hotmem_pack.folders import File
 from hotmem_pack.lifecycle import audience_of
@@ -10,6 +11,8 @@ from hotmem_pack.references import FileNames
 
 from . import is_markdown
 from .pages import read_bytes
+
+_id_of = methodcaller("get", "id")
 
 
 class AssetAudiences:
@@ -25,8 +28,8 @@ class AssetAudiences:
         # An index or a log lists files without showing them.
         if not self._paths or record.pack.get("role") in ("index", "log"):
             return
-        ids = (link.get("id") or "" for link in record.pack.get("links", ()))
-        linked = {self._paths[name] for name in ids if name in self._paths}
+        ids = self._paths.keys() & map(_id_of, record.pack.get("links", ()))
+        linked = set(map(self._paths.__getitem__, ids))
         if audience_of(record) == "private":
             self._shown_privately |= linked | self._named_in(file, exact=False)
         else:
