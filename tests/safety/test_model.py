@@ -29,6 +29,8 @@ class World:
     def __init__(self, root, rng):
         self.root, self.rng, self.clock = root, rng, count()
         self.audience = rng.choice([None, "team"])
+        # Left to be detected, the format changes with the pages, and every record with it.
+        self.options = {"audience": self.audience, "format": "wiki"}
         self.folder = write_tree(root / "home/wiki", numbered_pages(10))
         self.stranger = write_tree(root / "stranger/wiki", numbered_pages(10, "another's"))
         self.past = [numbered_pages(10)]
@@ -66,7 +68,7 @@ class World:
 
     def pack(self, since=None):
         path, read = self.root / f"{next(self.clock)}.hmpack", self.read()
-        hp.pack(self.folder, path, namespace="wiki", audience=self.audience, since=since)
+        hp.pack(self.folder, path, namespace="wiki", since=since, **self.options)
         self.copies.append(read._replace(path=path, is_delta=since is not None))
 
     def delta(self):
@@ -103,7 +105,7 @@ class World:
     def hydrate(self, mount, copy):
         before, is_direct = self.mounts[mount], copy.path == self.folder
         try:
-            report = hp.hydrate(copy.path, mount, audience=self.audience if is_direct else None)
+            report = hp.hydrate(copy.path, mount, **self.options if is_direct else {})
             outcome = "".join(set(codes(report.problems))) or "done"
         except hp.RefusedError as error:
             reasons = {"earlier deltas": "gap", "sync": "rival", "this would": "guard"}
