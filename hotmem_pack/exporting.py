@@ -26,7 +26,15 @@ from .registry import Format, find_format
 from .report import ExportReport
 from .source import Attachment, Place, ReadOptions
 from .spool import Spool
-from .staging import WORKSPACE_PREFIX, Stage, check_destination, is_empty, stage, workspace
+from .staging import (
+    WORKSPACE_PREFIX,
+    Stage,
+    check_destination,
+    is_empty,
+    stage,
+    taking_turns,
+    workspace,
+)
 
 # Bookkeeping and derived values: nothing is lost when a format has no place for them.
 _NEVER_LOST = frozenset({"content_hash", "embedding_dim", "embedding_model", "pack.v"})
@@ -134,8 +142,11 @@ class Export:
         """A stage for `place`, or in the temporary folder if nothing is to be published."""
         if self.dry_run or self.name == "-":
             return stage(self.cleanup.enter_context(workspace()) / "out")
+        if not place.is_dir():
+            return stage(place)
+        self.cleanup.enter_context(taking_turns(place))
         # A folder that exists may be the only one that its owner can write to.
-        return stage(place / WORKSPACE_PREFIX if place.is_dir() else place)
+        return stage(place / WORKSPACE_PREFIX)
 
     def spooled(self) -> Spool:
         """`records()`, read to the end and kept on disk, to be gone through any number of times."""

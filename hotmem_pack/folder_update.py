@@ -19,9 +19,8 @@ class FolderUpdate:
 
     def __init__(self, root: Path) -> None:
         self.root = root.resolve()
-        self.removals: list[
-            str
-        ] = []  # Allowed files to take out, in order, unless they are staged.
+        # Allowed files to take out, in order, unless they are staged.
+        self.removals: list[str] = []
         self.changes: list[FileChange] = []
         self.blocked: dict[str, str] = {}  # By path, why a file is not written or removed.
         self._allowed: dict[str, tuple[str, _Stamp | None]] = {}

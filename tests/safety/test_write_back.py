@@ -2,6 +2,7 @@
 
 import os
 import sqlite3
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
 import pytest
@@ -307,3 +308,12 @@ def test_an_agents_row_is_added_beside_the_pages_which_stay_in_place(wiki, mount
     hp.hydrate(write_jsonl(tmp_path / "a.jsonl", [fact("note")]), mount)
     assert set(changes(hp.export(mount, "wiki", wiki, force=True)).values()) == {"added"}
     assert hp.inspect(wiki).digest == hp.inspect(mount).digest
+
+
+def test_two_exports_into_one_folder_do_not_mix(tmp_path):
+    sources = [write_tree(tmp_path / f"{word}/w", numbered_pages(300, word)) for word in "abc"]
+    hp.export(sources.pop(), "wiki", out := tmp_path / "out")
+    with ThreadPoolExecutor() as pool:
+        reports = list(pool.map(lambda one: hp.export(one, "wiki", out, force=True), sources))
+    assert [report.problems for report in reports] == [[], []]
+    assert read_tree(out) in map(read_tree, sources)
