@@ -12,7 +12,7 @@ from blake3 import blake3
 from msgspec.structs import replace
 
 from .errors import UsageError
-from .labels import AUDIENCES
+from .labels import AUDIENCES, widest
 from .record import Audience
 
 
@@ -92,7 +92,7 @@ def combined(parts: Iterable[Coverage], audience: Audience) -> Coverage:
     whole = Coverage(audience="public")
     for part in parts:
         for name, origin in part.origins.items():
-            origin = replace(origin, audience=_wider(origin.audience, audience))
+            origin = replace(origin, audience=widest(origin.audience, audience))
             other = whole.origins.get(name)
             # Two readings of one origin are together as old as the older.
             if other is None or (origin.as_of or "") < (other.as_of or ""):
@@ -102,12 +102,8 @@ def combined(parts: Iterable[Coverage], audience: Audience) -> Coverage:
             whole.origins[name].partial |= origin.partial or bool(other and other.partial)
         whole.unread |= part.unread
         whole.partial |= part.partial
-        whole.audience = min(whole.audience, _wider(part.audience, audience), key=AUDIENCES.index)
+        whole.audience = min(whole.audience, widest(part.audience, audience), key=AUDIENCES.index)
     return whole
-
-
-def _wider(one: Audience, other: Audience) -> Audience:
-    return max(one, other, key=AUDIENCES.index)
 
 
 def veiled(name: str) -> str:

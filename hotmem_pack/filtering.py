@@ -12,7 +12,7 @@ from .spool import Spool
 
 def labelled_private(source: Source, records: Iterator[Record]) -> Iterator[Record]:
     """The records, of which those that lie in an agent's home are now private."""
-    if source.is_in_home and source.options.get("audience") in ("team", "public"):
+    if source.is_in_home and source.is_for_others:
         message = "it lies in an agent's home, so it is private; move it out to share it"
         source.warn("agent-home", message, f"a source in the format {source.format}")
     for record in records:

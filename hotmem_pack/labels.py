@@ -37,6 +37,10 @@ def narrowest(*audiences: Audience | None) -> Audience | None:
     return min(filter(None, audiences), key=AUDIENCES.index, default=None)
 
 
+def widest(*audiences: Audience) -> Audience:
+    return max(audiences, key=AUDIENCES.index)
+
+
 def stated_audience(fields: Mapping[str, Any]) -> tuple[Audience | None, bool]:
     """The narrowest audience that fields state, and whether it is private for being unclear."""
     if AUDIENCE_KEYS.isdisjoint(fields):

@@ -181,6 +181,16 @@ class Source:
         """A read-only view of the source, or of a database in it, until the command ends."""
         return self.cleanup.enter_context(open_store(path or self.path))
 
+    @property
+    def is_for_others(self) -> bool:
+        """Whether it is read for a team or the public, who must learn nothing private."""
+        return self.options.get("audience") in ("team", "public")
+
+    @property
+    def named_path(self) -> Path | None:
+        """What the user named, which `path` may be a copy of. None for stdin."""
+        return self.path if self.copy_of is False else self.copy_of
+
     def reject(
         self, code: str, message: str, where: str | None = None, *, id: str | None = None
     ) -> None:
@@ -188,7 +198,7 @@ class Source:
 
         With no `id` it could be any record of this source, so none of them is.
         """
-        if code == "invalid-record" and self.options.get("audience") in ("team", "public"):
+        if code == "invalid-record" and self.is_for_others:
             message = "it may be private, so the reason is shown only without --audience"
             where = self.name if id and where and id in where else where
         self.report.reject(where or self.where, code, message)
@@ -214,7 +224,7 @@ class Source:
         `lacks` names what a fuller read has. With a `group`, the origins declared are all that this
         place holds of that group, so one that it held before is now empty.
         """
-        place = self.path if self.copy_of is False else self.copy_of
+        place = self.named_path
         token = place_token(self.name if self.url else place) if place else None
         self.coverage.origins[origin] = Origin(
             as_of=self.as_of,

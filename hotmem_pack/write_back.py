@@ -17,7 +17,7 @@ from .errors import PackError, UsageError
 from .folder_update import FolderUpdate, identity_of
 from .folders import WRITTEN_LIST, walk
 from .intake import Intake
-from .lifecycle import AUDIENCES
+from .labels import widest
 from .record import Audience, Record, to_json
 from .registry import Match
 from .report import Report
@@ -171,4 +171,4 @@ def _audience_of(intake: Intake, coverage: Coverage) -> Audience:
     is_for_owner = intake.has_private or intake.options.get("audience") == "private"
     floor: Audience = "private" if coverage.origins or is_for_owner else "team"
     read = (origin.audience for origin in coverage.origins.values())
-    return max([floor, coverage.audience, *read], key=AUDIENCES.index)
+    return widest(floor, coverage.audience, *read)

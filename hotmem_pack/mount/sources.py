@@ -27,7 +27,7 @@ class Remembered(msgspec.Struct, omit_defaults=True):
 def remember_sources(connection: sqlite3.Connection, intake: Intake) -> None:
     given = {key: value for key, value in intake.options.items() if key in _OPTIONS and value}
     for source in intake.sources:
-        place = source.path if source.copy_of is False else source.copy_of
+        place = source.named_path
         read = source.coverage.origins.keys()
         # A team's mount is not told of a source of which it may see nothing.
         is_unseen = intake.screens and read and read.isdisjoint(intake.origins_met)

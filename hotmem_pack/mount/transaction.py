@@ -7,6 +7,7 @@ from itertools import islice
 
 from msgspec.structs import replace
 
+from ..batches import BATCH_RECORDS
 from ..coverage import veiled
 from ..lifecycle import audience_of
 from ..plans import Action, Pair, Row, Version
@@ -40,7 +41,6 @@ _DISPLACED = """
     SELECT DISTINCT old.id FROM memories AS new JOIN memories AS old USING (content_hash, namespace)
     WHERE new.rowid >= ? AND old.rowid < ?
 """
-_RECORDS_AT_ONCE = 1024
 _TEXT_AT_ONCE = 8 << 20
 
 
@@ -222,7 +222,7 @@ def _next_chunk(
     steps: Iterator[tuple[Record, bytes, Action]],
 ) -> Iterator[tuple[Record, bytes, Action]]:
     size = 0
-    for step in islice(steps, _RECORDS_AT_ONCE):
+    for step in islice(steps, BATCH_RECORDS):
         yield step
         if (size := size + len(step[0].fact_text)) > _TEXT_AT_ONCE:
             return

@@ -16,7 +16,7 @@ from ..mount.access import reading
 from ..mount.rows import as_it_stands, expressions, to_record, to_records
 from ..mount.schema import is_tracked
 from ..record import Record
-from .secrets import holds_unreleased_secret
+from .secrets import SecretCheck
 
 MountPath = str | PathLike[str]
 Row = tuple[int, Record]
@@ -28,6 +28,7 @@ class Brain:
         self.connection = connection
         self.audience = audience
         self.audiences = audiences_within(audience)
+        self._secrets = SecretCheck(connection)
         self.now = datetime.now(UTC)
         self.is_tracked = is_tracked(connection)
         self.sql = {
@@ -77,7 +78,7 @@ class Brain:
 
     def may_serve(self, record: Record) -> bool:
         """Asked last, and only of the records that an answer would hold, since it is slow."""
-        return "private" in self.audiences or not holds_unreleased_secret(self.connection, record)
+        return "private" in self.audiences or not self._secrets.withholds(record)
 
     def by_id(self, name: str) -> Row | None:
         return next(self.where("id = ?", (name,)), None)

@@ -2,6 +2,7 @@
 
 import re
 import sqlite3
+from functools import cached_property
 
 from ..mount.schema import is_tracked
 from ..record import Record, to_json
@@ -11,19 +12,26 @@ from ..record import Record, to_json
 _KEY_SHAPED = re.compile(rb"[A-Za-z0-9]{16}|[\w-]{32}|://[^\s/@]*:[^\s/@]+@|PRIVATE KEY")
 
 
-def holds_unreleased_secret(connection: sqlite3.Connection, record: Record) -> bool:
-    """What was loaded for a team was scanned then, so what was released there stays released."""
-    if not _KEY_SHAPED.search(_words(record)):
-        return False
-    from ..mount.states import held_origins
+class SecretCheck:
+    def __init__(self, connection: sqlite3.Connection) -> None:
+        self._connection = connection
 
-    if origin := record.pack.get("origin"):
-        held = held_origins(connection).get(origin) if is_tracked(connection) else None
-        if held and held.as_of and held.narrowest != "private":
+    def withholds(self, record: Record) -> bool:
+        if not _KEY_SHAPED.search(_words(record)):
             return False
-    from ..secret_scan import secrets_in
+        if (origin := record.pack.get("origin")) and origin in self._scanned_origins:
+            return False
+        from ..secret_scan import secrets_in
 
-    return bool(secrets_in([record]))
+        return bool(secrets_in([record]))
+
+    @cached_property
+    def _scanned_origins(self) -> set[str]:
+        """What was loaded for a team was scanned then, so what was released stays released."""
+        from ..mount.states import held_origins
+
+        held = held_origins(self._connection) if is_tracked(self._connection) else {}
+        return {name for name, one in held.items() if one.as_of and one.narrowest != "private"}
 
 
 def _words(record: Record) -> bytes:

@@ -48,7 +48,7 @@ def check(source: Source, files: Mapping[str, File]) -> dict[str, str]:
     if faults and not source.force and source.findings is None:
         named = "; ".join(f"{fault.where} {fault.message}" for fault in faults[:_MAX_NAMED])
         more = f", and {len(faults) - _MAX_NAMED:,} more" if len(faults) > _MAX_NAMED else ""
-        if source.options.get("audience") in ("team", "public"):
+        if source.is_for_others:
             named, more, faults = "run this without --audience to see in which files", "", []
         raise RefusedError(
             f"{source.name} is not as its manifest says: {named}{more}. Restore it from a good "

@@ -104,7 +104,7 @@ class Linker:
         path, is_ambiguous = choice.nearest(folder)
         if is_ambiguous:
             # That file may be private.
-            is_shared = self.source.options.get("audience") in ("team", "public")
+            is_shared = self.source.is_for_others
             which = "" if is_shared else f", and is taken for {path}"
             self._ambiguous[target] = f"fits {len(choice.paths)} files{which}"
         return path
