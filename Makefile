@@ -26,6 +26,7 @@ lint: .venv/dev-installed
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy --strict
+	$(BIN)/lint-imports --no-cache
 
 interop: .venv/dev-installed
 	$(BIN)/pytest -q tests/interop

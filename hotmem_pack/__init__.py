@@ -5,69 +5,80 @@ from typing import TYPE_CHECKING, Any
 
 __version__ = "0.1.0"
 
-if TYPE_CHECKING:
-    from .checking import check as check
-    from .diffing import diff as diff
-    from .errors import PackError as PackError
-    from .errors import RefusedError as RefusedError
-    from .errors import UsageError as UsageError
-    from .exporting import export as export
-    from .inspecting import inspect as inspect
-    from .mount.history import history as history
-    from .mount.history import purge_history as purge_history
-    from .mount.hydrating import clone as clone
-    from .mount.hydrating import hydrate as hydrate
-    from .overview import write_overview as write_overview
-    from .package.packing import pack as pack
-    from .package.verifying import verify as verify
-    from .reading import import_jsonl as import_jsonl
-    from .reading import read as read
-    from .recall.hooks import install_hook as install_hook
-    from .recall.hooks import remove_hook as remove_hook
-    from .recall.packet import context as context
-    from .recall.searching import search as search
-    from .recall.server import serve_mcp as serve_mcp
-    from .recall.showing import show as show
-    from .record import Record as Record
-    from .registry import formats as formats
-    from .report import Report as Report
-
-# Loaded on first use, so that a search does not pay for the imports of a hydrate.
-_HOMES = {
-    "PackError": "errors",
-    "Record": "record",
-    "RefusedError": "errors",
-    "Report": "report",
-    "UsageError": "errors",
-    "check": "checking",
-    "clone": "mount.hydrating",
-    "context": "recall.packet",
-    "diff": "diffing",
-    "export": "exporting",
-    "formats": "registry",
-    "history": "mount.history",
-    "hydrate": "mount.hydrating",
-    "import_jsonl": "reading",
-    "inspect": "inspecting",
-    "install_hook": "recall.hooks",
-    "pack": "package.packing",
-    "purge_history": "mount.history",
-    "read": "reading",
-    "remove_hook": "recall.hooks",
-    "search": "recall.searching",
-    "serve_mcp": "recall.server",
-    "show": "recall.showing",
-    "verify": "package.verifying",
-    "write_overview": "overview",
+# By module, the names that it gives. Each is imported on first use, so that a search does not pay
+# for the imports of a hydrate.
+_MODULES = {
+    "agents.hooks": "HookReport install_hook remove_hook",
+    "agents.mcp_server": "serve_mcp",
+    "commands.check": "CheckReport check",
+    "commands.context": "context",
+    "commands.diff": "DiffReport diff",
+    "commands.export": "export",
+    "commands.history": "PurgeReport history purge_history",
+    "commands.hydrate": "clone hydrate",
+    "commands.inspect": "inspect",
+    "commands.overview": "write_overview",
+    "commands.pack": "pack",
+    "commands.read": "import_jsonl read",
+    "commands.search": "SearchReport search",
+    "commands.show": "ShowReport show",
+    "commands.verify": "verify",
+    "errors": "PackError RefusedError UsageError",
+    "record": "Record",
+    "registry": "Format formats",
+    "report": "ExportReport HydrateReport InspectReport Notice PackageReport RecordsReport Report",
+    "retrieval.packet": "ContextReport",
 }
-__all__ = list(_HOMES)
+_MODULE_OF = {name: module for module, names in _MODULES.items() for name in names.split()}
 
+if TYPE_CHECKING:
+    from .agents.hooks import (
+        HookReport as HookReport,
+        install_hook as install_hook,
+        remove_hook as remove_hook,
+    )
+    from .agents.mcp_server import serve_mcp as serve_mcp
+    from .commands.check import CheckReport as CheckReport, check as check
+    from .commands.context import context as context
+    from .commands.diff import DiffReport as DiffReport, diff as diff
+    from .commands.export import export as export
+    from .commands.history import (
+        PurgeReport as PurgeReport,
+        history as history,
+        purge_history as purge_history,
+    )
+    from .commands.hydrate import clone as clone, hydrate as hydrate
+    from .commands.inspect import inspect as inspect
+    from .commands.overview import write_overview as write_overview
+    from .commands.pack import pack as pack
+    from .commands.read import import_jsonl as import_jsonl, read as read
+    from .commands.search import SearchReport as SearchReport, search as search
+    from .commands.show import ShowReport as ShowReport, show as show
+    from .commands.verify import verify as verify
+    from .errors import (
+        PackError as PackError,
+        RefusedError as RefusedError,
+        UsageError as UsageError,
+    )
+    from .record import Record as Record
+    from .registry import Format as Format, formats as formats
+    from .report import (
+        ExportReport as ExportReport,
+        HydrateReport as HydrateReport,
+        InspectReport as InspectReport,
+        Notice as Notice,
+        PackageReport as PackageReport,
+        RecordsReport as RecordsReport,
+        Report as Report,
+    )
+    from .retrieval.packet import ContextReport as ContextReport
+else:  # A type checker must not see this, or it would accept any name.
+    __all__ = list(_MODULE_OF)
 
-def __getattr__(name: str) -> Any:
-    if name not in _HOMES:
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(import_module(f".{_HOMES[name]}", __name__), name)
+    def __getattr__(name: str) -> Any:
+        if name not in _MODULE_OF:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        return getattr(import_module(f".{_MODULE_OF[name]}", __name__), name)
 
-
-def __dir__() -> list[str]:
-    return sorted({*globals(), *_HOMES})
+    def __dir__() -> list[str]:
+        return sorted({*globals(), *_MODULE_OF})

@@ -12,10 +12,9 @@ from typing import Any
 import msgspec
 from msgspec.structs import replace
 
-from .dialects import from_mapping
 from .errors import InvalidRecord
-from .lifecycle import disown_text
-from .record import Record, canonical, content_hash
+from .lifecycle import drop_trust
+from .record import Record, canonical, content_hash, from_mapping
 
 Replacement = tuple[int, int, str]  # Start, end, and the text to put there.
 _decode = msgspec.json.Decoder().decode
@@ -69,7 +68,7 @@ def unwrap(carried: Any, text: str, is_edited: bool = False) -> tuple[Record, bo
         text = ("" if text == stand_in else text).join(envelope.margins)
     record = from_mapping({**envelope.record, "fact_text": text})
     if is_edited:
-        disown_text(record).content_hash = content_hash(record)
+        drop_trust(record).content_hash = content_hash(record)
     return record, is_edited
 
 

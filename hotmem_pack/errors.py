@@ -5,10 +5,9 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from importlib import import_module
 from types import ModuleType
-from typing import TYPE_CHECKING
+from typing import Any
 
-if TYPE_CHECKING:
-    from .report import Notice
+from .report import Notice
 
 
 class PackError(Exception):
@@ -16,7 +15,7 @@ class PackError(Exception):
 
     exit_code = 2
 
-    def __init__(self, message: str, problems: Sequence["Notice"] = ()) -> None:
+    def __init__(self, message: str, problems: Sequence[Notice] = ()) -> None:
         super().__init__(message)
         self.problems = list(problems)
 
@@ -33,6 +32,10 @@ class RefusedError(PackError):
 
 class InvalidRecord(ValueError):
     """One record cannot be used. Readers report it and go on."""
+
+    def __init__(self, message: str, fields: dict[str, Any] | None = None) -> None:
+        super().__init__(message)
+        self.fields = fields  # If they do not fit the schema, so that every fault can be named.
 
 
 @contextmanager

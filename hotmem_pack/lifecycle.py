@@ -1,6 +1,7 @@
 """Whether a record is live, how far it is trusted, and who may see it."""
 
-from collections.abc import Iterable
+import re
+from collections.abc import Iterable, Mapping
 from datetime import UTC, datetime, timedelta
 from itertools import chain
 from math import ceil
@@ -10,9 +11,18 @@ from typing import Any, Unpack, cast
 import msgspec
 
 from .errors import UsageError
-from .labels import AUDIENCE_KEYS, json_says_private, narrowest, says_private, stated_audience
-from .labels import AUDIENCES as AUDIENCES
-from .record import HASH_DIM, Audience, PackInfo, Record, Status, Trust, content_hash, is_sha256
+from .record import (
+    AUDIENCE_KEYS,
+    AUDIENCES,
+    HASH_DIM,
+    Audience,
+    PackInfo,
+    Record,
+    Status,
+    Trust,
+    content_hash,
+    is_sha256,
+)
 
 HIDDEN_STATUSES = frozenset({"deprecated", "superseded", "revoked", "expired"})
 # From the lowest to the highest.
@@ -24,6 +34,18 @@ _has_no_foreign_key = _FOREIGN_KEYS.isdisjoint
 # Of `metadata`. If so the record is plain and the team's, as most are.
 has_no_labels = (_FOREIGN_KEYS | {"pack"}).isdisjoint
 _metadata = attrgetter("metadata")
+_WORDS: dict[str, Audience] = {
+    **dict.fromkeys(("private", "personal", "secret", "confidential", "restricted"), "private"),
+    **dict.fromkeys(("team", "internal", "shared"), "team"),
+    "public": "public",
+}
+# Many wikis say under `audience` whom a page is written for, which restricts nobody.
+_READERSHIP = (
+    r"all|any(one)?|every(one|body)|general|(non-)?technical|intermediate|advanced"
+    r"|(beginner|newcomer|expert|student|reader|(end[ -])?user|customer|developer|dev|engineer"
+    r"|contributor|maintainer|operator|analyst|researcher|designer|human|agent|llm)s?"
+)
+_JSON_LABEL = r'"(audience|visibility|private)\\?"\s*+:\s*+\[?\s*+\\?"?(\w++)(?! )'
 
 
 def parse_instant(text: Any) -> datetime | None:
@@ -85,21 +107,70 @@ def audiences_within(audience: str | None) -> tuple[Audience, ...]:
     return AUDIENCES[AUDIENCES.index(audience) :]
 
 
+def narrowest(*audiences: Audience | None) -> Audience | None:
+    return min(filter(None, audiences), key=AUDIENCES.index, default=None)
+
+
+def widest(*audiences: Audience) -> Audience:
+    return max(audiences, key=AUDIENCES.index)
+
+
+def stated_audience(fields: Mapping[str, Any]) -> tuple[Audience | None, bool]:
+    """The narrowest audience that fields state, and whether it is private for being unclear."""
+    if AUDIENCE_KEYS.isdisjoint(fields):
+        return None, False
+    stated: list[Audience] = []
+    unclear: set[str] = set()
+    for key in AUDIENCE_KEYS.intersection(fields):
+        name = key.lower()
+        for word in _words(fields[key]):
+            if name == "private":
+                stated += [] if word in ("false", "no", "off", "0") else ["private"]
+            elif word in _WORDS:
+                stated.append(_WORDS[word])
+            elif name == "visibility" or not re.fullmatch(_READERSHIP, word):
+                unclear.add(name)
+    # Beside a clear `visibility`, any other `audience` is a readership.
+    if "visibility" in unclear or (unclear and not _words(fields.get("visibility"))):
+        return "private", "private" not in stated
+    return narrowest(*stated), False
+
+
+def says_private(key: str, value: Any) -> bool:
+    """Whether a field plainly says so. This is for places where the key may mean something else."""
+    # A remark may follow the word, but "personal trainers" is no label.
+    words = (re.split(r"\s*+[^\w\s]", word, maxsplit=1)[0] for word in _words(value))
+    if key.lower() == "private":
+        return any(word in ("true", "yes", "on", "1") for word in words)
+    return any(_WORDS.get(word) == "private" for word in words)
+
+
+def _words(value: Any) -> list[str]:
+    items = value if type(value) is list else [value]
+    words = (word for item in items if item is not None for word in str(item).split(","))
+    return [word.strip().lower() for word in words if word.strip()]
+
+
+def json_says_private(text: str) -> bool:
+    """Whether JSON, whole or damaged, has a private label at any depth."""
+    return any(says_private(*found) for found in re.findall(_JSON_LABEL, text.lower()))
+
+
 def trust_of(record: Record) -> Trust:
     label = record.pack.get("trust")
     return label if label in TRUST_TIERS else "unverified"
 
 
-def disown_text(record: Record) -> Record:
-    """Take from a record what vouched for its text before that was edited. Changes `record`."""
+def drop_trust(record: Record) -> Record:
+    """Remove the trust tier and the vector of a record whose text was edited. Changes `record`."""
     record.embedding, record.embedding_model, record.embedding_dim = None, "", HASH_DIM
     if record.pack.get("original"):
         annotate(record, original=False)
     return annotate(record, trust="unverified") if trust_of(record) != "unverified" else record
 
 
-def vouches_for_other_text(record: Record) -> bool:
-    """Whether a record of ours has the trust or vector of a text that its hash shows was edited."""
+def has_stale_trust(record: Record) -> bool:
+    """Whether its hash shows that its text was edited after it got its trust tier or vector."""
     if not (record.pack and (record.has_foreign_vector or trust_of(record) != "unverified")):
         return False
     return bool(is_sha256(record.content_hash)) and record.content_hash != content_hash(record)

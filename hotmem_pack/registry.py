@@ -1,20 +1,20 @@
-"""The table of formats, and telling which of them a source is."""
+"""The table of formats."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from enum import IntEnum
 from functools import cache
 from importlib import import_module
-from typing import TYPE_CHECKING, Any, Literal
+from typing import Any, Literal
 
+from .destination import Export
 from .errors import UsageError
 from .record import Record
 from .source import Source
 
-if TYPE_CHECKING:
-    from .exporting import Export
-
 ENTRY_POINT_GROUP = "hotmem_pack.formats"
+# Named as plug-ins are. They are no entry points, since looking those up slows every command.
+_BUILT_IN = ("hotmem_pack.jsonl:FORMAT", "hotmem_pack.package:PACKAGE", "hotmem_pack.mount:FORMAT")
 
 
 class Match(IntEnum):
@@ -51,6 +51,8 @@ class Format:
     # For a folder: a regular expression for the paths that reading takes, which an export may
     # replace or remove. With none, those are the files that the reader's records come from.
     files: str | None = None
+    # For a file: what its program adds to its name for a lock file. SQLite's logs always count.
+    lock_suffixes: tuple[str, ...] = ()
     is_sealed: bool = False  # Whether a manifest ties a folder's files together.
     # Whether the writer takes `--since`, and the keys that it takes from `--set`.
     writes_changes: bool = False
@@ -59,15 +61,15 @@ class Format:
     def read(self, source: Source) -> Iterator[Record]:
         if self.reader is None:
             raise UsageError(f"{self.name} can be written but not read")
-        records: Iterator[Record] = load_function(self.reader)(source)
+        records: Iterator[Record] = _load(self.reader)(source)
         return records
 
-    def load_writer(self) -> Callable[["Export"], None]:
+    def load_writer(self) -> Callable[[Export], None]:
         if self.written_by:
             raise UsageError(f"`export` does not write {self.name}; use `{self.written_by}`")
         if self.writer is None:
             raise UsageError(f"{self.name} can be read but not written; see `hotmem-pack formats`")
-        writer: Callable[[Export], None] = load_function(self.writer)
+        writer: Callable[[Export], None] = _load(self.writer)
         return writer
 
     def match(self, source: Source) -> Match:
@@ -82,15 +84,13 @@ class Format:
             return Match.NO
 
 
-def load_function(name: str) -> Any:
+def _load(name: str) -> Any:
     module, _, function = name.partition(":")
     return getattr(import_module(module), function)
 
 
-def _own_formats() -> list[Format]:
-    from . import jsonl, mount, package
-
-    return [jsonl.FORMAT, package.FORMAT, mount.FORMAT]
+def built_in() -> list[Format]:
+    return list(map(_load, _BUILT_IN))
 
 
 @cache
@@ -109,7 +109,7 @@ def _plugged_in() -> tuple[list[Format], dict[str, str]]:
 
 def formats() -> list[Format]:
     """Every installed format."""
-    return [*_own_formats(), *_plugged_in()[0]]
+    return [*built_in(), *_plugged_in()[0]]
 
 
 def find_format(name: str) -> Format:
@@ -122,25 +122,3 @@ def find_format(name: str) -> Format:
         raise UsageError(f"the plug-in for {name} failed to load: {reason}")
     known = ", ".join(entry.name for entry in formats())
     raise UsageError(f"unknown format {name!r}; the formats are {known}")
-
-
-def detect(source: Source) -> Format:
-    """The format named by `--from`, or else the one that is surest of the source."""
-    if name := source.options.get("format"):
-        return find_format(name)
-    for entry in _own_formats():
-        if entry.detect(source) is Match.CERTAIN:
-            return entry
-    matches = [(entry.match(source), entry) for entry in formats()]
-    best = max(match for match, _ in matches)
-    surest = [entry for match, entry in matches if match == best]
-    if not best:
-        raise UsageError(
-            f"{source.name} is in no format that hotmem-pack knows; "
-            "see `hotmem-pack formats`, and name one with --from",
-            source.report.warnings,
-        )
-    if len(surest) > 1:
-        names = " or ".join(entry.name for entry in surest)
-        raise UsageError(f"{source.name} could be {names}; name one with --from")
-    return surest[0]

@@ -1,27 +1,40 @@
-"""A source as its reader sees it: where it is, and where to say what was found."""
+"""What a format's reader is given, and helpers for reading files."""
 
 import os
 import sqlite3
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack
-from dataclasses import dataclass, field
+from abc import ABC, abstractmethod
+from codecs import BOM_UTF8, BOM_UTF16_BE, BOM_UTF16_LE
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager
 from functools import cached_property
 from hashlib import sha256
+from itertools import compress, count
 from pathlib import Path
-from typing import IO, Any, Literal, NamedTuple, TypedDict
+from typing import IO, Any, TypedDict, TypeVar
 from unicodedata import normalize
 
 import msgspec
 
-from .coverage import Coverage, Origin, place_token, stamp
-from .errors import RefusedError, UsageError
-from .record import Audience, Record
-from .report import Finding, Report, Signature
-from .stores import SQLITE_MAGIC, open_store, table_columns
+from .coverage import Coverage, Delta
+from .errors import InvalidRecord, RefusedError, UsageError
+from .record import MAX_RECORD_BYTES, Audience, Record, parse_line
+from .system.compression import TOO_LONG, decompressed_chunks as decompressed_chunks, split_lines
+from .system.files import (
+    CHUNK_BYTES as CHUNK_BYTES,
+    Place,
+    is_within as is_within,
+    without_secrets as without_secrets,
+)
+from .system.sets import Ids as Ids, Occurrences as Occurrences
+from .system.sqlite import (
+    SQLITE_MAGIC as SQLITE_MAGIC,
+    open_store as open_store,
+    scratch_database as scratch_database,
+    table_columns as table_columns,
+)
 
-Place = str | os.PathLike[str]
-CHUNK_BYTES = 1 << 20
-MAX_FOLDER_DEPTH = 200
+MAX_DOCUMENT_BYTES = 256 << 20
+Value = TypeVar("Value")
 
 
 class ReadOptions(TypedDict, total=False):
@@ -58,89 +71,33 @@ class Attachment(msgspec.Struct, frozen=True):
             raise RefusedError(f"{self.where} does not match its checksum: changed or damaged")
 
 
-class File(NamedTuple):
-    path: str  # Relative, POSIX and NFC: the record's `source_uri`.
-    location: str  # Where it is on disk.
-
-    def open(self) -> IO[bytes]:
-        return open(self.location, "rb")
-
-
-class State(msgspec.Struct):
-    """Enough of a set of records to tell whether a mount holds it, among others."""
-
-    records: int
-    origins: dict[str, str]  # The state of each.
-    sample: list[str]  # The starts of the lowest fingerprints.
-
-
-class Delta(msgspec.Struct):
-    """Makes a source's records changes to an earlier state, which are applied all or nothing."""
-
-    # By id, the fingerprint that a changed or removed record had before. An added one is absent.
-    expected: dict[str, bytes] = {}
-    removals: list[str] = []
-    # The digests of the whole states, and the origins in them ("" for plain records), if known.
-    before: str | None = None
-    after: str | None = None
-    origins: list[str] = []
-    audience: Audience = "private"
-    # For a foreign delta, whose `expected` values are not our fingerprints.
-    fingerprint: Callable[[Record], bytes] | None = None
-    # From version 1.1 on: when it was made, its two states, and the removals that turned private.
-    as_of: str | None = None
-    states: tuple[State, State] | None = None
-    withdrawals: set[str] = set()
-
-
-@dataclass(eq=False)
-class Source:
+class Source(ABC):
     """Given to a format's `detect` and reader. By now an archive is a folder and stdin a file."""
+
+    # A reader may set these two, to the place of the record that it yields next.
+    file = ""
+    line = 0
 
     name: str  # Safe to print: a URL's password is left out.
     path: Path
+    url: str | None
     options: ReadOptions
-    report: Report
-    # What is entered here stays open until the command ends, for attachments to be read from.
-    cleanup: ExitStack
-    url: str | None = None
-    force: bool = False
-    destination: Path | None = None  # Never read, should it lie inside the source.
-    format: str = ""
-    findings: list[Finding] | None = None  # A list only under `check`.
-    signers: bytes | None = None  # An allowed-signers file that a package must satisfy.
-    as_of: str = field(default_factory=stamp)  # Taken before anything is read.
-    # What the user named, if `path` is a copy of it: an archive, or None for stdin.
-    copy_of: Path | Literal[False] | None = False
-    is_in_home: bool = False  # Whether it lies in an agent's home.
-
-    # Set by the reader as it goes: the place of the record that it yields next, and its progress.
-    file: str = ""
-    line: int = 0
-    done: int = 0
-    total: int = 0
-    # Each is added before the record that names it is yielded.
-    attachments: dict[str, Attachment] = field(default_factory=dict)
-    coverage: Coverage = field(default_factory=Coverage)
-    walked: list[File] | None = None  # The files of a folder, once it has been walked.
-    homes: tuple[str, ...] = ()  # The folders in it that are agents' homes, each ending in a slash.
-    # The namespace and path of each file whose record was withheld for its audience.
-    withheld_files: set[tuple[str, str]] = field(default_factory=set)
-    # For a mount: the origins whose folders are gone, and the veiled ids that it no longer has.
-    lost_origins: set[str] = field(default_factory=set)
-    removed_ids: Callable[[], set[str]] = set
-    is_altered: bool = False  # Whether any of a copy's records was excluded or changed on reading.
-    is_screened: bool = False  # Whether it is a copy from which secrets were withheld.
-    # The same records as canonical lines with no vectors, if the source holds them so.
-    lines: Iterator[list[bytes]] | None = None
-    claimed_digest: str | None = None
-    signature: Signature | None = None
-    delta: Delta | None = None
+    format = ""
+    force = False
+    is_checked = False  # Whether the command is `check`.
+    # How often `reject` and `leave_out` have been called.
+    invalid = 0
+    left_out = 0
 
     @property
     def where(self) -> str:
         place = self.file or self.name
         return f"{place}:{self.line}" if self.line else place
+
+    @property
+    def is_for_others(self) -> bool:
+        """Whether it is read for a team or the public, who must learn nothing private."""
+        return self.options.get("audience") in ("team", "public")
 
     @cached_property
     def namespace(self) -> str:
@@ -179,70 +136,112 @@ class Source:
 
     def open_store(self, path: Path | None = None) -> sqlite3.Connection:
         """A read-only view of the source, or of a database in it, until the command ends."""
-        return self.cleanup.enter_context(open_store(path or self.path))
+        return self.keep_open(open_store(path or self.path))
 
-    @property
-    def is_for_others(self) -> bool:
-        """Whether it is read for a team or the public, who must learn nothing private."""
-        return self.options.get("audience") in ("team", "public")
+    @abstractmethod
+    def keep_open(self, resource: AbstractContextManager[Value]) -> Value:
+        """Enter a context until the command ends, so that attachments can be read from it."""
 
-    @property
-    def named_path(self) -> Path | None:
-        """What the user named, which `path` may be a copy of. None for stdin."""
-        return self.path if self.copy_of is False else self.copy_of
+    @abstractmethod
+    def preview(self, path: Path | None = None) -> "Source":
+        """The source, or a folder in it, for a first look. What is reported to it is dropped."""
 
+    @abstractmethod
+    def progress(self, done: int, total: int = 0) -> None:
+        """Say how far the read is, in any unit. `total` need only be given once."""
+
+    @abstractmethod
+    def attach(self, attachment: Attachment) -> None:
+        """Give the bytes of a file, before the record that names their checksum is yielded."""
+
+    @abstractmethod
     def reject(
-        self, code: str, message: str, where: str | None = None, *, id: str | None = None
+        self,
+        code: str,
+        reason: str | InvalidRecord,
+        where: str | None = None,
+        *,
+        id: str | None = None,
     ) -> None:
         """Count an invalid record, by default at `file` and `line`. It is not taken for deleted.
 
         With no `id` it could be any record of this source, so none of them is.
         """
-        if code == "invalid-record" and self.is_for_others:
-            message = "it may be private, so the reason is shown only without --audience"
-            where = self.name if id and where and id in where else where
-        self.report.reject(where or self.where, code, message)
-        if id:
-            self.coverage.unread.add(id)
-        else:
-            self.coverage.partial = True
-            for origin in self.coverage.origins.values():
-                origin.partial = True
 
-    def warn(self, code: str, message: str, where: str | None = None) -> None:
-        self.report.warn(where or self.where, code, message)
+    @abstractmethod
+    def warn(self, code: str, message: str, where: str | None = None) -> None: ...
 
+    @abstractmethod
     def lint(self, code: str, message: str, where: str | None = None, error: bool = False) -> None:
         """Note for `check` what only this format's reader can see. Otherwise it does nothing."""
-        if self.findings is not None:
-            severity: Literal["error", "warning"] = "error" if error else "warning"
-            self.findings.append(Finding(where or self.where, code, message, severity))
 
-    def saw_all_of(self, origin: str, *, lacks: str = "", group: str = "") -> None:
+    @abstractmethod
+    def leave_out(self, *, withheld: bool = False) -> None:
+        """Count something that is no memory or, as `withheld`, a record that may not leave."""
+
+    @abstractmethod
+    def saw_all_of(
+        self, origin: str, *, lacks: str = "", group: str = "", partial: bool = False
+    ) -> None:
         """Declare that this read covers all of `origin`, so stored records not yielded get removed.
 
         `lacks` names what a fuller read has. With a `group`, the origins declared are all that this
-        place holds of that group, so one that it held before is now empty.
+        place holds of that group, so one that it held before is now empty. A `partial` read is
+        dated, but removes nothing.
         """
-        place = self.named_path
-        token = place_token(self.name if self.url else place) if place else None
-        self.coverage.origins[origin] = Origin(
-            as_of=self.as_of,
-            read_from=token,
-            partial=self.coverage.partial,
-            lacks=lacks,
-            group=group,
-        )
-        if not self.copy_of:
-            is_folder = self.copy_of is False and self.path.is_dir()
-            self.coverage.direct[origin] = os.path.realpath(self.path) if is_folder else ""
+
+    @abstractmethod
+    def declare(self, contents: Coverage | Delta) -> None:
+        """For a copy of other sources: say what its manifest covers, or that it is a delta."""
 
 
-def is_text(head: bytes) -> bool:
-    """Whether a file that starts so is text, in any encoding."""
-    return head.startswith((b"\xff\xfe", b"\xfe\xff")) or b"\0" not in head[:8192]
+def read_json(data: Path | bytes, shape: Any = Any) -> Any:
+    """One JSON document, with or without a byte order mark, as a type that msgspec can check.
+
+    Raises `InvalidRecord`, whose message follows the name of the file.
+    """
+    if isinstance(data, Path) and data.stat().st_size > MAX_DOCUMENT_BYTES:
+        raise InvalidRecord(f"is over the limit of {MAX_DOCUMENT_BYTES >> 20} MiB")
+    data = data.read_bytes() if isinstance(data, Path) else data
+    try:
+        return msgspec.json.decode(data.decode("utf-8-sig"), type=shape)
+    except UnicodeDecodeError:
+        raise InvalidRecord("is not UTF-8") from None
+    except (msgspec.DecodeError, RecursionError) as error:
+        raise InvalidRecord(f"cannot be read ({error})") from None
 
 
-def is_within(path: Place, root: Place) -> bool:
-    """Whether `path` is in `root`, with all links followed."""
-    return Path(os.path.realpath(path)).is_relative_to(os.path.realpath(root))
+def parse_lines(source: Source, lines: Iterable[bytes]) -> Iterator[Record]:
+    """Lines of JSONL as records. Those that are not records are reported to `source`."""
+    for line in lines:
+        try:
+            yield parse_line(line)
+        except InvalidRecord as error:
+            source.reject("invalid-record", error)
+
+
+def numbered_lines(source: Source, path: Path) -> Iterator[bytes]:
+    """The lines of a file, plain or compressed, that are not blank. Keeps `source.line` in step."""
+    name = source.file or source.name
+    with path.open("rb") as file:
+        before = os.fstat(file.fileno())
+        source.line = 0
+        for lines in split_lines(decompressed_chunks(file, name), MAX_RECORD_BYTES):
+            source.progress(file.tell(), before.st_size)
+            last = source.line + len(lines)
+            for number, line in compress(zip(count(source.line + 1), lines), lines):
+                source.line = number
+                if line is TOO_LONG:
+                    limit = f"the line is over the limit of {MAX_RECORD_BYTES >> 20} MiB"
+                    source.reject("too-large", limit)
+                elif line[:1] == b"{":
+                    yield line
+                elif line.startswith((BOM_UTF16_LE, BOM_UTF16_BE)) and source.line == 1:
+                    raise UsageError(f"{source.name} is UTF-16; save it as UTF-8")
+                # Files joined with `cat` have a byte order mark at the start of each.
+                elif line := line.removeprefix(BOM_UTF8).strip():
+                    yield line
+            source.line = last
+        if os.fstat(file.fileno()).st_mtime_ns != before.st_mtime_ns:
+            raise UsageError(f"{name} changed while it was read; try again")
+    source.line = 0

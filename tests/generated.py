@@ -8,9 +8,9 @@ import msgspec
 from support import ROOT, run, run_json
 
 from hotmem_pack import report
-from hotmem_pack.checking import CheckReport
 from hotmem_pack.cli import COMMANDS
-from hotmem_pack.diffing import DiffReport
+from hotmem_pack.commands.check import CheckReport
+from hotmem_pack.commands.diff import DiffReport
 from hotmem_pack.package.layout import Manifest
 from hotmem_pack.record import PackInfo, Record
 

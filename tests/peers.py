@@ -29,16 +29,16 @@ os.environ.update(QUIET)
 
 def installed(name, *commands):
     """The folder .peers/NAME, after running `commands` in it once."""
-    folder, stamp = PEERS / name, repr(commands)
+    folder, timestamp = PEERS / name, repr(commands)
     PEERS.mkdir(exist_ok=True)
     with open(PEERS / f"{name}.lock", "w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
-        if not (folder / "stamp").exists() or (folder / "stamp").read_text() != stamp:
+        if not (folder / "timestamp").exists() or (folder / "timestamp").read_text() != timestamp:
             shutil.rmtree(folder, ignore_errors=True)
             folder.mkdir()
             for command in commands:
                 subprocess.run(command, cwd=folder, check=True, stdout=sys.stderr)
-            (folder / "stamp").write_text(stamp)
+            (folder / "timestamp").write_text(timestamp)
     return folder
 
 

@@ -12,14 +12,13 @@ from pathlib import Path
 
 import pyrage
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
+from hypothesis import given, strategies as st
 from support import COMMAND, fact, read_tree, run, run_json, write_jsonl, write_tree
 
 import hotmem_pack
 from hotmem_pack import RefusedError, UsageError
 from hotmem_pack.package.encryption import encrypting
-from hotmem_pack.package.layout import PREAMBLE
+from hotmem_pack.system.signatures import PREAMBLE
 
 
 def new_key(path):

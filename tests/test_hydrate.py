@@ -7,8 +7,7 @@ from contextlib import closing
 from hashlib import md5, sha256
 
 import pytest
-from hypothesis import example, given
-from hypothesis import strategies as st
+from hypothesis import example, given, strategies as st
 from support import check_mount, fact, page, read_tree, run, run_json, sql, write_jsonl, write_tree
 
 import hotmem_pack as hp
@@ -79,8 +78,8 @@ def test_an_older_record_is_skipped_unless_forced(load, mount):
 
 def test_a_reverted_page_is_a_change(tmp_path, mount):
     for day, text in ((2, "second"), (1, "first")):
-        stamp = f"{{by: x, at: 2026-06-0{day}T00:00:00Z}}"
-        hp.hydrate(write_tree(tmp_path / "brain", {"a.md": page(text, generated=stamp)}), mount)
+        timestamp = f"{{by: x, at: 2026-06-0{day}T00:00:00Z}}"
+        hp.hydrate(write_tree(tmp_path / "brain", {"a.md": page(text, generated=timestamp)}), mount)
     assert [text.strip() for text in texts(mount).values()] == ["first"]
 
 

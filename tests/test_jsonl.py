@@ -12,7 +12,7 @@ from strategies import record_sets
 from support import COMMAND, fact, run, run_json, write_jsonl
 
 import hotmem_pack as hp
-from hotmem_pack.digest import Fingerprints, Ids, LogicalId
+from hotmem_pack.system.sets import Fingerprints, Ids, LogicalId
 
 HELLO = {"id": "1", "identifier": "a", "fact_text": "Hello", "created_at": "2026-01-01T00:00:00Z"}
 HELLO_HASH = "f865b25d7dce2205cb84eab79b5e3bc430bb9c7a823860c2152457e065479c0f"

@@ -5,8 +5,7 @@ from hashlib import sha256
 import pytest
 import zstandard
 from blake3 import blake3
-from hypothesis import given
-from hypothesis import strategies as st
+from hypothesis import given, strategies as st
 from strategies import record_sets
 from support import (
     SAMPLES,

@@ -21,16 +21,16 @@ COMMANDS = {
     "hydrate": "transfer:hydrate",
     "clone": "transfer:clone",
     "export": "transfer:export",
-    "search": "recall:search",
-    "show": "recall:show",
+    "search": "retrieval:search",
+    "show": "retrieval:show",
     "history": "examine:history",
     "inspect": "examine:inspect",
-    "check": "checking:check",
+    "check": "examine:check",
     "diff": "examine:diff",
     "formats": "examine:formats",
-    "context": "recall:context",
-    "hook": "recall:hook",
-    "mcp": "recall:mcp",
+    "context": "retrieval:context",
+    "hook": "retrieval:hook",
+    "mcp": "retrieval:mcp",
 }
 
 

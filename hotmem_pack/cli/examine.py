@@ -1,18 +1,21 @@
 """The commands that describe sources and mounts."""
 
 import sys
+from collections import Counter
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import TYPE_CHECKING, Annotated, Any
 
 import hotmem_pack as api
 
 from . import options as opt
-from .options import argument, flag, read_options, value
+from .options import argument, flag, reads_source, value
 from .printing import counted, finish, one_line, out, print_json, progress, say
 from .transfer import package_summary
 
 if TYPE_CHECKING:
-    from ..diffing import DiffReport
+    from ..commands.diff import DiffReport
+    from ..source import ReadOptions
 
 
 def history(
@@ -44,23 +47,18 @@ def history(
         say(f"{counted(count, 'version')} in history")
 
 
+@reads_source()
 def inspect(
     source: opt.Source,
     html: Annotated[
         str | None, value("--html", "FILE", "Also write a self-contained report page.")
     ] = None,
-    format: opt.From = None,
-    namespace: opt.Namespace = None,
-    audience: opt.Audience = None,
-    include: opt.Include = None,
-    exclude: opt.Exclude = None,
-    allow_secrets: opt.AllowSecrets = None,
-    identity: opt.Identity = None,
+    *,
+    options: "ReadOptions",
     force: opt.Force = False,
     as_json: opt.Json = False,
 ) -> None:
     """Show a source's format, counts and digest."""
-    options = read_options(locals())
     with progress("Reading") as options["progress"]:
         if html:
             report = api.write_overview(source, html, force=force, **options)
@@ -76,20 +74,16 @@ def inspect(
     finish(report, "", as_json=as_json)
 
 
+@reads_source(without=("format", "trust"))
 def diff(
     old: Annotated[str, argument("OLD", "Any source.")],
     new: Annotated[str, argument("NEW", "Any source.")],
     patch: Annotated[bool, flag("--patch", "Show how each text changed.")] = False,
-    namespace: opt.Namespace = None,
-    audience: opt.Audience = None,
-    include: opt.Include = None,
-    exclude: opt.Exclude = None,
-    allow_secrets: opt.AllowSecrets = None,
-    identity: opt.Identity = None,
+    *,
+    options: "ReadOptions",
     as_json: opt.Json = False,
 ) -> None:
     """List what changed between two sources; exit 1 if anything did."""
-    options = read_options(locals())
     with progress("Comparing") as options["progress"]:
         report = api.diff(old, new, patch=patch, **options)
     if not as_json:
@@ -139,3 +133,30 @@ def formats(as_json: opt.Json = False) -> None:
     for row in rows:
         table.add_row(*({True: "yes", False: "no"}.get(cell, cell) for cell in row.values()))
     Console(markup=False, width=None if sys.stdout.isatty() else 160).print(table)
+
+
+@reads_source()
+def check(
+    source: opt.Source,
+    *,
+    options: "ReadOptions",
+    force: opt.Force = False,
+    as_json: opt.Json = False,
+) -> None:
+    """List a source's faults; exit 1 if any is an error."""
+    with progress("Checking") as options["progress"]:
+        report = api.check(source, force=force, **options)
+    findings = report.findings
+    if not as_json:
+        if findings:
+            lines = (f"{f.where}: {f.severity}: {f.message} [{f.code}]" for f in findings)
+            out("\n".join(map(one_line, lines)))
+        report = replace(report, problems=[], warnings=[])  # They are among the findings.
+    warnings = sum(finding.severity == "warning" for finding in findings)
+    summary = (
+        f"{report.format}: {counted(report.records, 'record')}, "
+        f"{counted(report.errors, 'error')}, {counted(warnings, 'warning')}"
+    )
+    if codes := Counter(finding.code for finding in findings):
+        summary += "\n" + ", ".join(f"{code} {count:,}" for code, count in codes.most_common())
+    finish(report, summary, as_json=as_json, failed=bool(report.errors))

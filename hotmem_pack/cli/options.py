@@ -1,12 +1,12 @@
 """Arguments and options that several commands share."""
 
+from collections.abc import Callable, Collection
 from enum import StrEnum
-from typing import TYPE_CHECKING, Annotated, Any, cast
+from functools import wraps
+from inspect import Parameter, Signature, signature
+from typing import Annotated, Any
 
 import typer
-
-if TYPE_CHECKING:
-    from ..source import ReadOptions
 
 
 class AudienceName(StrEnum):
@@ -53,27 +53,52 @@ Trust = Annotated[
     str | None, value("--trust", "FILE", "Accept only packages signed by these allowed signers.")
 ]
 Since = Annotated[str | None, value("--since", "OLD", "Write only what changed since this source.")]
-Force = Annotated[bool, flag("--force", "Go on where the command would refuse, and names --force.")]
+Force = Annotated[bool, flag("--force", "Do what a refusal says that --force would do.")]
 Rewind = Annotated[bool, flag("--rewind", "Go back to the source, even if it is an older copy.")]
 Strict = Annotated[bool, flag("--strict", "Refuse the whole input if any record is invalid.")]
 DryRun = Annotated[bool, flag("--dry-run", "Report what would happen, and change nothing.")]
 Json = Annotated[bool, flag("--json", "Print one JSON object.")]
 
-_READ_OPTIONS = (
-    "format",
-    "namespace",
-    "audience",
-    "include",
-    "exclude",
-    "allow_secrets",
-    "identity",
-    "trust",
-)
+
+Command = Callable[..., None]
+_SOURCE_OPTIONS = {
+    "format": From,
+    "namespace": Namespace,
+    "audience": Audience,
+    "include": Include,
+    "exclude": Exclude,
+    "allow_secrets": AllowSecrets,
+    "identity": Identity,
+    "trust": Trust,
+}
 
 
-def read_options(given: dict[str, Any]) -> "ReadOptions":
-    """The keyword arguments for reading a source, from a command's `locals()`."""
-    options = {name: given[name] for name in _READ_OPTIONS if given.get(name) is not None}
-    if "audience" in options:
-        options["audience"] = options["audience"].value
-    return cast("ReadOptions", options)
+def reads_source(
+    *, only: Collection[str] = (), without: Collection[str] = ("trust",)
+) -> Callable[[Command], Command]:
+    """Put the source options in place of a command's `options`, which is given their values."""
+    names = only or [name for name in _SOURCE_OPTIONS if name not in without]
+    shared = [
+        Parameter(name, Parameter.KEYWORD_ONLY, default=None, annotation=_SOURCE_OPTIONS[name])
+        for name in names
+    ]
+
+    def decorate(command: Command) -> Command:
+        @wraps(command)
+        def run(**given: Any) -> None:
+            options = {name: value for name in names if (value := given.pop(name)) is not None}
+            if "audience" in options:
+                options["audience"] = options["audience"].value
+            command(**given, options=options)
+
+        own = [
+            one.replace(kind=Parameter.KEYWORD_ONLY)
+            for one in signature(command).parameters.values()
+        ]
+        at = [one.name for one in own].index("options")
+        own[at : at + 1] = shared
+        vars(run)["__signature__"] = Signature(own)
+        run.__annotations__ = {one.name: one.annotation for one in own}
+        return run
+
+    return decorate

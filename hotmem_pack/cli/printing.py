@@ -32,7 +32,7 @@ class _WithoutSecrets(io.TextIOWrapper):
     """Stderr for a command line that has a URL: typer repeats a misplaced argument in full."""
 
     def write(self, text: str) -> int:
-        from ..locate import is_url, without_secrets
+        from ..system.files import is_url, without_secrets
 
         for word in sys.argv[1:]:
             url = word if is_url(word) else word.partition("=")[2]

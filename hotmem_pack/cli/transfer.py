@@ -1,14 +1,17 @@
 """The commands that move records."""
 
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import hotmem_pack as api
 
 from ..errors import UsageError
 from ..report import HydrateReport, PackageReport
 from . import options as opt
-from .options import argument, flag, read_options, value
+from .options import argument, flag, reads_source, value
 from .printing import counted, finish, one_line, out, progress, signature_line
+
+if TYPE_CHECKING:
+    from ..source import ReadOptions
 
 
 def _check_stdout_is_free(output: str, as_json: bool) -> None:
@@ -16,23 +19,18 @@ def _check_stdout_is_free(output: str, as_json: bool) -> None:
         raise UsageError("--json and the data cannot both go to stdout; use -o FILE")
 
 
+@reads_source()
 def import_(
     sources: opt.Sources,
     output: Annotated[
         str, value("--output -o", "FILE", "Default: stdout. Compressed if .gz or .zst.")
     ] = "-",
-    format: opt.From = None,
-    namespace: opt.Namespace = None,
-    audience: opt.Audience = None,
-    include: opt.Include = None,
-    exclude: opt.Exclude = None,
-    allow_secrets: opt.AllowSecrets = None,
-    identity: opt.Identity = None,
+    *,
+    options: "ReadOptions",
     force: opt.Force = False,
     as_json: opt.Json = False,
 ) -> None:
     """Write any source as deterministic JSONL."""
-    options = read_options(locals())
     _check_stdout_is_free(output, as_json)
     with progress("Importing") as options["progress"]:
         report = api.import_jsonl(sources, output, force=force, **options)
@@ -40,6 +38,7 @@ def import_(
     finish(report, f"{summary}\ndigest {report.digest}", as_json=as_json)
 
 
+@reads_source()
 def pack(
     sources: opt.Sources,
     output: Annotated[str, value("--output -o", "FILE", "A file, a URL, or - for stdout.")],
@@ -49,18 +48,12 @@ def pack(
         list[str] | None,
         value("--encrypt-to", "RECIPIENT", "An age or SSH public key, or a file of them."),
     ] = None,
-    format: opt.From = None,
-    namespace: opt.Namespace = None,
-    audience: opt.Audience = None,
-    include: opt.Include = None,
-    exclude: opt.Exclude = None,
-    allow_secrets: opt.AllowSecrets = None,
-    identity: opt.Identity = None,
+    *,
+    options: "ReadOptions",
     force: opt.Force = False,
     as_json: opt.Json = False,
 ) -> None:
     """Write a compressed, checksummed package, or a delta."""
-    options = read_options(locals())
     _check_stdout_is_free(output, as_json)
     with progress("Packing") as options["progress"]:
         report = api.pack(
@@ -88,19 +81,20 @@ def package_summary(report: PackageReport) -> str:
     return f"{', '.join(parts)}\ndigest {report.digest}{signature_line(report.signature)}"
 
 
+@reads_source(only=("trust", "identity"))
 def verify(
     package: Annotated[str, argument("PACKAGE", "A file, a URL, or - for stdin.")],
-    trust: opt.Trust = None,
-    identity: opt.Identity = None,
+    *,
+    options: "ReadOptions",
     as_json: opt.Json = False,
 ) -> None:
     """Check every byte and record of a package."""
-    options = read_options(locals())
     with progress("Verifying") as options["progress"]:
         report = api.verify(package, **options)
     finish(report, f"verified {package_summary(report)}", as_json=as_json)
 
 
+@reads_source(without=())
 def hydrate(
     sources: opt.Sources,
     mount: opt.Mount,
@@ -112,19 +106,12 @@ def hydrate(
     re_embed: Annotated[
         bool, flag("--re-embed", "Replace other models' vectors with HotMem's hash vectors.")
     ] = False,
-    format: opt.From = None,
-    namespace: opt.Namespace = None,
-    audience: opt.Audience = None,
-    include: opt.Include = None,
-    exclude: opt.Exclude = None,
-    allow_secrets: opt.AllowSecrets = None,
-    identity: opt.Identity = None,
-    trust: opt.Trust = None,
+    *,
+    options: "ReadOptions",
     force: opt.Force = False,
     as_json: opt.Json = False,
 ) -> None:
     """Load sources or a delta into a mount, idempotently."""
-    options = read_options(locals())
     with progress("Hydrating") as options["progress"]:
         report = api.hydrate(
             sources,
@@ -153,29 +140,24 @@ def _hydrate_summary(report: HydrateReport) -> str:
     )
 
 
+@reads_source(without=())
 def clone(
     source: opt.Source,
     mount: Annotated[str, argument("DIR", "The folder for the new mount.")],
     strict: opt.Strict = False,
-    format: opt.From = None,
-    namespace: opt.Namespace = None,
-    audience: opt.Audience = None,
-    include: opt.Include = None,
-    exclude: opt.Exclude = None,
-    allow_secrets: opt.AllowSecrets = None,
-    identity: opt.Identity = None,
-    trust: opt.Trust = None,
+    *,
+    options: "ReadOptions",
     force: opt.Force = False,
     as_json: opt.Json = False,
 ) -> None:
     """Build a new mount, and prove that it equals the source."""
-    options = read_options(locals())
     with progress("Cloning") as options["progress"]:
         report = api.clone(source, mount, strict=strict, force=force, **options)
     proof = "\nread back: the mount has the source's digest"
     finish(report, _hydrate_summary(report) + proof, as_json=as_json)
 
 
+@reads_source()
 def export(
     sources: opt.Sources,
     to: Annotated[str, value("--to", "FORMAT", "The format to write; see `formats`.")],
@@ -186,18 +168,12 @@ def export(
     settings: Annotated[
         list[str] | None, value("--set", "KEY=VALUE", "A setting of the format's writer.")
     ] = None,
-    format: opt.From = None,
-    namespace: opt.Namespace = None,
-    audience: opt.Audience = None,
-    include: opt.Include = None,
-    exclude: opt.Exclude = None,
-    allow_secrets: opt.AllowSecrets = None,
-    identity: opt.Identity = None,
+    *,
+    options: "ReadOptions",
     force: opt.Force = False,
     as_json: opt.Json = False,
 ) -> None:
     """Write any source in another format, and report any loss."""
-    options = read_options(locals())
     _check_stdout_is_free(output, as_json and not dry_run)
     if bad := [setting for setting in settings or () if "=" not in setting]:
         raise UsageError(f"--set takes KEY=VALUE, not {bad[0]!r}")

@@ -1,8 +1,9 @@
 """The mount: a folder with a database that HotMem can serve. See docs/mount.md."""
 
-from ..registry import Format, Match
+from ..pipeline.detection import OwnFormat
+from ..registry import Format as Format, Match
 from ..source import Source
-from .layout import DATABASE
+from ..system.signatures import DATABASE
 
 
 def detect(source: Source) -> Match:
@@ -13,7 +14,7 @@ def detect(source: Source) -> Match:
     return Match.CERTAIN if {"id", "identifier", "fact_text"}.issubset(columns) else Match.NO
 
 
-FORMAT = Format(
+FORMAT = OwnFormat(
     name="mount",
     summary="A mount, written by `hydrate` or `clone`, or a HotMem database of any age",
     carries="every field and attachments; history stays behind",
@@ -21,4 +22,5 @@ FORMAT = Format(
     detect=detect,
     reader=f"{__name__}.reader:read",
     written_by="hotmem-pack hydrate SOURCE --mount DIR",
+    knows_homes=True,
 )

@@ -8,8 +8,8 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 
 from ..errors import UsageError
-from ..stores import LOCK_WAIT_SECONDS, open_store
-from .layout import DATABASE
+from ..system.signatures import DATABASE
+from ..system.sqlite import LOCK_WAIT_SECONDS, open_store
 from .migrations import migrate
 from .schema import adopt, is_tracked
 

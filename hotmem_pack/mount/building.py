@@ -6,21 +6,21 @@ from contextlib import closing
 from itertools import chain, islice
 from pathlib import Path
 
-from ..batches import Batch
-from ..coverage import stamp
 from ..errors import RefusedError
-from ..intake import Intake
-from ..plans import Rules
-from ..reconcile import reconcile
+from ..pipeline.batches import Batch
+from ..pipeline.intake import Intake
+from ..pipeline.plans import Rules
+from ..pipeline.reconcile import reconcile
 from ..report import HydrateReport
+from ..system.machine import timestamp
 from . import schema
 from .bulk import Executor, insert_columns
 from .checks import check_input
 from .duplicates import take_back_duplicates
-from .scribe import Scribe, connect
 from .sources import remember_sources
 from .states import hold_to_signers, record_arrival
 from .writer import MountWriter, index_rows
+from .writer_process import WriterProcess, connect
 
 
 def build(
@@ -38,9 +38,9 @@ def build(
         _refuse_delta(intake)
         if len(first) > 1 and sys.executable and not getattr(sys, "frozen", False):
             connection.execute("COMMIT")
-            with Scribe(str(path)) as scribe:
-                _load(scribe, writer, chain(first, batches))
-                scribe.send()
+            with WriterProcess(str(path)) as process:
+                _load(process, writer, chain(first, batches))
+                process.send()
                 _ = intake.digest  # Sorted while the indexes are made.
         else:
             _load(connection, writer, chain(first, batches))
@@ -54,7 +54,7 @@ def build(
         if not schema.ensure_unique_hashes(connection) and not rules.mirror:
             report.duplicates = report.skipped = len(take_back_duplicates(writer))
         report.loaded = intake.count - report.duplicates
-        plan = reconcile((), (), intake.offer(), {}, rules, now=stamp())
+        plan = reconcile((), (), intake.offer(), {}, rules, now=timestamp())
         record_arrival(connection, intake, report, plan, rules)
         remember_sources(connection, intake)
         report.digest = writer.digest()
@@ -78,7 +78,7 @@ def _load(database: Executor, writer: MountWriter, batches: Iterable[Batch]) -> 
         rows = writer.prepare(batch.records, batch.fingerprints)
         insert_columns(database, "memories", rows.memories)
         index_rows(database, rows)
-        if isinstance(database, Scribe):
+        if isinstance(database, WriterProcess):
             database.send()
     _set_full_text(database, "automerge", 4)
     schema.create_indexes(database)

@@ -9,7 +9,7 @@ Columns = Mapping[str, Sequence[Any]]
 
 
 class Executor(Protocol):
-    """A connection, or the `Scribe` that stands for one."""
+    """A connection, or the `WriterProcess` that stands for one."""
 
     def execute(self, statement: str, values: Sequence[Any] = ..., /) -> object: ...
 

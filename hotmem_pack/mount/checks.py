@@ -1,9 +1,10 @@
 """The inputs that a hydrate refuses outright."""
 
+from ..destination import Plan
 from ..errors import RefusedError, UsageError
-from ..intake import Intake
 from ..lifecycle import audiences_within
-from ..plans import Plan, Rules
+from ..pipeline.intake import Intake
+from ..pipeline.plans import Rules
 from ..report import Report
 
 
@@ -31,4 +32,4 @@ def report_plan(plan: Plan, report: Report, *, strict: bool) -> None:
         raise RefusedError(
             "it is an older copy, so --strict refuses the whole input", plan.problems
         )
-    plan.tell(report)
+    plan.add_to(report)

@@ -7,26 +7,29 @@ from typing import Literal
 
 from msgspec.structs import replace
 
-from ..coverage import NO_RECORDS, state_of, veiled
-from ..digest import Fingerprints
+from ..coverage import Delta, State, StoredOrigin, hashed_name
+from ..destination import Pair
 from ..errors import RefusedError
-from ..held import HeldOrigin
-from ..intake import Intake
 from ..lifecycle import audiences_within
-from ..plans import Offer, Pair
+from ..pipeline.intake import Intake
+from ..pipeline.origins import NO_RECORDS, state_of
+from ..pipeline.plans import Offer
 from ..record import Record
 from ..report import Notice
-from ..source import Delta, Source, State
+from ..source import Source
+from ..system.sets import Fingerprints
 from .transaction import Transaction
 from .writer import DUPLICATE, MountWriter, Stored
 
 # `applied` is for that very delta, and `reached` for a mount that has its end state.
-Place = Literal["next", "applied", "reached", "gap"]
+Position = Literal["next", "applied", "reached", "gap"]
 
 
-def place_of(connection: sqlite3.Connection, delta: Delta, held: Mapping[str, HeldOrigin]) -> Place:
+def position_of(
+    connection: sqlite3.Connection, delta: Delta, held: Mapping[str, StoredOrigin]
+) -> Position:
     if delta.before is None or delta.after is None:
-        return "next"  # A foreign delta, which only its records can place.
+        return "next"  # A foreign delta, which only its records can position.
     query = "SELECT before, after FROM pack_deltas WHERE as_of = ?"
     of_its_time = connection.execute(query, (delta.as_of or "",)).fetchall()
     was_applied = (delta.before, delta.after) in of_its_time
@@ -48,7 +51,7 @@ def place_of(connection: sqlite3.Connection, delta: Delta, held: Mapping[str, He
 def _holds(
     connection: sqlite3.Connection,
     delta: Delta,
-    held: Mapping[str, HeldOrigin],
+    held: Mapping[str, StoredOrigin],
     digest: str,
     state: State | None,
 ) -> bool:
@@ -80,12 +83,12 @@ def _holds(
     return False
 
 
-def offer_of(intake: Intake, held: Mapping[str, HeldOrigin]) -> Offer:
+def offer_of(intake: Intake, held: Mapping[str, StoredOrigin]) -> Offer:
     """A delta covers the origins that the mount holds whole, and those that it brings whole."""
     offer, delta = intake.offer(), intake.delta
     assert delta
     before, after = (state.origins for state in delta.states) if delta.states else ({}, {})
-    known = {*held, *map(veiled, held)}
+    known = {*held, *map(hashed_name, held)}
     offer.coverage.origins = {
         name: origin
         for name, origin in offer.coverage.origins.items()
@@ -130,11 +133,13 @@ def _clash(name: str, stored: Stored) -> Notice:
     return Notice(where, "conflict", "it is not the version that the delta expects")
 
 
-def refuse_unless_forced(source: Source, place: Place, found: list[Notice], force: bool) -> None:
+def refuse_unless_forced(
+    source: Source, position: Position, found: list[Notice], force: bool
+) -> None:
     if force:
-        if place == "gap":
+        if position == "gap":
             source.warn("gap", "the mount lacks earlier changes; hydrate a full package")
-    elif place == "gap":
+    elif position == "gap":
         raise RefusedError(
             f"{source.name} follows a state that the mount is not in; "
             "apply the earlier deltas first, hydrate a full package, or use --force",

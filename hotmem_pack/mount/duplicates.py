@@ -5,9 +5,8 @@ from itertools import groupby
 from blake3 import blake3
 from msgspec.structs import replace
 
-from ..dialects import parse_line
 from ..lifecycle import expiry_of
-from ..record import Record, canonical, fingerprint, to_json
+from ..record import Record, canonical, fingerprint, parse_line, to_json
 from .rows import select_list, stored_record
 from .schema import ensure_unique_hashes
 from .writer import DUPLICATE, MountWriter

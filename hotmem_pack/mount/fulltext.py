@@ -7,14 +7,10 @@ from itertools import compress
 
 from ..lifecycle import any_labelled, audience_of
 from ..record import Record
+from ..system.scripts import UNSPACED
 from .bulk import Columns, Executor, insert_columns
 from .schema import SEARCH_COLUMNS
 
-# Scripts written without spaces, or with particles joined to their words: Han, kana, Hangul, Thai.
-UNSPACED = (
-    "\u0e00-\u0e7f\u1100-\u11ff\u3005-\u3007\u3040-\u30ff\u3130-\u318f\u3400-\u4dbf\u4e00-\u9fff"
-    "\uac00-\ud7af\uf900-\ufaff\uff66-\uff9f\U00020000-\U0003ffff"
-)
 _FIRST_WORD = re.compile(r"\w{1,64}").match
 _is_hex = re.compile(r"[0-9a-f]+").fullmatch
 

@@ -1,4 +1,4 @@
-"""`history`: the versions that hydrating replaced or removed. They are never packed."""
+"""The versions that hydrating replaced or removed. They are never packed."""
 
 import sqlite3
 from collections.abc import Container, Iterable, Iterator
@@ -7,48 +7,21 @@ from pathlib import Path
 
 import msgspec
 
-from ..errors import explained
 from ..lifecycle import audience_of
 from ..record import Record, is_sha256
-from ..source import Place
-from .access import reading, writing
-from .layout import ATTACHMENTS
-from .schema import FULL_TEXT_TABLES, create_triggers, get_meta, is_tracked, set_meta
+from ..system.signatures import ATTACHMENTS
+from .schema import FULL_TEXT_TABLES, get_meta, set_meta
 
 _decode = msgspec.json.Decoder(Record).decode
 
 
 @dataclass(frozen=True)
-class Version:
+class OldVersion:
     """`reason` is `replaced`, `removed` or `duplicate`, and `at` is when that happened."""
 
     record: Record
     reason: str
     at: str
-
-
-@dataclass(frozen=True)
-class PurgeReport:
-    purged: int
-    attachments: int
-
-
-def history(mount: Place, name: str | None = None) -> Iterator[Version]:
-    """Old versions, the newest first: all, or those with this id, path or identifier."""
-    with explained(), reading(Path(mount)) as connection:
-        if is_tracked(connection):
-            yield from (version for _, version in _versions(connection, name))
-
-
-@explained()
-def purge_history(mount: Place, name: str | None = None) -> PurgeReport:
-    """Erase old versions for good: their rows, words in the indexes, events and files."""
-    folder = Path(mount).expanduser()
-    with writing(folder) as connection:
-        count = _erase(connection, _versions(connection, name))
-        create_triggers(connection)
-        connection.execute("COMMIT")
-        return PurgeReport(count, finish_erasing(connection, folder))
 
 
 def erase_received(
@@ -60,12 +33,14 @@ def erase_received(
         "AND NOT EXISTS (SELECT 1 FROM memories WHERE memories.id = pack_history.id)"
     )
     doomed = {seq for seq, name in rows if name in ids}
-    versions = _versions(connection, None) if doomed else ()
+    versions = old_versions(connection, None) if doomed else ()
     if found := [(s, v) for s, v in versions if s in doomed and audience_of(v.record) in audiences]:
-        _erase(connection, found)
+        erase_versions(connection, found)
 
 
-def _erase(connection: sqlite3.Connection, versions: Iterable[tuple[int, Version]]) -> int:
+def erase_versions(
+    connection: sqlite3.Connection, versions: Iterable[tuple[int, OldVersion]]
+) -> int:
     """The part that is in the transaction. It notes what `finish_erasing` has left to do."""
     doomed = [(seq, one.record.id, one.record.attachment) for seq, one in versions]
     connection.executemany("DELETE FROM pack_history WHERE seq = ?", (one[:1] for one in doomed))
@@ -99,7 +74,7 @@ def finish_erasing(connection: sqlite3.Connection, folder: Path) -> int:
         return 0
     connection.execute("BEGIN IMMEDIATE")  # No other hydrate may come to need a file meanwhile.
     if unused := set(str(get_meta(connection, "erasing") or "").split()):
-        unused -= {version.record.attachment for _, version in _versions(connection, None)}
+        unused -= {version.record.attachment for _, version in old_versions(connection, None)}
         for (checksum,) in connection.execute("SELECT source_checksum FROM memories"):
             unused.discard(checksum)
     files = [
@@ -115,9 +90,11 @@ def finish_erasing(connection: sqlite3.Connection, folder: Path) -> int:
     return len(files)
 
 
-def _versions(connection: sqlite3.Connection, name: str | None) -> Iterator[tuple[int, Version]]:
+def old_versions(
+    connection: sqlite3.Connection, name: str | None
+) -> Iterator[tuple[int, OldVersion]]:
     query = "SELECT seq, line, reason, at FROM pack_history ORDER BY seq DESC"
     for seq, line, reason, at in connection.execute(query):
         record = _decode(line)
         if name is None or name in (record.id, record.source_uri, record.identifier):
-            yield seq, Version(record, reason, at)
+            yield seq, OldVersion(record, reason, at)

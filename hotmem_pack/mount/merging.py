@@ -9,17 +9,17 @@ from pathlib import Path
 import msgspec
 from msgspec.structs import replace
 
-from ..batches import Batch
-from ..coverage import place_token, stamp, veiled
-from ..intake import Intake
+from ..coverage import Delta, hashed_name
+from ..destination import Plan, Row, Spool
 from ..lifecycle import audiences_within
-from ..plans import Offer, Plan, Row, Rules
-from ..reconcile import reconcile
+from ..pipeline.batches import Batch
+from ..pipeline.intake import Intake
+from ..pipeline.plans import Offer, Rules
+from ..pipeline.reconcile import reconcile
 from ..record import Record, to_json
 from ..report import HydrateReport
-from ..source import Delta
-from ..spool import Spool
-from ..threads import Worker
+from ..system.machine import place_token, timestamp
+from ..system.threads import Worker
 from . import deltas, states
 from .checks import check_input, report_plan
 from .history import erase_received
@@ -40,9 +40,9 @@ class Merge:
         self.intake = intake
         self.rules = rules
         self.strict = strict
-        self.held = states.held_origins(self.connection)
+        self.held = states.stored_origins(self.connection)
         judged = {*self.held, *(host for one in self.held.values() for host in one.hosts)}
-        self._is_judged = cache(lambda origin: origin in judged or veiled(origin) in judged)
+        self._is_judged = cache(lambda origin: origin in judged or hashed_name(origin) in judged)
 
     def run(self) -> None:
         intake, report = self.intake, self.report
@@ -102,20 +102,22 @@ class Merge:
 
     def _apply_delta(self, delta: Delta, waiting: Spool) -> None:
         transaction, source = self.transaction, self.intake.sources[0]
-        place = deltas.place_of(self.connection, delta, self.held)
-        if place == "applied":
+        position = deltas.position_of(self.connection, delta, self.held)
+        if position == "applied":
             return
         offer = deltas.offer_of(self.intake, self.held)
-        if place == "reached":
-            plan = reconcile((), (), offer, self.held, self.rules, now=stamp(), local=self._local())
+        if position == "reached":
+            plan = reconcile(
+                (), (), offer, self.held, self.rules, now=timestamp(), local=self._local()
+            )
             states.store_origins(self.connection, plan.origins)
             return
         records = partial(_records, waiting)
         clashes = deltas.clashes(transaction.writer, delta, records())
-        deltas.refuse_unless_forced(source, place, clashes, self.rules.force)
+        deltas.refuse_unless_forced(source, position, clashes, self.rules.force)
         if delta.fingerprint:
             pairs = deltas.foreign_pairs(transaction, delta.fingerprint, records())
-            plan = reconcile(pairs, (), offer, self.held, self.rules, now=stamp())
+            plan = reconcile(pairs, (), offer, self.held, self.rules, now=timestamp())
         else:
             plan = self._plan(offer, waiting, transaction.rows(delta.removals))
         if plan.problems:  # A delta is applied whole or not at all.
@@ -129,13 +131,13 @@ class Merge:
             gone = [name for name in transaction.displaced() if name not in self.intake.ids]
             transaction.remove(gone, counts_conflicts=False)
             transaction.restore_unique_hashes()
-        if place == "next":  # Forced over a gap, the mount is not in the delta's state.
+        if position == "next":  # Forced over a gap, the mount is not in the delta's state.
             states.record_arrival(self.connection, self.intake, self.report, plan, self.rules)
 
     def _plan(self, offer: Offer, waiting: Spool, rows: Iterator[Row]) -> Plan:
         pairs = (self.transaction.pair(record, mark) for mark, record in _records(waiting))
         return reconcile(
-            pairs, rows, offer, self.held, self.rules, now=stamp(), local=self._local()
+            pairs, rows, offer, self.held, self.rules, now=timestamp(), local=self._local()
         )
 
     def _local(self) -> dict[str, str]:

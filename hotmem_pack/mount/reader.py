@@ -9,19 +9,20 @@ from itertools import compress
 from pathlib import Path
 from typing import Any
 
-from ..batches import BATCH_BYTES
-from ..coverage import veiled
+from ..coverage import Coverage, hashed_name
 from ..errors import InvalidRecord, UsageError
-from ..held import coverage_of
+from ..folders import File, attach
 from ..lifecycle import annotate
+from ..pipeline.batches import BATCH_BYTES
+from ..pipeline.opened import OpenedSource
 from ..record import Record
-from ..source import Attachment, File, Source, is_within
-from ..stores import open_store, table_columns
-from ..threads import Worker
-from .layout import ATTACHMENTS, DATABASE
+from ..system.files import is_within
+from ..system.signatures import ATTACHMENTS, DATABASE
+from ..system.sqlite import open_store, table_columns
+from ..system.threads import Worker
 from .rows import COLUMN_OF, expressions, to_record, to_records
 from .schema import COLUMNS, is_tracked, version_of
-from .states import held_origins
+from .states import stored_origins
 
 _EDITED_ORIGINS = """
     SELECT origin FROM pack_rows WHERE fingerprint IS NOT received
@@ -33,7 +34,7 @@ _DELETED_HERE = """
 """
 
 
-def read(source: Source) -> Iterator[Record]:
+def read(source: OpenedSource) -> Iterator[Record]:
     database = source.inside(DATABASE) if source.path.is_dir() else source.path
     if not database.is_file():
         raise UsageError(f"{source.name} is not a mount: it has no {DATABASE}")
@@ -57,7 +58,7 @@ def read(source: Source) -> Iterator[Record]:
 
 
 def _batches(
-    source: Source, connection: sqlite3.Connection
+    source: OpenedSource, connection: sqlite3.Connection
 ) -> Generator[tuple[list[str], list[Any]], None, None]:
     """Rows in order, less the columns that hold only their default. Those are most of them.
 
@@ -98,18 +99,18 @@ def _batches(
                 rows = cursor.fetchmany(count)
 
 
-def _one_by_one(source: Source, rows: list[Any], names: list[str]) -> Iterator[Record]:
+def _one_by_one(source: OpenedSource, rows: list[Any], names: list[str]) -> Iterator[Record]:
     for row in rows:
         try:
             yield to_record(row, names)
         except InvalidRecord as error:
             name = str(dict(zip(names, row, strict=True)).get("id"))
-            source.reject("invalid-record", str(error), f"{source.name}:{name}", id=name)
+            source.reject("invalid-record", error, f"{source.name}:{name}", id=name)
 
 
-def _cover(source: Source, connection: sqlite3.Connection, database: Path) -> None:
-    held = held_origins(connection)
-    source.coverage = coverage_of(held)
+def _cover(source: OpenedSource, connection: sqlite3.Connection, database: Path) -> None:
+    held = stored_origins(connection)
+    source.declare(Coverage.of_store(held))
     for (name,) in connection.execute(_EDITED_ORIGINS) if held else ():
         if name in held:
             source.coverage.origins[name].edited_as_of = source.as_of
@@ -119,7 +120,7 @@ def _cover(source: Source, connection: sqlite3.Connection, database: Path) -> No
 
 def _removed_ids(database: Path) -> set[str]:
     with open_store(database, ours=True) as connection:
-        found = {veiled(name) for (name,) in connection.execute(_DELETED_HERE)}
+        found = {hashed_name(name) for (name,) in connection.execute(_DELETED_HERE)}
         if version_of(connection) != 1:
             found.update(name for (name,) in connection.execute("SELECT id FROM pack_removed"))
     return found
@@ -130,12 +131,11 @@ def _was_received(connection: sqlite3.Connection, record: Record) -> bool:
     return bool(connection.execute(query, (record.id,)).fetchone())
 
 
-def _attach(source: Source, folder: Path, checksum: str) -> None:
+def _attach(source: OpenedSource, folder: Path, checksum: str) -> None:
     path = folder / ATTACHMENTS / checksum
     if checksum in source.attachments or not path.is_file():
         return
     if is_within(path, folder):
-        opener = File(checksum, str(path)).open
-        source.attachments[checksum] = Attachment(checksum, path.stat().st_size, opener, str(path))
+        attach(source, File(str(path), str(path)), checksum, path.stat().st_size)
     else:
         source.warn("outside-root", "the link leads outside the mount and is not read", str(path))

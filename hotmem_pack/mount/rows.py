@@ -7,10 +7,9 @@ from typing import Any
 
 import msgspec
 
-from ..dialects import as_object, checked, from_mapping, stored_json
 from ..errors import InvalidRecord, UsageError
-from ..lifecycle import disown_text, vouches_for_other_text
-from ..record import HASH_MODEL, Record, content_hash
+from ..lifecycle import drop_trust, has_stale_trust
+from ..record import HASH_MODEL, Record, as_object, checked, content_hash, from_mapping, stored_json
 
 FIELDS = Record.__struct_fields__
 COLUMN_OF = {name: name for name in FIELDS} | {
@@ -85,7 +84,7 @@ def to_records(rows: Sequence[Sequence[Any]], names: Sequence[str]) -> list[Reco
 
 def as_it_stands(record: Record) -> Record:
     """A row whose text another program has edited no longer has its trust or its vector."""
-    return disown_text(record) if vouches_for_other_text(record) else record
+    return drop_trust(record) if has_stale_trust(record) else record
 
 
 def stored_record(row: Sequence[Any]) -> Record:

@@ -3,10 +3,10 @@
 import sqlite3
 
 from ..errors import RefusedError, UsageError
-from ..stores import table_columns
+from ..system.sqlite import table_columns
 from .bulk import Executor
-from .layout import VERSION
 
+VERSION = 2  # Of the mount.
 HOTMEM_USER_VERSION = 5
 # In HotMem's order: name, type and SQL default.
 COLUMNS: list[tuple[str, str, str | None]] = [

@@ -6,10 +6,12 @@ import sqlite3
 import msgspec
 
 from ..errors import PackError
-from ..intake import Intake
+from ..pipeline.intake import Intake
+from ..pipeline.opened import OpenedSource
 from ..record import to_json
 from ..report import Report
-from ..source import ReadOptions, Source
+from ..source import ReadOptions
+from ..system.signatures import DATABASE
 
 _OPTIONS = ("format", "namespace", "audience", "include", "exclude", "allow_secrets")
 _FILES = (
@@ -61,12 +63,12 @@ def follow_moves(connection: sqlite3.Connection, intake: Intake) -> None:
             source.namespace = namespace
 
 
-def _is_folder(source: Source) -> bool:
-    return source.copy_of is False and source.format != "mount" and source.path.is_dir()
+def _is_folder(source: OpenedSource) -> bool:
+    return not source.is_copy and source.path.is_dir() and not source.has(DATABASE)
 
 
 def _earlier_namespace(
-    connection: sqlite3.Connection, source: Source, known: dict[str, Remembered]
+    connection: sqlite3.Connection, source: OpenedSource, known: dict[str, Remembered]
 ) -> str | None:
     """That of a folder which is gone, and which had most of this one's files."""
     # A link that was left at the old name is no folder of its own.
@@ -87,7 +89,7 @@ def _is_still_there(path: str) -> bool:
     return os.path.isdir(path) and os.path.realpath(path) == path
 
 
-def _files_of(source: Source) -> set[int]:
+def _files_of(source: OpenedSource) -> set[int]:
     options: ReadOptions = {**source.options, "progress": None, "trust": None}
     try:
         with Intake(source.path, options, Report(), destination=source.destination) as intake:

@@ -4,21 +4,22 @@ import json
 import sqlite3
 from collections.abc import Mapping
 
-from ..held import HeldOrigin, held_from_json
-from ..intake import Intake
-from ..plans import Plan, Rules
+from ..coverage import StoredOrigin, origin_from_json
+from ..destination import Plan
+from ..pipeline.intake import Intake
+from ..pipeline.plans import Rules
 from ..record import to_json
 from ..report import HydrateReport
 from .schema import get_meta, set_meta, version_of
 
 
-def held_origins(connection: sqlite3.Connection) -> dict[str, HeldOrigin]:
+def stored_origins(connection: sqlite3.Connection) -> dict[str, StoredOrigin]:
     held = "NULL" if version_of(connection) == 1 else "held"
     rows = connection.execute(f"SELECT origin, {held}, audience FROM pack_origins")
-    return {origin: held_from_json(text, audience) for origin, text, audience in rows}
+    return {origin: origin_from_json(text, audience) for origin, text, audience in rows}
 
 
-def store_origins(connection: sqlite3.Connection, origins: Mapping[str, HeldOrigin]) -> None:
+def store_origins(connection: sqlite3.Connection, origins: Mapping[str, StoredOrigin]) -> None:
     connection.execute("DELETE FROM pack_origins")
     rows = ((name, one.audience, to_json(one).decode()) for name, one in origins.items())
     connection.executemany("INSERT INTO pack_origins VALUES (?, ?, ?)", rows)
@@ -68,5 +69,5 @@ def hold_to_signers(connection: sqlite3.Connection, intake: Intake, force: bool)
         set_meta(connection, "signers", intake.sources[0].signers)
     elif isinstance(signers := get_meta(connection, "signers"), bytes):
         for source in intake.sources:
-            if source.format == "hmpack" or not force:
+            if intake.is_signed(source) or not force:
                 source.signers = signers

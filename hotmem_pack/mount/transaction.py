@@ -7,10 +7,10 @@ from itertools import islice
 
 from msgspec.structs import replace
 
-from ..batches import BATCH_RECORDS
-from ..coverage import veiled
+from ..coverage import hashed_name
+from ..destination import Action, Pair, Row, Version
 from ..lifecycle import audience_of
-from ..plans import Action, Pair, Row, Version
+from ..pipeline.batches import BATCH_RECORDS
 from ..record import Record, fingerprint, to_json
 from ..report import HydrateReport
 from .duplicates import reinstate_duplicates, take_back_duplicates
@@ -89,7 +89,7 @@ class Transaction:
             received and self._is_displaced(record, held)
         ):
             received = None
-        was_left = execute(_WAS_LEFT, (mark, None if held else veiled(record.id))).fetchone()
+        was_left = execute(_WAS_LEFT, (mark, None if held else hashed_name(record.id))).fetchone()
         return Pair(Version.of(record, mark), held, received, *map(bool, was_left))
 
     def rows(self, names: Iterable[str] | None = None) -> Iterator[Row]:

@@ -11,8 +11,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from msgspec.structs import astuple
 
-from ..coverage import veiled
-from ..digest import Fingerprints
+from ..coverage import hashed_name
 from ..lifecycle import any_labelled, audience_of, format_instant
 from ..record import (
     HASH_DIM,
@@ -24,6 +23,7 @@ from ..record import (
     to_json,
 )
 from ..report import VectorCounts
+from ..system.sets import Fingerprints
 from .bulk import Columns, Executor, insert_columns, is_constant
 from .fulltext import index_entries, search_entries
 from .rows import COLUMN_OF, select_list, stored_record
@@ -193,7 +193,7 @@ class MountWriter:
             self.remember(stored.record, "removed", stored.is_as_received)
             self.delete(stored.rowid)
         # This outlasts a purge, so that no older copy brings the record back unnoticed.
-        self.connection.execute("REPLACE INTO pack_removed VALUES (?)", (veiled(name),))
+        self.connection.execute("REPLACE INTO pack_removed VALUES (?)", (hashed_name(name),))
         self.connection.execute("DELETE FROM pack_rows WHERE id = ?", (name,))
 
     def catch_up(self) -> None:

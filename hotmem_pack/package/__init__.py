@@ -1,23 +1,9 @@
 """The package: one file of zstd frames with a checksummed manifest. See docs/package.md."""
 
-import os
-from pathlib import Path
-
-from ..registry import Format, Match
+from ..pipeline.detection import OwnFormat
+from ..registry import Format as Format, Match
 from ..source import Source
-from .layout import END_MARK, PREAMBLE
-
-AGE_MAGICS = (b"age-encryption.org/v1\n", b"-----BEGIN AGE ENCRYPTED FILE-----")
-
-
-def is_package(path: Path) -> bool:
-    """Whether a file is a package, whole or damaged, or is encrypted as packages are."""
-    with path.open("rb") as file:
-        head = file.read(64)
-        if head.startswith((*AGE_MAGICS, PREAMBLE)) or (head and PREAMBLE.startswith(head)):
-            return True
-        file.seek(max(0, file.seek(0, os.SEEK_END) - len(END_MARK)))
-        return file.read() == END_MARK
+from ..system.signatures import END_MARK as END_MARK, PREAMBLE as PREAMBLE, is_package
 
 
 def detect(source: Source) -> Match:
@@ -28,7 +14,7 @@ def detect(source: Source) -> Match:
     return Match.NO
 
 
-FORMAT = Format(
+PACKAGE = OwnFormat(
     name="hmpack",
     summary="A hotmem-pack package or delta, written by `pack`",
     carries="every field, attachments and complete origins",
@@ -37,4 +23,5 @@ FORMAT = Format(
     reader=f"{__name__}.reader:read",
     written_by="hotmem-pack pack SOURCE -o FILE",
     has_checksums=True,
+    is_signed=True,
 )

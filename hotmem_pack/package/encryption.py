@@ -10,9 +10,9 @@ from typing import IO, Any, Self
 import pyrage
 
 from ..errors import RefusedError, UsageError
-from ..source import Place
-from ..threads import Worker
-from .layout import PREAMBLE
+from ..system.files import Place
+from ..system.signatures import PREAMBLE
+from ..system.threads import Worker
 
 
 class _Sink:

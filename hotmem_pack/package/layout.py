@@ -5,9 +5,9 @@ from typing import Annotated, Literal
 
 import msgspec
 
-from ..coverage import Origin
+from ..coverage import Origin, State
 from ..record import MAX_RECORD_BYTES, Audience
-from ..source import State
+from ..system.signatures import END_MARK, SKIPPABLE_HEAD
 
 FORMAT_NAME = "hotmem-pack"
 MAJOR_VERSION = 1
@@ -20,21 +20,10 @@ MAX_SIGNATURE_BYTES = 64 << 10
 MAX_EXPANSION = 1000
 EXPANSION_ALLOWANCE = 256 << 20
 
-SKIPPABLE_MAGIC = 0x184D2A50
-SKIPPABLE_HEAD = struct.Struct("<II")
-END_MARK = b"HMPACK\r\n"
 # The manifest frame's offset and size, and the signature frame's size.
 TRAILER_FIELDS = struct.Struct("<QQQ")
 TRAILER_BYTES = SKIPPABLE_HEAD.size + TRAILER_FIELDS.size + 32 + len(END_MARK)
 
-
-def skippable(payload: bytes) -> bytes:
-    return SKIPPABLE_HEAD.pack(SKIPPABLE_MAGIC, len(payload)) + payload
-
-
-# An empty zstd frame for readers that sniff, then our name: cut anywhere, even between frames,
-# the file is still known for a package and not taken for whole JSONL.
-PREAMBLE = b"\x28\xb5\x2f\xfd\x20\x00\x01\x00\x00" + skippable(b"hmpack\r\n")
 
 Hex = Annotated[str, msgspec.Meta(pattern="^[0-9a-f]{64}$", max_length=64)]
 Count = Annotated[int, msgspec.Meta(ge=0)]

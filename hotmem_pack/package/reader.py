@@ -11,28 +11,27 @@ import msgspec
 import zstandard
 from blake3 import blake3
 
+from ..coverage import Coverage, Delta
 from ..errors import RefusedError, UsageError
-from ..jsonl import parse_lines
-from ..record import Record
+from ..pipeline.opened import OpenedSource
+from ..record import Record, stored_json
 from ..report import PackageReport, Signature
-from ..source import Attachment, Delta, Source
-from . import AGE_MAGICS
+from ..source import Attachment, parse_lines
+from ..system.schemas import schema_faults
+from ..system.signatures import AGE_MAGICS, END_MARK, SKIPPABLE_HEAD, skippable
 from .layout import (
-    END_MARK,
     EXPANSION_ALLOWANCE,
     FORMAT_NAME,
     MAJOR_VERSION,
     MAX_EXPANSION,
     MAX_MANIFEST_BYTES,
     MAX_SIGNATURE_BYTES,
-    SKIPPABLE_HEAD,
     TRAILER_BYTES,
     TRAILER_FIELDS,
     Change,
     Frame,
     Manifest,
     Version,
-    skippable,
 )
 
 
@@ -57,6 +56,9 @@ class Package:
         report.digest = delta.after if delta else manifest.digest
         report.removals = delta.removals if delta else None
         report.size, report.encrypted, report.signature = self.size, self.encrypted, self.signature
+
+    def schema_faults(self) -> list[str]:
+        return schema_faults("manifest", stored_json(self.manifest_text.decode(errors="replace")))
 
     def damaged_frames(self) -> list[Frame]:
         return [frame for frame in self.manifest.frames if self._stored(frame) is None]
@@ -161,6 +163,9 @@ class Package:
                     f"reads {FORMAT_NAME} version {MAJOR_VERSION}; upgrade hotmem-pack"
                 )
             manifest = msgspec.json.decode(self.manifest_text, type=Manifest)
+        except msgspec.ValidationError as error:
+            faults = "; ".join(self.schema_faults()) or error
+            raise self.damaged(f"its manifest cannot be read ({faults})") from error
         except (ValueError, RecursionError, msgspec.DecodeError) as error:
             raise self.damaged(f"its manifest cannot be read ({error})") from error
         ends = [0, *(frame.offset + frame.size for frame in manifest.frames)]
@@ -193,11 +198,11 @@ def describe_damage(frame: Frame) -> str:
     return f"the {frame.kind} frame at byte {frame.offset} does not match its checksum"
 
 
-def open_package(source: Source, *, manifest_only: bool = False) -> Package:
+def open_package(source: OpenedSource, *, manifest_only: bool = False) -> Package:
     """Fetch and decrypt as needed, and hold the signature to the trusted signers, if any."""
     file: IO[bytes]
     if source.url:
-        from .remote import fetching
+        from ..system.remote import fetching
 
         file = source.cleanup.enter_context(fetching(source.url, whole=not manifest_only))
     elif source.path.is_dir():
@@ -214,20 +219,21 @@ def open_package(source: Source, *, manifest_only: bool = False) -> Package:
     if package.signature_text or source.signers is not None:
         from .signing import check_signature
 
-        package.signature = source.signature = check_signature(package, source.signers)
+        signed = package.manifest_text, package.signature_text
+        package.signature = source.signature = check_signature(source.name, *signed, source.signers)
     return package
 
 
-def read(source: Source) -> Iterator[Record]:
+def read(source: OpenedSource) -> Iterator[Record]:
     package = open_package(source)
     package.check_frames()
     return records_of(source, package)
 
 
-def records_of(source: Source, package: Package) -> Iterator[Record]:
+def records_of(source: OpenedSource, package: Package) -> Iterator[Record]:
     manifest = package.manifest
     source.claimed_digest, source.delta = manifest.digest, package.delta()
-    source.coverage.take(manifest)
+    source.declare(Coverage.of_copy(manifest))
     source.is_screened = manifest.screened
     source.attachments, source.total = package.attachments(), manifest.records
     if not manifest.embedding_models:
@@ -235,7 +241,7 @@ def records_of(source: Source, package: Package) -> Iterator[Record]:
     return parse_lines(source, _numbered_lines(source, package))
 
 
-def _numbered_lines(source: Source, package: Package) -> Iterator[bytes]:
+def _numbered_lines(source: OpenedSource, package: Package) -> Iterator[bytes]:
     for frame in package.frames_of("records"):
         for line in package.lines(frame):
             source.line = source.done = source.line + 1

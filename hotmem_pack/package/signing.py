@@ -4,14 +4,10 @@ import os
 import shutil
 import subprocess
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from ..errors import RefusedError, UsageError
 from ..report import Signature
-from ..staging import workspace
-
-if TYPE_CHECKING:
-    from .reader import Package
+from ..system.staging import workspace
 
 # Keeps a signature made for another purpose, such as a commit's, from counting as a package's.
 SIGNATURE_NAMESPACE = "hotmem-pack"
@@ -41,33 +37,36 @@ def sign(manifest: bytes, key: Path) -> bytes:
     return result.stdout
 
 
-def check_signature(package: "Package", signers: bytes | None) -> Signature | None:
+def check_signature(
+    name: str, manifest: bytes, signed: bytes, signers: bytes | None
+) -> Signature | None:
     """The key that signed the manifest and, if `signers` are given, who they say that is."""
-    if not package.signature_text:
+    if not signed:
         raise RefusedError(
-            f"{package.name} is not signed, and only trusted signers are accepted; "
+            f"{name} is not signed, and only trusted signers are accepted; "
             "ask for a package made with --sign"
         )
     if signers is None and not shutil.which("ssh-keygen"):
         return None  # No one asked who signed it, so it is as good as an unsigned one.
     with workspace() as folder:
         signature, allowed = folder / "signature", folder / "allowed"
-        signature.write_bytes(package.signature_text)
+        signature.write_bytes(signed)
         common: list[str | Path] = ["-n", SIGNATURE_NAMESPACE, "-s", signature]
-        manifest = package.manifest_text
         if signers is not None:
             allowed.write_bytes(signers.removeprefix(b"\xef\xbb\xbf").replace(b"\r\n", b"\n"))
             found = _ssh_keygen("find-principals", "-f", allowed, "-s", signature)
-            for name in found.stdout.decode(errors="replace").splitlines():
-                result = _ssh_keygen("verify", "-f", allowed, "-I", name, *common, data=manifest)
+            for signer in found.stdout.decode(errors="replace").splitlines():
+                result = _ssh_keygen("verify", "-f", allowed, "-I", signer, *common, data=manifest)
                 if not result.returncode:
-                    return Signature(_key_in(result.stdout), name)
+                    return Signature(_key_in(result.stdout), signer)
         result = _ssh_keygen("check-novalidate", *common, data=manifest)
     if result.returncode:
-        raise package.damaged("its signature does not fit its manifest")
+        raise RefusedError(
+            f"{name} is damaged: its signature does not fit its manifest; get a new copy"
+        )
     if signers is not None:
         raise RefusedError(
-            f"{package.name} is signed by {_key_in(result.stdout)}, which is not an allowed "
+            f"{name} is signed by {_key_in(result.stdout)}, which is not an allowed "
             "signer; if you trust that key, give --trust a file with a line for it, "
             "such as `NAME ssh-ed25519 AAAA...`"
         )

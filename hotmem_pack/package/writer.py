@@ -9,19 +9,17 @@ from blake3 import blake3
 
 from ..errors import UsageError
 from ..source import Attachment
-from ..threads import Worker
+from ..system.signatures import END_MARK, PREAMBLE, skippable
+from ..system.threads import Worker
 from .layout import (
-    END_MARK,
     EXPANSION_ALLOWANCE,
     FRAME_BYTES,
     MAX_EXPANSION,
     MAX_MANIFEST_BYTES,
-    PREAMBLE,
     TRAILER_FIELDS,
     Frame,
     FrameKind,
     Manifest,
-    skippable,
 )
 
 # Prose repeats in long phrases. These settings give level 7's size in 60% of its time.

@@ -9,8 +9,8 @@ from hotmem_pack.lifecycle import annotate
 from hotmem_pack.record import PackInfo, Record
 from hotmem_pack.source import Source
 
-from ..markdown.folder import read_folder
-from ..markdown.meaning import as_text
+from ..markdown.reading.folder import read_folder
+from ..markdown.reading.meaning import as_text
 from .detection import claude_depth, is_project_name, own_name
 from .homes import memory_files
 

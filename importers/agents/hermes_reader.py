@@ -26,12 +26,12 @@ _OTHER_MEMORY = {
 def read(source: Source) -> Iterator[Record]:
     names = names_in(source.path)
     folder = "memories/" if "memories" in names else ""
-    invalid_before = source.report.invalid
+    invalid_before = source.invalid
     paths = {folder + name for name in HERMES_FILES}
     files = memory_files(source, paths.__contains__, "memories/?")
     texts = {file: _text_of(source, file) for file in files if _is_small(source, file)}
     # The entries of a file that cannot be read are unknown, and must not pass for deleted.
-    if source.report.invalid == invalid_before and None not in texts.values():
+    if source.invalid == invalid_before and None not in texts.values():
         source.saw_all_of(_origin(source))
     for name in sorted(names & _OTHER_MEMORY.keys()):
         source.warn("not-read", _OTHER_MEMORY[name], name)
@@ -41,7 +41,6 @@ def read(source: Source) -> Iterator[Record]:
             yield _labelled(source, file, asset_record(source, file), role="asset")
         else:
             yield from _entry_records(source, file, text)
-        source.done += 1
 
 
 def _origin(source: Source) -> str:

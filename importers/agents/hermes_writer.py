@@ -7,8 +7,8 @@ from pathlib import Path
 
 import msgspec
 
+from hotmem_pack.destination import Export
 from hotmem_pack.errors import UsageError
-from hotmem_pack.exporting import Export
 from hotmem_pack.record import Record
 
 from .detection import is_hermes_memories

@@ -7,9 +7,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from unicodedata import normalize
 
+from hotmem_pack.destination import Export, FolderUpdate
 from hotmem_pack.errors import UsageError
-from hotmem_pack.exporting import Export
-from hotmem_pack.folder_update import FolderUpdate
 from hotmem_pack.folders import File, unreadable, walk
 from hotmem_pack.source import Source
 
@@ -57,18 +56,8 @@ def additions(export: Export, home: Path) -> Iterator[tuple[Path, FolderUpdate]]
 
     One that is there already is replaced only if the update was told to `allow` it.
     """
-    update, is_new = FolderUpdate(home), not home.exists()
-    with export.staged(home) as staged:
-        staged.path.mkdir()
-        yield staged.path, update
-        if is_new:
-            if not export.dry_run:
-                staged.publish(private=True)
-            return
-        for new in staged.path.rglob("*"):
+    with export.adding_to(home) as update:
+        yield update.staged, update
+        for new in update.staged.rglob("*") if home.exists() else ():
             if new.is_file():
-                place_in(home, new.relative_to(staged.path).as_posix())
-        update.plan(staged.path)
-        if not export.dry_run:
-            update.apply(staged.path, private=True)
-        update.tell(export.report)
+                place_in(home, new.relative_to(update.staged).as_posix())

@@ -8,7 +8,7 @@ from typing import TypeVar
 
 import msgspec
 
-from hotmem_pack.held import HeldOrigin
+from hotmem_pack.coverage import StoredOrigin
 
 Value = TypeVar("Value")
 WORKSPACE = "workspace/"  # In the state folder.
@@ -52,8 +52,8 @@ def read_ledger(workspace: Path) -> dict[str, Written]:
     }
 
 
-def read_origins(workspace: Path) -> dict[str, HeldOrigin]:
-    return _read_own(workspace, ORIGINS, dict[str, HeldOrigin])
+def read_origins(workspace: Path) -> dict[str, StoredOrigin]:
+    return _read_own(workspace, ORIGINS, dict[str, StoredOrigin])
 
 
 def _read_own(workspace: Path, name: str, shape: type[dict[str, Value]]) -> dict[str, Value]:

@@ -7,7 +7,7 @@ from hotmem_pack.lifecycle import annotate
 from hotmem_pack.record import Record
 from hotmem_pack.source import Source
 
-from ..markdown.folder import read_folder
+from ..markdown.reading.folder import read_folder
 from .detection import is_openclaw_state, names_in
 from .homes import memory_files
 from .openclaw_layout import FOLDERS, PERSONA_FILES, WORKSPACE, is_memory, read_ledger, role_of
@@ -53,7 +53,8 @@ def label(record: Record, path: str) -> Record:
 
 def _note_unread(source: Source, prefix: str, paths: set[str]) -> None:
     for name in sorted(names_in(source.path / prefix)):
-        source.report.left_out += name.endswith(".md") and prefix + name not in paths
+        if name.endswith(".md") and prefix + name not in paths:
+            source.leave_out()
     for name in sorted(names_in(source.path)) if prefix else ():
         if name.startswith("workspace-") and os.path.isdir(source.path / name):
             message = "another agent's workspace is not read with this one; name it as a source too"

@@ -7,17 +7,14 @@ from functools import partial
 from hashlib import file_digest, sha256
 from pathlib import Path
 
+from hotmem_pack.destination import Action, Export, FolderUpdate, Pair, Spool, Version
 from hotmem_pack.errors import UsageError
-from hotmem_pack.exporting import Export
-from hotmem_pack.folder_update import FolderUpdate
-from hotmem_pack.plans import Action, Pair, Version
 from hotmem_pack.record import Record, line_and_fingerprint, to_json
-from hotmem_pack.spool import Spool
 
-from ..markdown.carrying import carried_page
-from ..markdown.names import stays_inside
-from ..markdown.placing import Makeup, Place, Placer, is_file
-from ..markdown.writing import ASSET_FIELDS, Style, own_page, put, write_carried
+from ..markdown.reading.carrying import carried_page
+from ..markdown.syntax.names import stays_inside
+from ..markdown.writing.folder import ASSET_FIELDS, Style, own_page, put, write_carried
+from ..markdown.writing.placing import Makeup, Place, Placer, is_file
 from .detection import is_openclaw_state
 from .homes import additions, home_of, place_in
 from .openclaw_layout import (
@@ -42,7 +39,7 @@ def write(export: Export) -> None:
     workspace = home / WORKSPACE if is_openclaw_state(home) else home
     if workspace != home and workspace.is_symlink():
         raise UsageError(f"{workspace} is a link; name the folder that it leads to")
-    others = export.cleanup.enter_context(Spool())
+    others = export.keep_open(Spool())
     offered: dict[str, Version] = {}
     with additions(export, workspace) as (export.path, update):
         for record in export.records():
@@ -114,7 +111,7 @@ class _Imports(Placer):
     def write(self, records: Spool, offered: dict[str, Version]) -> None:
         """The only pages taken out are our own, unedited, of records now hidden or withheld."""
         export, before, held = self.export, dict(self.ledger), read_origins(self.workspace)
-        hidden = [name for name in before if name not in offered and name in export.intake.ids]
+        hidden = [name for name in before if name not in offered and export.has(name)]
         pairs = [Pair(version, _version(before.get(name))) for name, version in offered.items()]
         pairs += [
             Pair(Version(b"hidden", before[n].origin, ""), _version(before[n])) for n in hidden

@@ -5,8 +5,8 @@ import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
-from hotmem_pack.labels import AUDIENCES, narrowest
-from hotmem_pack.record import Audience
+from hotmem_pack.lifecycle import narrowest
+from hotmem_pack.record import AUDIENCES, Audience
 
 from .layout import CONTEXT_RULE, HISTORY, is_page, is_summary, stem_of
 from .mentions import Names

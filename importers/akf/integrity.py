@@ -12,7 +12,7 @@ from hotmem_pack.report import Notice
 from hotmem_pack.source import Source, is_within
 
 from ..markdown import is_markdown
-from ..markdown.pages import read_bytes, read_into
+from ..markdown.syntax.pages import read_bytes, read_into
 from . import manifest
 from .layout import BUNDLE, EVIDENCE, HISTORY, INTEGRITY, MANIFEST, is_page, role_of
 
@@ -45,18 +45,18 @@ def check(source: Source, files: Mapping[str, File]) -> dict[str, str]:
         Notice(path, f"page-{fault}", _FAULTS[fault])
         for path, fault in sorted(_faults(source, listed, digests))
     ]
-    if faults and not source.force and source.findings is None:
+    if faults and not source.force and not source.is_checked:
         named = "; ".join(f"{fault.where} {fault.message}" for fault in faults[:_MAX_NAMED])
         more = f", and {len(faults) - _MAX_NAMED:,} more" if len(faults) > _MAX_NAMED else ""
         if source.is_for_others:
             named, more, faults = "run this without --audience to see in which files", "", []
         raise RefusedError(
             f"{source.name} is not as its manifest says: {named}{more}. Restore it from a good "
-            "copy or, if the change is yours, load it with --force",
+            "copy or, if the change is yours, use --force to load the files as they are",
             faults,
         )
     for fault in faults:
-        if source.findings is None:
+        if not source.is_checked:
             source.warn(fault.code, fault.message, fault.where)
         source.lint(fault.code, fault.message, f"{fault.where}:1", error=True)
     return digests

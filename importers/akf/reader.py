@@ -8,18 +8,23 @@ from unicodedata import normalize
 
 from msgspec.structs import replace
 
+from hotmem_pack.destination import Spool
 from hotmem_pack.folders import File, asset_record, walk
-from hotmem_pack.labels import narrowest, stated_audience
-from hotmem_pack.lifecycle import annotate, audience_of, audiences_within
+from hotmem_pack.lifecycle import (
+    annotate,
+    audience_of,
+    audiences_within,
+    narrowest,
+    stated_audience,
+)
 from hotmem_pack.record import Audience, Link, Record, canonical
 from hotmem_pack.source import Source
-from hotmem_pack.spool import Spool
 
 from ..markdown import is_markdown
-from ..markdown.folder import read_folder
-from ..markdown.links import is_external
-from ..markdown.pages import Page, read_bytes
-from ..markdown.resolving import Resolver
+from ..markdown.reading.folder import read_folder
+from ..markdown.reading.resolving import Resolver
+from ..markdown.syntax.links import is_external
+from ..markdown.syntax.pages import Page, read_bytes
 from . import integrity, manifest, sidecars
 from .disclosure import Claim, Disclosure
 from .layout import BUNDLE, HISTORY, INTEGRITY, MANIFEST, is_page, pair_sidecars, role_of
@@ -43,7 +48,7 @@ def read(source: Source) -> Iterator[Record]:
 class _Bundle:
     def __init__(self, source: Source) -> None:
         self.source = source
-        self.before = source.report.invalid, source.report.left_out
+        self.before = source.invalid, source.left_out
         self.files = {file.path: file for file in walk(source, parsed=(".md", ".kdl"))}
         self.digests = integrity.check(source, self.files)
         self.wanted = audiences_within(source.options.get("audience"))
@@ -72,7 +77,7 @@ class _Bundle:
     def _survey(self, spool: Spool) -> None:
         source, paired = self.source, set(self.pairs.values())
         files = [file for path, file in self.files.items() if path not in paired]
-        source.total = len(files)
+        source.progress(0, len(files))
         for record, page in read_folder(source, files, format="akf", role_of=role_of):
             self.ids[source.file] = record.id
             self.claims[source.file] = self._claim(source.file, record, page)
@@ -124,10 +129,10 @@ class _Bundle:
                     del self.claims[MANIFEST]
 
     def _has_unseen(self) -> bool:
-        report, root = self.source.report, self.source.path
-        if report.invalid > self.before[0]:
+        source, root = self.source, self.source.path
+        if source.invalid > self.before[0]:
             return True
-        if report.left_out == self.before[1]:
+        if source.left_out == self.before[1]:
             return False
         paths = (normalize("NFC", path.relative_to(root).as_posix()) for path in root.rglob("*"))
         return any(is_markdown(p) and p not in self.files and "/." not in f"/{p}" for p in paths)
@@ -137,8 +142,7 @@ class _Bundle:
         disclosure, found = self.disclosure, self.sidecars.get(path)
         is_carried, audience = self.claims[path].is_carried, disclosure.audiences[path]
         if not (is_carried or is_page(path)):
-            head = record.pack.get("native", {}).get("head", "")
-            audience = disclosure.fit_for(head + record.fact_text, audience)
+            audience = disclosure.fit_for(record.head + record.fact_text, audience)
         says = found.says if found else Sidecar(Labels())
         sidecar_audience = audience
         if found and not (is_carried and says.is_generated):

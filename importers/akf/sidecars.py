@@ -6,9 +6,7 @@ from typing import Any, cast
 import msgspec
 
 from hotmem_pack.carry import checksum
-from hotmem_pack.labels import stated_audience
 from hotmem_pack.lifecycle import (
-    AUDIENCES,
     HIDDEN_STATUSES,
     annotate,
     audience_of,
@@ -16,13 +14,14 @@ from hotmem_pack.lifecycle import (
     format_instant,
     is_hidden,
     parse_instant,
+    stated_audience,
     status_of,
 )
-from hotmem_pack.record import Audience, Record, to_json
+from hotmem_pack.record import AUDIENCES, Audience, Record, to_json
 
-from ..markdown.carrying import shown_title
-from ..markdown.labels import stated_status
-from ..markdown.meaning import as_tags, as_text
+from ..markdown.reading.carrying import shown_title
+from ..markdown.reading.meaning import as_tags, as_text
+from ..markdown.syntax.labels import stated_status
 from . import kdl
 from .kdl import Node
 

@@ -6,23 +6,14 @@ from functools import partial
 
 from msgspec.structs import replace
 
-from hotmem_pack.exporting import Export
+from hotmem_pack.destination import Export, Spool
 from hotmem_pack.lifecycle import annotate, is_expired
 from hotmem_pack.record import Record
-from hotmem_pack.spool import Spool
 
-from ..markdown.carrying import carried_page
-from ..markdown.indexes import Entry, index_per_folder
-from ..markdown.placing import Makeup, Place, Placer
-from ..markdown.writing import (
-    ASSET_FIELDS,
-    Style,
-    index_entry,
-    list_written,
-    own_page,
-    put,
-    write_carried,
-)
+from ..markdown.reading.carrying import carried_page
+from ..markdown.syntax.indexes import Entry, index_per_folder
+from ..markdown.writing.folder import ASSET_FIELDS, Style, index_entry, own_page, put, write_carried
+from ..markdown.writing.placing import Makeup, Place, Placer
 from . import manifest, sidecars
 from .integrity import digest_of
 from .layout import (
@@ -59,7 +50,7 @@ def write(export: Export) -> None:
     ids = write_carried(export, records, _Placer(makeup), style)
     put(export, BUNDLE, render_bundle(name))
     put(export, MANIFEST, manifest.render(_digests(export)))
-    list_written(export, ids)
+    export.note_written(ids)
 
 
 def _sidecar(record: Record, page: str) -> tuple[str, bytes]:

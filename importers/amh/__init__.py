@@ -3,7 +3,6 @@
 import re
 import sqlite3
 from codecs import BOM_UTF8
-from dataclasses import replace
 
 from hotmem_pack.errors import PackError
 from hotmem_pack.registry import Format, Match
@@ -34,7 +33,7 @@ def detect(source: Source) -> Match:
 def stores_in(folder: Source) -> list[Source]:
     """The stores in AMH's home. Its config.json, which can hold a token, is never opened."""
     names = [name for name in STORE_NAMES if (folder.path / name).is_file()]
-    return [file for name in names if detect(file := replace(folder, path=folder.inside(name)))]
+    return [file for name in names if detect(file := folder.preview(folder.inside(name)))]
 
 
 FORMAT = Format(
@@ -45,6 +44,7 @@ FORMAT = Format(
     detect=detect,
     reader=f"{__name__}.reader:read",
     writer=f"{__name__}.writer:write",
+    lock_suffixes=(".lock",),
     marks_hidden=True,
     marks_expiry=True,
 )

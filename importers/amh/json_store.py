@@ -7,9 +7,8 @@ from typing import IO, Any
 
 import msgspec
 
-from hotmem_pack.dialects import stored_json
 from hotmem_pack.errors import RefusedError, UsageError
-from hotmem_pack.record import Record
+from hotmem_pack.record import Record, stored_json
 from hotmem_pack.source import Source
 
 from .memories import Row
@@ -58,7 +57,7 @@ def read(source: Source, path: Path) -> Iterator[Record]:
     if isinstance(top, list):
         message = "this is the output of `amh read`, which leaves records out; read the store"
         source.warn("partial", message)
-    source.total = len(arrays["memories"])
+    source.progress(0, len(arrays["memories"]))
     tables = {
         "memories": _memory_rows(source, arrays["memories"]),
         "audit_log": (

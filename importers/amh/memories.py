@@ -16,7 +16,7 @@ from hotmem_pack.carry import carry, unwrap
 from hotmem_pack.errors import InvalidRecord
 from hotmem_pack.lifecycle import (
     annotate,
-    disown_text,
+    drop_trust,
     expiry_of,
     parse_instant,
     status_of,
@@ -125,7 +125,7 @@ def is_as_read(record: Record, row: Row) -> bool:
     info = record.pack
     read = new_record(row, info.get("origin", ""))
     if trust_of(read) != trust_of(record) and not has_right_hash(row, amh_hash(row)):
-        disown_text(read)
+        drop_trust(read)
     if info.get("native", {}).keys() == {"amh"}:
         read.pack["native"] = info["native"]
     return read == record

@@ -4,8 +4,7 @@ from collections.abc import Iterator
 
 from hotmem_pack.errors import UsageError
 from hotmem_pack.record import Record
-from hotmem_pack.source import Source
-from hotmem_pack.stores import SQLITE_MAGIC
+from hotmem_pack.source import SQLITE_MAGIC, Source
 
 from . import STORE_NAMES, json_store, sqlite_store, stores_in
 

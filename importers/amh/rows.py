@@ -6,17 +6,15 @@ Rows about no one memory, such as principals and grants, ride on one memory that
 
 import sqlite3
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import closing
 from itertools import chain, islice
 from typing import Any
 
 import msgspec
 
-from hotmem_pack.dialects import stored_json
 from hotmem_pack.errors import InvalidRecord
-from hotmem_pack.lifecycle import annotate, audience_of, disown_text, is_hidden
-from hotmem_pack.record import Record, derive_id
-from hotmem_pack.source import Source
+from hotmem_pack.lifecycle import annotate, audience_of, drop_trust, is_hidden
+from hotmem_pack.record import Record, derive_id, stored_json
+from hotmem_pack.source import Source, scratch_database
 
 from . import memories
 from .cells import Order, storable
@@ -43,7 +41,7 @@ def records_from_rows(
     begun, `memories` last, so all may be lazy cursors of one connection. `extras` is anything
     else that is to come back with the store.
     """
-    with closing(sqlite3.connect("")) as scratch:
+    with scratch_database() as scratch:
         side = _SideRows(scratch)
         for name in sorted(tables.keys() - {"memories"}):
             side.add(name, tables[name])
@@ -126,7 +124,8 @@ def _records(source: Source, rows: Iterator[Row], side: _SideRows, origin: str) 
     while batch := list(islice(rows, _BATCH_ROWS)):
         records, owners = [], []
         for row in map(storable, batch):
-            source.done = source.line = number = number + 1
+            source.line = number = number + 1
+            source.progress(number)
             try:
                 record = _record(source, row, side, origin, order)
             except InvalidRecord as error:
@@ -156,7 +155,7 @@ def _record(source: Source, row: Row, side: _SideRows, origin: str, order: Order
         if side.has_carried and _descends_from_private(row, side):
             annotate(record, audience="private")
         if is_edited:
-            disown_text(record)
+            drop_trust(record)
         plain = memories.plain_row(record)
     else:
         record, plain = memories.restored_record(row, carried, is_edited)

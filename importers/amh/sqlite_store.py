@@ -9,15 +9,14 @@ from typing import TYPE_CHECKING
 
 from hotmem_pack.errors import UsageError
 from hotmem_pack.record import Record
-from hotmem_pack.source import Source
-from hotmem_pack.stores import table_columns
+from hotmem_pack.source import Source, table_columns
 
 from .cells import sql_value
 from .memories import Row
 from .rows import CARRY_TABLE, records_from_rows
 
 if TYPE_CHECKING:
-    from hotmem_pack.exporting import Export
+    from hotmem_pack.destination import Export
 
 # The first column is the key; a question mark allows NULL.
 _TABLES = {
@@ -64,7 +63,7 @@ def read(source: Source, path: Path) -> Iterator[Record]:
     columns = table_columns(connection)
     if not {"amh_version", "content_value"} <= set(columns.get("memories", ())):
         raise UsageError(f"{source.name} has no table of AMH memories; check the path and --from")
-    source.total = connection.execute("SELECT count(*) FROM memories").fetchone()[0]
+    source.progress(0, connection.execute("SELECT count(*) FROM memories").fetchone()[0])
     tables = {
         table: _rows(connection, table, names)
         for table, names in columns.items()

@@ -2,7 +2,6 @@
 
 import sqlite3
 from collections.abc import Iterable, Iterator
-from contextlib import closing
 from itertools import groupby
 from operator import itemgetter
 from pathlib import Path
@@ -10,10 +9,10 @@ from typing import Any, NamedTuple
 
 import msgspec
 
-from hotmem_pack.errors import UsageError
-from hotmem_pack.exporting import Export
+from hotmem_pack.destination import Export
 from hotmem_pack.lifecycle import audience_of, parse_instant
 from hotmem_pack.record import Record, to_json
+from hotmem_pack.source import scratch_database
 
 from . import json_store, memories, sqlite_store
 from .cells import sort_key
@@ -56,8 +55,7 @@ class _Rival(NamedTuple):
 
 
 def write(export: Export) -> None:
-    _refuse_open_store(export)
-    with closing(sqlite3.connect("")) as scratch:
+    with scratch_database() as scratch:
         draft = _Draft(export, scratch)
         draft.add_all()
         draft.withhold_duplicates()
@@ -74,17 +72,6 @@ def write(export: Export) -> None:
             sqlite_store.write(export, tables, list(draft.schema), draft.lacks)
 
 
-def _refuse_open_store(export: Export) -> None:
-    """SQLite would play an old file's log into the new one, and AMH would write over JSON."""
-    for ending in ("-wal", "-journal", ".lock"):
-        leftover = Path(f"{export.destination.resolve()}{ending}")
-        if leftover.exists():
-            raise UsageError(
-                f"{leftover.name} is beside {export.name}, so AMH has that store open or did not "
-                "close it; stop AMH, or name another file"
-            )
-
-
 class _Draft:
     """The rows of all tables, on disk, to be put in order and rid of duplicates."""
 
@@ -98,14 +85,13 @@ class _Draft:
         self.keys: dict[str, Any] = {}
         self.borne: set[str] = set()  # The origins whose store-wide rows have arrived.
         scratch.executescript(
-            "PRAGMA page_size=16384; PRAGMA journal_mode=OFF;"
             "CREATE TABLE rows (name, time, ties, owner, row);"
             "CREATE TABLE active (memory_id, twin_key, home, valid_until, is_private)"
         )
 
     def add_all(self) -> None:
         records = self.export.spooled()
-        origins = {o for o in self.export.intake.origins_met if o.startswith(ORIGIN_PREFIX)}
+        origins = {o for o in self.export.origins() if o.startswith(ORIGIN_PREFIX)}
         for record in records:
             # Read back, a store has one origin; the records of several need theirs carried.
             self._add(record, is_merge=len(origins) > 1)

@@ -5,7 +5,7 @@ from functools import partial
 from hotmem_pack.registry import Format, Match
 from hotmem_pack.source import Source
 
-from ..markdown.sampling import ends_of
+from ..markdown.reading.sampling import ends_of
 from .layout import (
     ATTACHMENTS,
     BUNDLE_BODIES,

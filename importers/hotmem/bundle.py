@@ -6,21 +6,17 @@ from typing import Any
 
 import msgspec
 
-from hotmem_pack.dialects import from_mapping
 from hotmem_pack.errors import InvalidRecord, RefusedError, UsageError
 from hotmem_pack.folders import File, asset_record, walk
-from hotmem_pack.jsonl import numbered_lines
-from hotmem_pack.labels import stated_audience
-from hotmem_pack.lifecycle import annotate, audience_of
-from hotmem_pack.occurrences import Occurrences
-from hotmem_pack.record import Audience, Record, derive_id
-from hotmem_pack.source import Source
+from hotmem_pack.lifecycle import annotate, audience_of, stated_audience
+from hotmem_pack.record import Audience, Record, derive_id, from_mapping
+from hotmem_pack.source import Occurrences, Source, numbered_lines
 
-from ..markdown import yaml_values
-from ..markdown.frontmatter import MAX_FRONTMATTER_CHARS
-from ..markdown.labels import stated_status
-from ..markdown.meaning import as_tags, as_text
-from ..markdown.pages import Page, load_page
+from ..markdown.reading.meaning import as_tags, as_text
+from ..markdown.syntax import yaml_values
+from ..markdown.syntax.frontmatter import MAX_FRONTMATTER_CHARS
+from ..markdown.syntax.labels import stated_status
+from ..markdown.syntax.pages import Page, load_page
 from .layout import ATTACHMENTS, BUNDLE_BODIES, BUNDLE_DATA, BUNDLE_SETTINGS, load_json
 
 FORMAT_NAME = "hotmem-bundle"
@@ -51,8 +47,8 @@ def read(source: Source) -> Iterator[Record]:
             yield from bundle.events(file)
         else:
             yield bundle.asset(file)
-    if source.coverage.unread:  # A file that could not be read may hold any record.
-        source.coverage.origins[bundle.origin].partial = True
+    if source.invalid:  # A file that could not be read may hold any record.
+        source.saw_all_of(bundle.origin, partial=True)
 
 
 def _load_settings(file: File) -> dict[str, Any]:

@@ -9,15 +9,12 @@ from typing import Annotated, Any, Literal
 import msgspec
 from msgspec.structs import replace
 
-from hotmem_pack.batches import Batch
-from hotmem_pack.changes import Changes, compare
-from hotmem_pack.dialects import parse_line
-from hotmem_pack.digest import LogicalId
-from hotmem_pack.errors import InvalidRecord, RefusedError, UsageError
-from hotmem_pack.exporting import Export
-from hotmem_pack.record import Record, complete
+from hotmem_pack.coverage import Delta
+from hotmem_pack.destination import Changes, Export, LogicalId
+from hotmem_pack.errors import InvalidRecord, RefusedError
+from hotmem_pack.record import Record, complete, parse_line
 from hotmem_pack.report import Notice
-from hotmem_pack.source import Delta, Source
+from hotmem_pack.source import Source
 
 from .layout import DELTA_V1, OPERATIONS, PACKAGE_V1
 from .reading import Manifest, damaged, payload_lines, verified
@@ -69,7 +66,7 @@ def read(source: Source) -> Iterator[Record]:
             "which; to drop them, hydrate a full package with --mirror",
         )
     expected: dict[str, bytes] = {}
-    source.delta = Delta(expected=expected, fingerprint=partial(_fingerprint_for, expected))
+    source.declare(Delta(expected=expected, fingerprint=partial(_fingerprint_for, expected)))
     for line in payload_lines(source, manifest, OPERATIONS, manifest.counts.total_ops):
         try:
             operation = _decode_operation(line)
@@ -93,11 +90,8 @@ def _fingerprint_for(expected: dict[str, bytes], record: Record) -> bytes:
 
 
 def write(export: Export) -> None:
-    if export.since is None:
-        raise UsageError("a delta needs the earlier state too; name it with --since")
     folder, maker = Folder(export), _Maker(export)
-    with compare(export.since, export.intake, maker.note_base, maker.note_result) as changes:
-        changes.check_audience()
+    with export.compared(maker.old.add, maker.note_result) as changes:
         total = folder.write_payload(OPERATIONS, maker.operations(changes, folder))
     if archived := maker.counts["archived"]:
         export.warn(
@@ -113,7 +107,7 @@ def write(export: Export) -> None:
         base={
             "package_format": PACKAGE_V1,
             "logical_id": maker.old.contents.logical_id.hexdigest(),
-            "record_count": export.since.count,
+            "record_count": maker.old.count,
             "state_fingerprint": None,
         },
         counts={
@@ -131,12 +125,13 @@ class _State:
     """One side of a delta, as a package of it would give it to HotMem."""
 
     def __init__(self) -> None:
-        self.contents = Contents()
+        self.contents, self.count = Contents(), 0
         self.twins: dict[str, Record] = {}
 
-    def add(self, batch: Batch) -> list[Record]:
-        written = self.contents.add(batch.records)
-        for record, given in zip(batch.records, written, strict=True):
+    def add(self, records: list[Record]) -> list[Record]:
+        written = self.contents.add(records)
+        self.count += len(records)
+        for record, given in zip(records, written, strict=True):
             if record.content_hash != given.content_hash:
                 self.twins[record.id] = record
         return written
@@ -157,11 +152,8 @@ class _Maker:
         self.state = LogicalId()  # Fingerprints are summed up as content hashes are.
         self.counts: Counter[str] = Counter()
 
-    def note_base(self, batch: Batch) -> None:
-        self.old.add(batch)
-
-    def note_result(self, batch: Batch) -> None:
-        rows = filter(hotmem_loads, self.new.add(batch))
+    def note_result(self, records: list[Record]) -> None:
+        rows = filter(hotmem_loads, self.new.add(records))
         self.state.update([fingerprint(row).hex() for row in rows])
 
     def operations(self, changes: Changes, folder: Folder) -> Iterator[dict[str, Any]]:
@@ -202,18 +194,16 @@ class _Maker:
         for record in changes.certain_removals():
             switched.pop(record.id, None)
             if old := self.old.row(record):
-                yield old, self._archived(old)
+                yield old, self._archived(old, changes.has_turned_private(old.id))
         for earlier, later in changes.upserts():
             switched.pop(later.id, None)
             yield self.old.row(earlier), self.new.row(later) or later
         for _, record in sorted(switched.items()):
             yield self.old.row(record), self.new.row(record) or record
 
-    def _archived(self, row: Record) -> Record:
+    def _archived(self, row: Record, is_private: bool) -> Record:
         archived = replace(row, promotion_state="ARCHIVED")
-        if (
-            row.id in self.export.intake.withheld.private_ids
-        ):  # Its text must not be sent, or stay there.
+        if is_private:  # Its text must not be sent, or stay there.
             archived = Record(id=row.id, identifier=row.id, fact_text="(withdrawn)")
             archived = outgoing(replace(complete(archived), promotion_state="ARCHIVED"))
         if self.new.contents.has_hash(row.content_hash):

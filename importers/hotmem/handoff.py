@@ -39,7 +39,7 @@ class _Brief(msgspec.Struct):
 def read(source: Source) -> Iterator[Record]:
     manifest = verified(source, HANDOFF_V1, _Manifest)
     if SESSION in manifest.files:
-        source.report.left_out += 1
+        source.leave_out()
         message = "the transcript is verified but, as in HotMem, not loaded; keep the package"
         source.warn("transcript-not-read", message, SESSION)
     lines = payload_lines(source, manifest, MEMORIES, manifest.counts.get("memories"))

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from hotmem_pack.exporting import Export
+from hotmem_pack.destination import Export
 from hotmem_pack.record import Record
 from hotmem_pack.source import Source
 

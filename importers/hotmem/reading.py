@@ -7,13 +7,12 @@ from typing import TypeVar
 
 import msgspec
 
-from hotmem_pack import jsonl
-from hotmem_pack.coverage import Origin
+from hotmem_pack.coverage import Coverage, Origin
 from hotmem_pack.errors import RefusedError, UsageError
 from hotmem_pack.folders import File, attach
 from hotmem_pack.record import Audience, Record
 from hotmem_pack.report import Notice
-from hotmem_pack.source import Source, is_within
+from hotmem_pack.source import Source, decompressed_chunks, is_within, numbered_lines, parse_lines
 
 from .layout import ATTACHMENTS, MANIFEST, load_json, stated_format
 from .rows import incoming, without_twin_mark
@@ -78,7 +77,7 @@ def verified(source: Source, format_id: str, shape: type[AnyManifest]) -> AnyMan
         raise damaged(source, *faults)
     _take_attachments(source, manifest)
     if manifest.hotmem_pack:
-        source.coverage.take(manifest.hotmem_pack)
+        source.declare(Coverage.of_copy(manifest.hotmem_pack))
     return manifest
 
 
@@ -102,7 +101,7 @@ def _fault(source: Source, name: str, listed: Listed) -> str | None:
         if listed.decompressed_sha256:
             file.seek(0)
             hasher = sha256()
-            for chunk in jsonl.decompressed_chunks(file, name):
+            for chunk in decompressed_chunks(file, name):
                 hasher.update(chunk)
             if hasher.hexdigest() != listed.decompressed_sha256:
                 return "its contents do not match their checksum"
@@ -127,15 +126,16 @@ def payload_lines(
     source: Source, manifest: Manifest, name: str, expected: int | None
 ) -> Iterator[bytes]:
     source.file = listed_name(source, manifest, name)
-    count = 0
-    for line in jsonl.numbered_lines(source, source.path / source.file):
-        count += 1
+    count, invalid = 0, source.invalid
+    for line in numbered_lines(source, source.path / source.file):
+        count += 1 + source.invalid - invalid  # A line over the limit is rejected, not given.
         yield line
-    count += sum(problem.code == "too-large" for problem in source.report.problems)
+        invalid = source.invalid
+    count += source.invalid - invalid
     if expected is not None and count != expected:
         message = f"it has {count} lines, but the manifest says {expected}"
         raise damaged(source, Notice(source.file, "damaged", message))
 
 
 def memories(source: Source, lines: Iterator[bytes]) -> Iterator[Record]:
-    return map(without_twin_mark, map(incoming, jsonl.parse_lines(source, lines)))
+    return map(without_twin_mark, map(incoming, parse_lines(source, lines)))

@@ -6,7 +6,7 @@ from typing import Any
 
 import msgspec
 
-from hotmem_pack.exporting import Export
+from hotmem_pack.destination import Export
 from hotmem_pack.record import Record
 from hotmem_pack.report import Notice
 from hotmem_pack.source import Source

@@ -8,11 +8,10 @@ from typing import Any
 import msgspec
 from msgspec.structs import replace
 
-from hotmem_pack.digest import Ids, LogicalId
+from hotmem_pack.destination import Export, LogicalId, compressed
 from hotmem_pack.errors import UsageError
-from hotmem_pack.exporting import Export
-from hotmem_pack.jsonl import compressed
 from hotmem_pack.record import HASH_DIM, HASH_MODEL, Record, to_json
+from hotmem_pack.source import Ids
 
 from .layout import ATTACHMENTS, MANIFEST
 from .reading import Listed, Scope
@@ -62,7 +61,7 @@ class Folder:
         (self.export.path / MANIFEST).write_bytes(text + b"\n")
 
     def scope(self) -> Scope:
-        return Scope(**self.export.intake.scope())
+        return Scope(**self.export.scope())
 
 
 class Contents:

@@ -8,9 +8,8 @@ from typing import Any
 import msgspec
 
 from hotmem_pack.errors import InvalidRecord, RefusedError, UsageError
-from hotmem_pack.jsonl import numbered_lines
 from hotmem_pack.record import MAX_RECORD_BYTES
-from hotmem_pack.source import Source
+from hotmem_pack.source import Source, numbered_lines
 
 Item = dict[str, Any]
 _TEXT_KEYS = {"entity": ("name", "entityType"), "relation": ("from", "to", "relationType")}
@@ -27,7 +26,7 @@ def items(source: Source, path: Path) -> Iterator[Item]:
                 if _is_graph_item(item):
                     yield item
                 else:
-                    source.report.left_out += 1
+                    source.leave_out()
                     source.warn("unknown-type", "neither an entity nor a relation; left out")
             except InvalidRecord as error:
                 source.reject("invalid-record", str(error))

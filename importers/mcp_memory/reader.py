@@ -1,17 +1,13 @@
 """A record for each entity, each observation and each relation."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from hotmem_pack.digest import Ids
 from hotmem_pack.lifecycle import annotate
-from hotmem_pack.occurrences import Occurrences
 from hotmem_pack.record import Link, Record, derive_id, to_json
-from hotmem_pack.report import Report
-from hotmem_pack.source import Source
+from hotmem_pack.source import Ids, Occurrences, Source
 
 from . import NAME, STORE
 from .graph import (
@@ -55,7 +51,7 @@ class _Graph:
     def all_names(self) -> Ids:
         """A pass of its own, needed only if a relation names an entity that has not come yet."""
         names = Ids()
-        for item in items(replace(self.source, report=Report()), self.path):
+        for item in items(self.source.preview(), self.path):
             if item["type"] == "entity":
                 names.add(item["name"])
         return names

@@ -3,16 +3,16 @@
 import sqlite3
 from collections import defaultdict
 from collections.abc import Iterator
-from contextlib import closing
 from itertools import chain, count, groupby
 from operator import itemgetter
 from typing import Annotated, Any
 
 import msgspec
 
-from hotmem_pack.exporting import Export
+from hotmem_pack.destination import Export
 from hotmem_pack.lifecycle import audience_of
 from hotmem_pack.record import Int64, PackInfo, Record, to_json
+from hotmem_pack.source import scratch_database
 
 from . import NAME
 from .graph import AUDIENCE_KEY, entity_text, relation_text
@@ -51,7 +51,7 @@ class _Place(msgspec.Struct):
 
 def write(export: Export) -> None:
     # An entity's records can lie anywhere in the source, so they are sorted on disk.
-    with closing(sqlite3.connect("")) as scratch, export.path.open("wb") as file:
+    with scratch_database() as scratch, export.path.open("wb") as file:
         scratch.executescript(_SCRATCH)
         graph = _Graph(export, scratch)
         for record in export.records():

@@ -9,8 +9,7 @@ from typing import Any, NamedTuple
 
 from hotmem_pack.lifecycle import annotate
 from hotmem_pack.record import Link, Record, derive_id
-from hotmem_pack.source import Source
-from hotmem_pack.stores import table_columns
+from hotmem_pack.source import Source, table_columns
 
 from . import NAME, ledger
 from .layout import HISTORY_TABLES, history_table
@@ -68,9 +67,10 @@ class History:
     def replay(self, stored: dict[str, Stored] | None) -> Iterator[Record]:
         """Every memory and earlier version; with `stored`, only what the vector store lacks."""
         source = self.source
-        (source.total,) = self.connection.execute(
+        (total,) = self.connection.execute(
             f"SELECT coalesce(max(rowid), 0) FROM {self.table}"
         ).fetchone()
+        source.progress(0, total)
         lost = 0
         if stored is None:
             yield from self._unchanged({})
@@ -113,7 +113,8 @@ class History:
             f"SELECT {self.columns}, rowid FROM {self.table} "
             f"WHERE memory_id IS NULL OR memory_id NOT IN {self.changed} ORDER BY rowid"
         ):
-            source.line = source.done = row
+            source.line = row
+            source.progress(row)
             if name in stored:
                 continue
             if name and text:

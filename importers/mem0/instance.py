@@ -11,9 +11,8 @@ from typing import Any
 
 import msgspec
 
+from hotmem_pack.destination import Export, restrict, stage, workspace
 from hotmem_pack.errors import PackError, UsageError, require_extra
-from hotmem_pack.exporting import Export
-from hotmem_pack.staging import check_destination, restrict, stage, workspace
 
 from .layout import DEFAULT_COLLECTION, HISTORY_FILE, QDRANT_FOLDER, qdrant_in, vector_sizes
 
@@ -48,7 +47,7 @@ class Destination:
         if self.is_folder and path.suffix == ".json" and not path.exists():
             raise UsageError(f"{path} does not exist; name a Mem0 configuration, or a folder")
         if self.is_folder and not qdrant_in(path):
-            check_destination(path, [], force=export.force, folder=True)
+            export.check_place(path, force=export.force, folder=True)
         self.is_new = self.is_folder and not (path.exists() and any(path.iterdir()))
         self.given = given = _File() if self.is_folder else _read_config(path)
         embedder = given.embedder
@@ -82,7 +81,7 @@ class Destination:
                 config = self._config(folder if self.is_folder else None, home)
                 memory = mem0.Memory.from_config(config)
             try:
-                if self.is_folder and export.intake.has_private:
+                if self.is_folder and export.is_private:
                     restrict(folder)
                 yield memory
             finally:
@@ -106,9 +105,9 @@ class Destination:
         checked = import_module("mem0.configs.base").MemoryConfig(**config).vector_store.config
         is_remote = getattr(checked, "url", None) or getattr(checked, "host", None)
         sizes = {getattr(checked, "embedding_model_dims", None)}
-        check_destination(history, self.export.intake.paths, force=True)
+        self.export.check_place(history, force=True)
         if not is_remote and (local := getattr(checked, "path", None)):
-            check_destination(Path(local), self.export.intake.paths, force=True, folder=True)
+            self.export.check_place(Path(local), force=True, folder=True)
             if (meta := Path(local) / "meta.json").is_file():
                 collection = store.config.get("collection_name", DEFAULT_COLLECTION)
                 sizes.add(vector_sizes(meta).get(collection))

@@ -6,8 +6,7 @@ from typing import NamedTuple
 import msgspec
 
 from hotmem_pack.errors import RefusedError
-from hotmem_pack.source import Source
-from hotmem_pack.stores import open_store, table_columns
+from hotmem_pack.source import Source, open_store, table_columns
 
 HISTORY_FILE = "history.db"
 QDRANT_FOLDER = "qdrant"

@@ -6,9 +6,9 @@ the record: a mount would keep it live, and the next export would add it again.
 
 import sqlite3
 
-from hotmem_pack.held import HeldOrigin, held_from_json
+from hotmem_pack.coverage import StoredOrigin, origin_from_json
 from hotmem_pack.record import to_json
-from hotmem_pack.stores import table_columns
+from hotmem_pack.source import table_columns
 
 TABLE = "hotmem_exports"
 _ORIGINS = "hotmem_origins"
@@ -19,12 +19,12 @@ class Ledger:
         self.connection = connection
         self._tables = table_columns(connection).keys()
 
-    def origins(self) -> dict[str, HeldOrigin]:
+    def origins(self) -> dict[str, StoredOrigin]:
         query = f"SELECT origin, held FROM {_ORIGINS}"
         rows = self.connection.execute(query) if _ORIGINS in self._tables else ()
-        return {origin: held_from_json(held) for origin, held in rows}
+        return {origin: origin_from_json(held) for origin, held in rows}
 
-    def begin(self, origins: dict[str, HeldOrigin]) -> None:
+    def begin(self, origins: dict[str, StoredOrigin]) -> None:
         """The first write. Until now a refusal leaves the database as it was."""
         self.connection.executescript(f"""
             CREATE TABLE IF NOT EXISTS {_ORIGINS} (origin TEXT PRIMARY KEY, held);

@@ -7,10 +7,9 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from hotmem_pack.dialects import stored_json
 from hotmem_pack.errors import InvalidRecord
 from hotmem_pack.lifecycle import annotate
-from hotmem_pack.record import Record
+from hotmem_pack.record import Record, stored_json
 from hotmem_pack.source import Source
 
 from . import NAME, pickles
@@ -62,7 +61,7 @@ class Memories:
         record = to_record(name, payload, self.origin, self.namespace)
         if EXPIRY in record.pack.get("native", ()):
             self.source.warn("bad-expiry", f"{EXPIRY} is no date, so it is ignored, as by Mem0")
-        is_checked = self.source.findings is not None and payload.get("hash")
+        is_checked = self.source.is_checked and payload.get("hash")
         if is_checked and payload["hash"] != text_hash(record.fact_text):
             self.source.lint("bad-hash", f"the hash of memory {name} is not that of its text")
         if carried := carried_in(payload):
@@ -84,9 +83,10 @@ class Memories:
     def _rows(self, path: Path, table: str, columns: str) -> Iterator[list[Any]]:
         source = self.source
         connection = source.open_store(path)
-        (source.total,) = connection.execute(f"SELECT count(*) FROM {table}").fetchone()
+        (total,) = connection.execute(f"SELECT count(*) FROM {table}").fetchone()
         rows = connection.execute(f"SELECT rowid, {columns} FROM {table} ORDER BY rowid")
-        for source.done, (source.line, *row) in enumerate(rows):
+        for done, (source.line, *row) in enumerate(rows):
+            source.progress(done, total)
             yield row
 
 

@@ -6,8 +6,7 @@ from pathlib import Path
 
 from hotmem_pack.errors import UsageError
 from hotmem_pack.record import Record
-from hotmem_pack.source import Source
-from hotmem_pack.stores import SQLITE_MAGIC
+from hotmem_pack.source import SQLITE_MAGIC, Source
 
 from . import NAME, saved
 from .history import History
@@ -20,10 +19,8 @@ def read(source: Source) -> Iterator[Record]:
         items = saved.load(source)
         if not saved.is_history(items):
             return saved.records(source, items)
-        log = History(source, saved.as_log(source, items))
-        records = _history_alone(source, log)
-        source.coverage.origins[log.origin].partial = True  # It may be one memory's history.
-        return records
+        # It may be one memory's history.
+        return _history_alone(source, History(source, saved.as_log(source, items)), partial=True)
     parts = find_parts(source)
     if not any(parts):
         raise UsageError(
@@ -39,8 +36,10 @@ def read(source: Source) -> Iterator[Record]:
     return _store(source, parts, history, origin)
 
 
-def _history_alone(source: Source, history: History) -> Iterator[Record]:
-    source.saw_all_of(history.origin, lacks="owners and expiry, as in the vector store")
+def _history_alone(source: Source, history: History, partial: bool = False) -> Iterator[Record]:
+    source.saw_all_of(
+        history.origin, lacks="owners and expiry, as in the vector store", partial=partial
+    )
     source.warn(
         "history-only",
         "Mem0's history has no owners, metadata or expiry: all users' memories are in one "

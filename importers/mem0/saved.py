@@ -66,7 +66,7 @@ def is_history(items: list[Any]) -> bool:
 
 def as_log(source: Source, items: list[Any]) -> sqlite3.Connection:
     """Saved events as the table that they came from."""
-    log = source.cleanup.enter_context(closing(sqlite3.connect(":memory:")))
+    log = source.keep_open(closing(sqlite3.connect(":memory:")))
     log.execute(f"CREATE TABLE history ({', '.join(_EVENT_KEYS)})")
     log.executemany(
         f"INSERT INTO history VALUES ({', '.join('?' * len(_EVENT_KEYS))})",
@@ -81,9 +81,9 @@ def _cell(value: Any) -> Any:
 
 def records(source: Source, items: list[Any]) -> Iterator[Record]:
     memories = Memories(source, f"{NAME}:saved", set())
-    source.total = len(items)
-    for source.done, item in enumerate(items):
-        source.file = f"{source.name}, item {source.done + 1}"
+    for done, item in enumerate(items):
+        source.progress(done, len(items))
+        source.file = f"{source.name}, item {done + 1}"
         fields = item if type(item) is dict else {}
         try:
             yield memories.record(fields.get("id"), _payload(fields))

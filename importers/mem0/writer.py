@@ -10,12 +10,10 @@ from typing import Any, NamedTuple
 from msgspec.structs import replace
 
 from hotmem_pack.carry import restore
+from hotmem_pack.destination import Action, Export, Pair, Spool, Version
 from hotmem_pack.errors import InvalidRecord, UsageError
-from hotmem_pack.exporting import Export
 from hotmem_pack.lifecycle import parse_instant
-from hotmem_pack.plans import Action, Pair, Version
 from hotmem_pack.record import Record, canonical
-from hotmem_pack.spool import Spool
 
 from .instance import Destination, failing_as
 from .ledger import Ledger
@@ -48,7 +46,7 @@ _Key = tuple[str, str | None]
 
 def write(export: Export) -> None:
     destination = Destination(export)
-    spool = export.cleanup.enter_context(Spool())
+    spool = export.keep_open(Spool())
     for record in export.records():
         if record.memory_type == "file" and not record.fact_text:
             export.withhold("file")
@@ -85,8 +83,8 @@ class _Sync:
         wanted = {record.id for record in spool}
         held = [(item, _version(item.payload)) for item in self.present.values()]
         # A record that the source now hides is an update, which for Mem0 is a deletion.
-        ids = self.export.intake.ids
-        hidden = [(i, v) for i, v in held if (name := _key(i)[0]) in ids and name not in wanted]
+        has = self.export.has
+        hidden = [(i, v) for i, v in held if has(name := _key(i)[0]) and name not in wanted]
         pairs = chain(
             (Pair(replace(version, fingerprint=b"hidden"), version) for _, version in hidden),
             map(self._pair, spool),
@@ -110,7 +108,7 @@ class _Sync:
                 changes[outcome] += 1
             else:
                 self.export.withhold(outcome)
-        self.export.report.changes = dict(changes)
+        self.export.changes |= changes
 
     @contextmanager
     def _attempt(self, where: str) -> Iterator[None]:
@@ -123,7 +121,7 @@ class _Sync:
             if self.is_new:
                 raise
             self.failures_in_a_row += 1
-            self.export.report.reject(self.export.name, "not-written", str(error))
+            self.export.reject("not-written", str(error))
 
     def _own(self, record: Record) -> _Present | None:
         """A record that was read from this very instance is there under its own id."""

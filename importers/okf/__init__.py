@@ -8,7 +8,7 @@ from hotmem_pack.registry import Format, Match
 from hotmem_pack.source import Source
 
 from ..markdown import INDEX_MARK
-from ..markdown.sampling import ends_of, some_pages
+from ..markdown.reading.sampling import ends_of, some_pages
 
 RESERVED = ("index.md", "log.md")
 _SAMPLE = 40

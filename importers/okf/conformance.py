@@ -6,9 +6,9 @@ from collections.abc import Iterator
 from hotmem_pack.lifecycle import parse_instant
 from hotmem_pack.source import Source
 
-from ..markdown.links import without_code
-from ..markdown.meaning import as_text
-from ..markdown.pages import Page
+from ..markdown.reading.meaning import as_text
+from ..markdown.syntax.links import without_code
+from ..markdown.syntax.pages import Page
 
 Fault = tuple[int, str, str]  # Line, code and message.
 _is_date = re.compile(r"\d{4}-\d\d-\d\d").fullmatch

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from hotmem_pack.record import Record
 from hotmem_pack.source import Source
 
-from ..markdown.folder import INSTRUCTION_FILES, read_folder
-from ..markdown.guarding import walk_pages
+from ..markdown.reading.folder import INSTRUCTION_FILES, read_folder
+from ..markdown.reading.guarding import walk_pages
 from .conformance import lint
 
 _ROLES = {"index.md": "index", "log.md": "log"}
@@ -16,7 +16,7 @@ def read(source: Source) -> Iterator[Record]:
     files = walk_pages(source)
     source.saw_all_of(source.namespace)
     for record, page in read_folder(source, files, format="okf", role_of=role_of, by_name=False):
-        if source.findings is not None:
+        if source.is_checked:
             lint(source, page)
         yield record
 

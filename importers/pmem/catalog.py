@@ -128,7 +128,7 @@ def _admit(source: Source, path: str) -> bool:
         (is_shelved or not folders) and NAME.fullmatch(name)
     ):
         return True
-    source.report.left_out += 1
+    source.leave_out()
     return False
 
 

@@ -4,7 +4,7 @@ import re
 from typing import Any
 
 from hotmem_pack.carry import carry
-from hotmem_pack.exporting import Export
+from hotmem_pack.destination import Export
 from hotmem_pack.lifecycle import audience_of, is_hidden
 from hotmem_pack.record import Record, complete, fingerprint
 

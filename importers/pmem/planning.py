@@ -4,8 +4,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Literal
 
+from hotmem_pack.destination import Export
 from hotmem_pack.errors import InvalidRecord
-from hotmem_pack.exporting import Export
 from hotmem_pack.lifecycle import is_hidden, parse_instant
 from hotmem_pack.record import Record, canonical, fingerprint
 

@@ -8,8 +8,8 @@ from hashlib import sha256
 from hotmem_pack.carry import restore
 from hotmem_pack.errors import InvalidRecord
 from hotmem_pack.folders import attach, file_record
-from hotmem_pack.lifecycle import AUDIENCES, annotate, audience_of, format_instant, is_hidden
-from hotmem_pack.record import Link, Record
+from hotmem_pack.lifecycle import annotate, audience_of, format_instant, is_hidden
+from hotmem_pack.record import AUDIENCES, Link, Record
 from hotmem_pack.source import Source
 
 from . import SHELVES
@@ -24,7 +24,8 @@ def read(source: Source) -> Iterator[Record]:
     catalog = Catalog(source)
     if source.path.is_dir():
         source.saw_all_of(origin_of(source.namespace))
-    for source.done, entry in enumerate(catalog.entries):
+    for done, entry in enumerate(catalog.entries):
+        source.progress(done)
         source.file = entry.file.path
         try:
             envelope, data = entry.load()

@@ -4,14 +4,9 @@ import os
 from collections.abc import Iterator
 from pathlib import Path
 
-from hotmem_pack.errors import RefusedError, UsageError
-from hotmem_pack.exporting import Export
-from hotmem_pack.folder_update import FolderUpdate
+from hotmem_pack.destination import Export, Spool
+from hotmem_pack.errors import UsageError
 from hotmem_pack.record import Record
-from hotmem_pack.report import Report
-from hotmem_pack.source import Source
-from hotmem_pack.spool import Spool
-from hotmem_pack.staging import check_destination
 
 from . import NAME, SHELVES
 from .catalog import Catalog
@@ -24,21 +19,14 @@ def write(export: Export) -> None:
     if export.url or root.is_file():
         raise UsageError(f"{export.name} is not a folder; name a project or its kb folder")
     home = _home(root)
-    there = (
-        Catalog(Source(export.name, root, {}, Report(), export.cleanup)) if root.is_dir() else None
-    )
+    there = Catalog(export.existing()) if root.is_dir() else None
     if there and not there.entries and not (home is not None and (root / home).exists()):
-        check_destination(root, [], force=export.force, folder=True)
+        export.check_place(root, force=export.force, folder=True)
     records = export.spooled()
     plan = Plan(export, there, home)
     plan.make(records)
-    with export.staged(root) as staged:
-        staged.path.mkdir()
-        export.report.changes["added"] = _write_all(staged.path, _files(export, plan, records))
-        if there:
-            _append(export, staged.path)
-        elif not export.dry_run:
-            staged.publish(private=export.is_private)
+    with export.adding_to(root, all_or_none=True) as update:
+        export.changes["added"] = _write_all(update.staged, _files(export, plan, records))
 
 
 def _home(root: Path) -> str | None:
@@ -92,16 +80,3 @@ def _write_all(folder: Path, files: Iterator[tuple[str, bytes]]) -> int:
             file.write(data)
         count += 1
     return count
-
-
-def _append(export: Export, staged: Path) -> None:
-    """No file is allowed to be replaced, and if any is in the way, none is added."""
-    update = FolderUpdate(export.path)
-    update.plan(staged)
-    for path, reason in update.blocked.items():
-        raise RefusedError(
-            f"{export.path / path} cannot be written: {reason}; move it, or try again"
-        )
-    if not export.dry_run:
-        update.apply(staged, private=export.is_private)
-    update.tell(export.report)

@@ -9,9 +9,8 @@ import msgspec
 
 from hotmem_pack.errors import UsageError
 from hotmem_pack.folders import File, walk
-from hotmem_pack.jsonl import numbered_lines
 from hotmem_pack.record import MAX_RECORD_BYTES
-from hotmem_pack.source import Source
+from hotmem_pack.source import Source, numbered_lines
 
 from . import LOG_NAME, SECRET_FILES, may_be_saved
 

@@ -2,15 +2,12 @@
 
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import replace
 from functools import lru_cache
 
-from hotmem_pack.digest import Ids
 from hotmem_pack.errors import InvalidRecord
 from hotmem_pack.folders import File
 from hotmem_pack.record import Record, complete
-from hotmem_pack.report import Report
-from hotmem_pack.source import Source
+from hotmem_pack.source import Ids, Source
 
 from . import LOG_NAME
 from .documents import documents, saved_files
@@ -26,7 +23,7 @@ class Census:
         self.repeats: Counter[str] = Counter()  # Sightings beyond the first.
         self.slugs: dict[str, str] = {}  # By agent id.
         self.viewer = ""
-        quiet = replace(source, report=Report())
+        quiet = source.preview()
         sorter = Sorter(quiet)
         for output in documents(quiet, files):
             for sighting in sorter.sightings(output):

@@ -1,17 +1,15 @@
 """An ordered list of the requests that would put the records on a PMP server. None is sent."""
 
-import sqlite3
 from collections.abc import Iterator
-from contextlib import closing
 from typing import Any
 
 import msgspec
 
-from hotmem_pack.digest import Ids
+from hotmem_pack.destination import Export
 from hotmem_pack.errors import UsageError
-from hotmem_pack.exporting import Export
 from hotmem_pack.lifecycle import audience_of
 from hotmem_pack.record import Record, derive_id
+from hotmem_pack.source import Ids, scratch_database
 
 from .sightings import Fields, slug, text_of, texts_of
 from .subjects import is_read
@@ -26,7 +24,7 @@ _decode = msgspec.json.Decoder().decode
 
 def write(export: Export) -> None:
     # A database without a name is a temporary one, which sorts on disk.
-    with closing(sqlite3.connect("")) as database, export.path.open("wb") as file:
+    with scratch_database() as database, export.path.open("wb") as file:
         database.execute("CREATE TABLE later (is_message, sent_at, value)")
         replay = Replay(export)
         database.executemany("INSERT INTO later VALUES (?, ?, ?)", replay.sort_out())

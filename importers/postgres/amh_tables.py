@@ -32,9 +32,10 @@ def has_amh_tables(connection: Connection) -> bool:
 def read_amh_tables(source: Source, connection: Connection) -> Iterator[Record]:
     from ..amh.rows import records_from_rows
 
-    source.total, is_filtered = connection.execute(
+    total, is_filtered = connection.execute(
         "SELECT count(*), row_security_active('memories') FROM memories"
     ).fetchall()[0]
+    source.progress(0, total)
     tables = {table: _rows(connection, table) for table in _TABLES if _has(connection, table)}
     return records_from_rows(source, tables, is_whole=not is_filtered)
 

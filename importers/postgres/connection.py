@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 from hotmem_pack.errors import UsageError, require_extra
-from hotmem_pack.locate import without_secrets
+from hotmem_pack.source import without_secrets
 
 from . import SCHEMES
 

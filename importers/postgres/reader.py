@@ -5,10 +5,9 @@ from functools import partial
 from tempfile import SpooledTemporaryFile
 from typing import IO
 
-from hotmem_pack.dialects import parse_line
+from hotmem_pack.coverage import Coverage
 from hotmem_pack.errors import InvalidRecord, UsageError
-from hotmem_pack.held import coverage_of
-from hotmem_pack.record import Record
+from hotmem_pack.record import Record, parse_line
 from hotmem_pack.source import CHUNK_BYTES, Attachment, Source
 
 from . import schema
@@ -29,7 +28,7 @@ def read(source: Source) -> Iterator[Record]:
     chosen = next((name for name in ("mirror", "amh") if url.endswith(f"#{name}")), None)
     url = url.removesuffix(f"#{chosen}") if chosen else url
     # It stays open until the command ends, for attachments to come from the same snapshot.
-    connection = source.cleanup.enter_context(transaction(url, writing=False))
+    connection = source.keep_open(transaction(url, writing=False))
     with explaining(url):
         has_mirror = chosen != "amh" and schema.has_mirror(connection, source.name)
         has_amh = chosen != "mirror" and has_amh_tables(connection)
@@ -52,7 +51,7 @@ def _read_mirror(source: Source, connection: Connection, url: str) -> Iterator[R
     execute = connection.execute
     # A role that policies may hide rows from cannot tell a hidden record from a removed one.
     if execute("SELECT row_security_active('hotmem_pack.records')").fetchall() == [(False,)]:
-        source.coverage = coverage_of(schema.origins(connection))
+        source.declare(Coverage.of_store(schema.origins(connection)))
     else:
         source.warn(
             "partial-view",
@@ -62,12 +61,12 @@ def _read_mirror(source: Source, connection: Connection, url: str) -> Iterator[R
     for checksum, size in execute(_SIZES):
         opener = partial(_open_attachment, connection, url, checksum)
         where = f"attachment {checksum} of {source.name}"
-        source.attachments[checksum] = Attachment(checksum, size, opener, where)
-    source.total = execute("SELECT count(*) FROM hotmem_pack.records").fetchall()[0][0]
+        source.attach(Attachment(checksum, size, opener, where))
+    source.progress(0, execute("SELECT count(*) FROM hotmem_pack.records").fetchall()[0][0])
     with connection.cursor("lines") as cursor:
         cursor.itersize = 1000
-        for key, line in cursor.execute(_LINES):
-            source.done += 1
+        for done, (key, line) in enumerate(cursor.execute(_LINES)):
+            source.progress(done)
             if line is None:
                 query = "SELECT record FROM hotmem_pack.records WHERE id = %s"
                 line = execute(query, [key]).fetchall()[0][0]

@@ -5,7 +5,7 @@ from typing import Any
 
 from blake3 import blake3
 
-from hotmem_pack.exporting import Export
+from hotmem_pack.destination import Export
 from hotmem_pack.lifecycle import audience_of, expiry_of, parse_instant, status_of, trust_of
 from hotmem_pack.record import Record, line_and_fingerprint, to_json
 

@@ -2,9 +2,9 @@
 
 from importlib.resources import files
 
+from hotmem_pack.coverage import StoredOrigin, origin_from_json
+from hotmem_pack.destination import UNSPACED
 from hotmem_pack.errors import RefusedError, UsageError
-from hotmem_pack.held import HeldOrigin, held_from_json
-from hotmem_pack.mount.fulltext import UNSPACED
 from hotmem_pack.record import to_json
 
 from .connection import Connection
@@ -37,16 +37,16 @@ def has_mirror(connection: Connection, name: str) -> bool:
     return True
 
 
-def origins(connection: Connection) -> dict[str, HeldOrigin]:
+def origins(connection: Connection) -> dict[str, StoredOrigin]:
     """The origins that the mirror holds whole. An earlier mirror has no column `held`."""
     rows = connection.execute(
         "SELECT origin, to_jsonb(o) ->> 'held', audience "
         "FROM hotmem_pack.origins AS o ORDER BY origin"
     )
-    return {origin: held_from_json(held, audience) for origin, held, audience in rows}
+    return {origin: origin_from_json(held, audience) for origin, held, audience in rows}
 
 
-def store_origins(connection: Connection, held: dict[str, HeldOrigin]) -> None:
+def store_origins(connection: Connection, held: dict[str, StoredOrigin]) -> None:
     if ("held",) not in connection.execute(_COLUMNS, [SCHEMA, "origins"]):
         connection.execute("ALTER TABLE hotmem_pack.origins ADD COLUMN held text")
     connection.execute("DELETE FROM hotmem_pack.origins")

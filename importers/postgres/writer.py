@@ -5,11 +5,9 @@ from contextlib import suppress
 from itertools import count
 from typing import Any
 
-from hotmem_pack.dialects import parse_line
+from hotmem_pack.destination import Export, Pair, Row, Version
 from hotmem_pack.errors import InvalidRecord, UsageError
-from hotmem_pack.exporting import Export
-from hotmem_pack.intake import Intake
-from hotmem_pack.plans import Pair, Row, Version
+from hotmem_pack.record import parse_line
 from hotmem_pack.source import Attachment
 
 from . import schema
@@ -79,8 +77,6 @@ def write(export: Export) -> None:
     mirror, keep = _switch(export, "mirror"), _switch(export, "keep")
     if mirror and keep:
         raise UsageError("keep=true removes nothing and mirror=true removes all the rest; pick one")
-    if export.url in export.intake.places:
-        raise UsageError("the output is the source; name another database")
     with transaction(export.url or "", writing=True) as connection:
         # One writer at a time, and an error for one from whom a policy would hide rows.
         connection.execute(f"SELECT pg_advisory_xact_lock({_LOCK}); SET LOCAL row_security = off")
@@ -90,8 +86,8 @@ def write(export: Export) -> None:
         _receive(connection, export)
         connection.execute(_DROP_IDENTICAL if mirror else _DROP_SAME)
         removed = _reconcile(connection, export, keep=keep, mirror=mirror, is_new=is_new)
-        export.report.changes = _merge(connection) | {"removed": removed}
-        _store_attachments(connection, export.intake)
+        export.changes |= _merge(connection) | {"removed": removed}
+        _store_attachments(connection, export)
         if is_new:
             schema.create_indexes(connection)
         if not export.dry_run:
@@ -165,7 +161,7 @@ def _merge(connection: Connection) -> dict[str, int]:
     return {"added": added, "updated": updated}
 
 
-def _store_attachments(connection: Connection, intake: Intake) -> None:
+def _store_attachments(connection: Connection, export: Export) -> None:
     connection.execute(_DROP_UNUSED_ATTACHMENTS)
     lacking = connection.execute(
         "SELECT attachment FROM hotmem_pack.records WHERE attachment IS NOT NULL "
@@ -182,5 +178,5 @@ def _store_attachments(connection: Connection, intake: Intake) -> None:
                 copy.write_row((checksum, 0, b""))
 
         for (checksum,) in lacking:
-            if checksum in intake.attachments:
-                store(intake.attachments[checksum])
+            if attachment := export.attachment(checksum):
+                store(attachment)

@@ -10,9 +10,8 @@ import msgspec
 
 from hotmem_pack.errors import InvalidRecord, RefusedError, UsageError
 from hotmem_pack.folders import walk
-from hotmem_pack.jsonl import numbered_lines
 from hotmem_pack.record import MAX_RECORD_BYTES, to_json
-from hotmem_pack.source import CHUNK_BYTES, Source
+from hotmem_pack.source import CHUNK_BYTES, Source, numbered_lines
 
 from . import RECORD_FOLDER, SUFFIXES
 
@@ -32,7 +31,7 @@ def items(source: Source) -> Iterator[tuple[Form, bytes | msgspec.Raw]]:
     for number, file in enumerate(files):
         source.file = file.path
         for item in _items_of(source, Path(file.location)):
-            source.done, source.total = number, len(files)
+            source.progress(number, len(files))
             yield item
 
 
@@ -76,12 +75,12 @@ def _form_of(source: Source, path: Path) -> Form:
 
 def _array_items(source: Source, path: Path) -> Iterator[msgspec.Raw]:
     """A chunk at a time: the array is cut where a record seems to start, if it parses so far."""
-    source.total = path.stat().st_size
+    source.progress(0, path.stat().st_size)
     with path.open("rb") as file:
         pending = file.read(CHUNK_BYTES).removeprefix(BOM_UTF8)
         while more := file.read(max(CHUNK_BYTES, len(pending))):
             whole, pending = _cut(pending)
-            source.done = file.tell()
+            source.progress(file.tell())
             yield from whole
             pending += more
     try:
@@ -124,7 +123,7 @@ def _from_markdown(path: Path) -> dict[str, Any]:
 
 
 def _yaml_front_matter(page: str) -> tuple[str, dict[str, Any]]:
-    from ..markdown import frontmatter
+    from ..markdown.syntax import frontmatter
 
     head, fields, problems = frontmatter.read(page)
     # What is salvaged from bad YAML could lack the very key that withholds or ends the record.

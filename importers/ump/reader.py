@@ -1,16 +1,13 @@
 """UMP files as records: checked, and with their owner's consent applied."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 from typing import Any
 
 import msgspec
 
-from hotmem_pack.coverage import Coverage
 from hotmem_pack.errors import InvalidRecord, RefusedError, UsageError
 from hotmem_pack.lifecycle import HIDDEN_STATUSES
 from hotmem_pack.record import Record, derive_id
-from hotmem_pack.report import Report
 from hotmem_pack.source import Source
 
 from . import amh_dialect, files, integrity
@@ -76,7 +73,7 @@ def origin_of(owner: str, namespace: str | None = None) -> str:
 
 def _survey(source: Source) -> None:
     """Say which origins the source has all of, if it is a whole store."""
-    quiet = replace(source, report=Report(), coverage=Coverage())
+    quiet = source.preview()
     is_whole, is_dialect, count, forms, owners = True, False, 0, set(), set()
     for form, item in files.items(quiet):
         count += 1
@@ -92,7 +89,7 @@ def _survey(source: Source) -> None:
             is_redacted = seen.consent and {"scope", "scope.owner"} & {*(seen.consent.redact or ())}
             owners.add("" if is_redacted else seen.scope.owner)
     is_lone = count == 1 and forms != {"array"} and not source.path.is_dir()
-    is_filtered = quiet.report.invalid or quiet.report.left_out
+    is_filtered = quiet.invalid or quiet.left_out
     if is_dialect:
         message = "AMH's export has at most 500 live records and no tiers; read its store instead"
         source.warn("partial", message)
@@ -131,7 +128,7 @@ def _record(source: Source, document: Document, form: files.Form) -> Record | No
     fields = fields_of(document)
     labels, consent = labels_of(fields), fields.consent
     if consent and consent.exportable is False:
-        source.report.withheld += 1
+        source.leave_out(withheld=True)
         source.warn("not-exportable", f"{fields.id} is left out: its consent forbids export")
         return None
     if document.get("integrity") is not None:

@@ -4,9 +4,8 @@ from contextlib import suppress
 
 import msgspec
 
-from hotmem_pack.exporting import Export
+from hotmem_pack.destination import Export, Spool
 from hotmem_pack.record import Record
-from hotmem_pack.spool import Spool
 
 from . import integrity
 from .documents import document_of, parents_of, record_of, with_carry
@@ -20,7 +19,7 @@ _decode = msgspec.json.Decoder(Record).decode
 def write(export: Export) -> None:
     records = export.spooled()
     successors = _successors(records)
-    origins = [name for name in export.intake.origins_met if name.startswith(ORIGIN_PREFIX)]
+    origins = [name for name in export.origins() if name.startswith(ORIGIN_PREFIX)]
     # One origin may be a `--namespace`, to be given again. Of several, any such must be carried.
     origin = origins[0] if len(origins) == 1 else ""
     owner = export.settings.get("owner")

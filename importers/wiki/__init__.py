@@ -3,7 +3,7 @@
 from hotmem_pack.registry import Format, Match
 from hotmem_pack.source import Source
 
-from ..markdown.sampling import some_pages
+from ..markdown.reading.sampling import some_pages
 
 
 def detect(source: Source) -> Match:

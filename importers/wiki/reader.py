@@ -7,8 +7,8 @@ from functools import partial
 from hotmem_pack.record import Record
 from hotmem_pack.source import Source
 
-from ..markdown.folder import INSTRUCTION_FILES, read_folder
-from ..markdown.guarding import walk_pages
+from ..markdown.reading.folder import INSTRUCTION_FILES, read_folder
+from ..markdown.reading.guarding import walk_pages
 
 # `raw/` or `02_sources/`, at the root or one folder down. `wiki/sources/` holds summaries.
 _is_raw = re.compile(r"([^/]+/)?([._]?raw|\d+[ _.-]*(raw|sources?))/").match

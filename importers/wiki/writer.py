@@ -1,9 +1,9 @@
 """Records as a wiki, which Obsidian opens as a vault."""
 
-from hotmem_pack.exporting import Export
+from hotmem_pack.destination import Export
 
-from ..markdown.indexes import Entry, single_index
-from ..markdown.writing import Style, write_folder
+from ..markdown.syntax.indexes import Entry, single_index
+from ..markdown.writing.folder import Style, write_folder
 
 
 def write(export: Export) -> None:

@@ -11,7 +11,7 @@ import pytest
 from support import COMMAND, check_mount, fact, page, read_tree, run, write_jsonl, write_tree
 
 import hotmem_pack as hp
-from hotmem_pack.staging import WORKSPACE_PREFIX
+from hotmem_pack.system.staging import WORKSPACE_PREFIX
 
 # By name: the command, and what its destination `out` is a copy of at the start.
 JOBS = {

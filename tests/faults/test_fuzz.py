@@ -4,8 +4,7 @@ import shutil
 from contextlib import suppress
 
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
+from hypothesis import given, strategies as st
 from sample_sources import SOURCES
 from strategies import values
 from support import SAMPLES, manifest_of, read_tree, with_manifest

@@ -6,8 +6,7 @@ from pathlib import Path
 import ckdl
 import pytest
 from blake3 import blake3
-from hypothesis import given
-from hypothesis import strategies as st
+from hypothesis import given, strategies as st
 from support import SAMPLES, read_tree, run, run_json, sql, write_jsonl, write_tree
 
 import hotmem_pack

@@ -8,8 +8,7 @@ from hashlib import sha256
 
 import pytest
 from blake3 import blake3
-from hypothesis import given
-from hypothesis import strategies as st
+from hypothesis import given, strategies as st
 from support import SAMPLES, read_tree, run, run_json, sql, write_jsonl, write_tree
 
 import hotmem_pack as hp
@@ -151,7 +150,7 @@ def test_a_store_is_read_while_it_is_open_and_not_replaced_then(store, tmp_path)
         owner.execute("UPDATE memories SET status = 'revoked' WHERE memory_id = 'oven'")
         assert live(store) == LIVE - {"oven"}
         refusal = run("export", SAMPLE, "--to", "amh", "-o", store, "--force", expect=2)
-        assert b"stop AMH" in refusal.stderr
+        assert b"stop the program" in refusal.stderr
 
 
 def test_a_home_folder_is_read_without_its_config(store):

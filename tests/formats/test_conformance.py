@@ -12,8 +12,8 @@ from sample_sources import SOURCES
 from support import ROOT, check_mount, read_tree
 
 import hotmem_pack as hp
-from hotmem_pack.lifecycle import AUDIENCES, TRUST_TIERS, audience_of, is_live, trust_of
-from hotmem_pack.record import canonical
+from hotmem_pack.lifecycle import TRUST_TIERS, audience_of, is_live, trust_of
+from hotmem_pack.record import AUDIENCES, canonical
 
 NOW = datetime.now(UTC)
 FORMATS = {entry.name: entry for entry in hp.formats()}

@@ -9,8 +9,7 @@ from pathlib import Path
 
 import pytest
 from hotmem_pack.importers.hotmem.rows import fingerprint, without_twin_mark
-from hypothesis import given
-from hypothesis import strategies as st
+from hypothesis import given, strategies as st
 from support import SAMPLES, read_tree, run, run_json, sql, write_jsonl, write_tree
 
 import hotmem_pack

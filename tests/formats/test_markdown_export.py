@@ -5,9 +5,8 @@ from unicodedata import normalize
 
 import pytest
 import yaml
-from hotmem_pack.importers.markdown.names import Names
-from hypothesis import given
-from hypothesis import strategies as st
+from hotmem_pack.importers.markdown.syntax.names import Names
+from hypothesis import given, strategies as st
 from support import SAMPLES, read_tree, sql, write_jsonl, write_tree
 
 import hotmem_pack

@@ -4,10 +4,9 @@ import json
 
 import pytest
 import yaml
-from hotmem_pack.importers.markdown import frontmatter, yaml_values
-from hotmem_pack.importers.markdown.pages import MAX_PAGE_BYTES
-from hypothesis import given
-from hypothesis import strategies as st
+from hotmem_pack.importers.markdown.syntax import frontmatter, yaml_values
+from hotmem_pack.importers.markdown.syntax.pages import MAX_PAGE_BYTES
+from hypothesis import given, strategies as st
 from support import read_tree, run, write_tree
 
 import hotmem_pack

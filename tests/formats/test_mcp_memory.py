@@ -5,8 +5,7 @@ from contextlib import suppress
 from pathlib import Path
 
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
+from hypothesis import given, strategies as st
 from support import SAMPLES, run, run_json, sql, write_jsonl, write_tree
 
 import hotmem_pack

@@ -16,8 +16,7 @@ from uuid import UUID
 
 import pytest
 from hotmem_pack.importers.mem0 import payloads, pickles
-from hypothesis import given
-from hypothesis import strategies as st
+from hypothesis import given, strategies as st
 from support import ROOT, SAMPLES, read_tree, run, run_json, write_tree
 
 import hotmem_pack

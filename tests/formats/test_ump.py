@@ -5,8 +5,7 @@ from contextlib import suppress
 from datetime import UTC, datetime
 
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
+from hypothesis import given, strategies as st
 from support import SAMPLES, run, sql, write_jsonl, write_tree
 
 import hotmem_pack as hp

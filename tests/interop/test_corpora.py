@@ -6,9 +6,9 @@ import sys
 
 import peers
 import pytest
-from hotmem_pack.importers.markdown import yaml_values
-from hotmem_pack.importers.markdown.links import written_links
-from hotmem_pack.importers.markdown.pages import parse_page
+from hotmem_pack.importers.markdown.syntax import yaml_values
+from hotmem_pack.importers.markdown.syntax.links import written_links
+from hotmem_pack.importers.markdown.syntax.pages import parse_page
 from support import read_tree, run_json
 
 import hotmem_pack

@@ -16,8 +16,7 @@ from urllib.parse import quote
 import peers
 import psycopg
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
+from hypothesis import given, strategies as st
 from servers import Proxy, postgres_server
 from support import (
     COMMAND,

@@ -2,13 +2,12 @@ import json
 from hashlib import sha256
 
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
+from hypothesis import given, strategies as st
 from support import SAMPLES, run, run_json, sql
 
 import hotmem_pack
 from hotmem_pack import UsageError, context
-from hotmem_pack.recall.packet import MIN_BYTES
+from hotmem_pack.retrieval.packet import MIN_BYTES
 
 
 def ids(citations):

@@ -5,12 +5,11 @@ import subprocess
 from contextlib import closing
 
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
+from hypothesis import given, strategies as st
 from support import read_tree, run, run_json, sql, write_tree
 
 from hotmem_pack import UsageError, install_hook, remove_hook
-from hotmem_pack.recall.startup import reply
+from hotmem_pack.agents.session_start import reply
 
 CLAUDE = ".claude/settings.local.json"
 THEIRS = {"matcher": "startup", "hooks": [{"type": "command", "command": "echo 'é"}]}

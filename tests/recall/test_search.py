@@ -3,13 +3,12 @@ import sqlite3
 from contextlib import closing
 
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
+from hypothesis import given, strategies as st
 from support import SAMPLES, read_tree, run, run_json, sql, write_tree
 
 import hotmem_pack
 from hotmem_pack import UsageError, search
-from hotmem_pack.recall.ranking import FIRST_BUDGET
+from hotmem_pack.retrieval.ranking import FIRST_BUDGET
 
 
 def ids(query, mount, **options):

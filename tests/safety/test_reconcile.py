@@ -2,8 +2,9 @@
 
 import pytest
 
-from hotmem_pack.plans import Pair, Rules, Version
-from hotmem_pack.reconcile import decide
+from hotmem_pack.destination import Pair, Version
+from hotmem_pack.pipeline.plans import Rules
+from hotmem_pack.pipeline.reconcile import decide
 
 
 def version(text, day=None):

@@ -22,7 +22,7 @@ from support import (
 )
 
 import hotmem_pack as hp
-from hotmem_pack import folder_update
+from hotmem_pack.system import folder_update
 
 FOLDER_FORMATS = [
     one.name for one in hp.formats() if one.output == "folder" and not one.writes_changes

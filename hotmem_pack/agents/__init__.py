@@ -1,0 +1,1 @@
+"""Serving a mount to agents: start-up hooks and MCP."""

@@ -1,0 +1,22 @@
+"""`context`: a packet of whole, cited pages for an agent."""
+
+from ..errors import UsageError
+from ..retrieval.mount_view import open_view
+from ..retrieval.packet import MAX_BYTES, MIN_BYTES, ContextReport, build_packet
+from ..system.files import Place
+from .overview.graph import MAX_PAGES
+
+
+def context(
+    mount: Place,
+    query: str | None = None,
+    *,
+    max_bytes: int = MAX_BYTES,
+    max_pages: int = MAX_PAGES,
+    audience: str = "team",
+) -> ContextReport:
+    """The pages that best match a query or, without one, a map and the most linked pages."""
+    if max_bytes < MIN_BYTES or max_pages < 1:
+        raise UsageError(f"a packet needs room for at least {MIN_BYTES} bytes and one page")
+    with open_view(mount, audience or "team") as view:
+        return build_packet(view, (query or "").strip(), max_bytes, max_pages)

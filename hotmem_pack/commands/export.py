@@ -1,0 +1,101 @@
+"""`export`: any source in another format, with an account of what was withheld or lost."""
+
+import shutil
+import sys
+from pathlib import Path
+from typing import Unpack
+
+from ..errors import UsageError, explained
+from ..pipeline.exporting import ExportJob
+from ..pipeline.intake import Intake, Places
+from ..registry import find_format
+from ..report import ExportReport
+from ..source import ReadOptions
+from ..system.files import Place
+from ..system.staging import is_empty
+
+
+@explained()
+def export(
+    source: Places,
+    to: str,
+    output: Place,
+    *,
+    dry_run: bool = False,
+    force: bool = False,
+    rewind: bool = False,
+    since: Place | None = None,
+    settings: dict[str, str] | None = None,
+    **options: Unpack[ReadOptions],
+) -> ExportReport:
+    """Write any source in the format `to`, and report what was withheld or lost."""
+    target = find_format(to)
+    target.load_writer()
+    if since is not None and not target.writes_changes:
+        raise UsageError(f"{to} holds whole sets of records, so --since does not apply")
+    if unknown := (settings or {}).keys() - set(target.settings):
+        known = ", ".join(target.settings) or "none"
+        raise UsageError(f"{to} has no setting {min(unknown)!r}; its settings: {known}")
+    report = ExportReport(dry_run=dry_run)
+    with Intake(source, options, report, force=force) as intake:
+        job = ExportJob(intake, target, report, output, force)
+        job.settings, job.rewind = settings or {}, rewind
+        with job.cleanup:
+            if since is not None:
+                job.since = job.cleanup.enter_context(intake.earlier(since))
+            _run(job)
+    if for_audience := report.withheld - sum(report.withheld_for.values()):
+        report.withheld_for["audience"] = for_audience
+    return report
+
+
+def _run(job: ExportJob) -> None:
+    target = job.target
+    is_folder = target.output == "folder"
+    if job.name == "-" and target.output != "file":
+        raise UsageError(f"{target.name} is not a single file, so it cannot go to stdout; use -o")
+    if target.output == "store":
+        if job.url in job.intake.places:
+            raise UsageError("the output is the source; name another database")
+        if not job.url:
+            job.check_place(job.path, force=True, folder=not job.path.is_file())
+        target.load_writer()(job)
+    elif job.url:
+        raise UsageError(f"{target.name} is written to a local path, not to a URL")
+    else:
+        if job.name != "-":
+            job.check_place(job.path, force=job.force or is_folder, folder=is_folder)
+        job.fills_folder = is_folder and job.path.is_dir()
+        if job.fills_folder and not (job.force or is_empty(job.path)):
+            raise UsageError(
+                f"{job.name} is a folder that is not empty; name another place, or use --force to "
+                f"replace or remove the files that reading it as {target.name} takes (with "
+                "--dry-run, to list them). Dot-files and ignored files stay"
+            )
+        _run_staged(job, is_folder)
+
+
+def _run_staged(job: ExportJob, is_folder: bool) -> None:
+    is_published = not job.dry_run and job.name != "-"
+    for suffix in ("-wal", "-journal", *job.target.lock_suffixes):
+        # SQLite would play the old file's log into the new one.
+        if (leftover := Path(f"{job.destination.resolve()}{suffix}")).exists():
+            raise UsageError(
+                f"{leftover.name} is beside {job.name}, so a program has that store open or did "
+                "not close it; stop the program, or name another file"
+            )
+    with job.staged(job.destination) as staged:
+        job.path = staged.path
+        if is_folder:
+            job.path.mkdir()
+        job.target.load_writer()(job)
+        if job.fills_folder:
+            from ..pipeline.write_back import write_back
+
+            write_back(job)
+        elif is_published:
+            staged.publish(private=job.is_private)
+        elif not job.dry_run:
+            with job.path.open("rb") as file:
+                shutil.copyfileobj(file, sys.stdout.buffer)
+            sys.stdout.buffer.flush()

@@ -1,0 +1,92 @@
+"""`hydrate` and `clone`: sources into a mount."""
+
+import os
+from pathlib import Path
+from typing import Unpack
+
+from ..errors import UsageError, explained
+from ..mount.folder import create_mount, file_size, is_mount, merge_into_mount
+from ..pipeline.intake import Intake, Places
+from ..pipeline.plans import Rules
+from ..report import HydrateReport
+from ..source import ReadOptions
+from ..system.files import Place, is_url
+from ..system.signatures import ATTACHMENTS, DATABASE, SWAP
+from ..system.staging import check_destination
+from ..system.threads import quick_switching
+
+
+@explained()
+def hydrate(
+    source: Places,
+    mount: Place,
+    *,
+    dry_run: bool = False,
+    strict: bool = False,
+    keep: bool = False,
+    mirror: bool = False,
+    rewind: bool = False,
+    force: bool = False,
+    re_embed: bool = False,
+    **options: Unpack[ReadOptions],
+) -> HydrateReport:
+    """Load sources, or one delta, into a mount, which is made if need be. Idempotent."""
+    rules = Rules(keep=keep, mirror=mirror, force=force, rewind=rewind)
+    report = HydrateReport(dry_run=dry_run)
+    folder = _local(mount)
+    exists = _has_database(folder)
+    intake = Intake(source, options, report, force=force, destination=folder, accept_delta=True)
+    with intake, quick_switching():
+        check_destination(folder, intake.paths, force=force, folder=True, is_own_kind=is_mount)
+        load = merge_into_mount if exists else create_mount
+        load(folder, intake, rules, report, strict=strict, re_embed=re_embed)
+        _sum_up(folder, intake, report)
+    return report
+
+
+@explained()
+def clone(
+    source: Places,
+    mount: Place,
+    *,
+    strict: bool = False,
+    force: bool = False,
+    **options: Unpack[ReadOptions],
+) -> HydrateReport:
+    """Build a new mount, read it back, and publish it only if it has the source's digest."""
+    report = HydrateReport()
+    folder = _local(mount)
+    with (
+        Intake(source, options, report, force=force, destination=folder) as intake,
+        quick_switching(),
+    ):
+        if _has_database(folder) and not force:
+            raise UsageError(
+                f"{mount} is already a mount; refresh it with `hydrate --mirror`, "
+                "or use --force to replace its database, which erases its history and its own edits"
+            )
+        check_destination(folder, intake.paths, force=force, folder=True, is_own_kind=_has_database)
+        create_mount(
+            folder, intake, Rules(mirror=True, force=force), report, strict=strict, verified=True
+        )
+        _sum_up(folder, intake, report)
+    return report
+
+
+def _local(mount: Place) -> Path:
+    if is_url(mount) or os.fspath(mount) in ("", "-"):
+        raise UsageError("a mount is a local folder; name one")
+    return Path(mount).expanduser()
+
+
+def _has_database(folder: Path) -> bool:
+    return (folder / DATABASE).is_file()
+
+
+def _sum_up(folder: Path, intake: Intake, report: HydrateReport) -> None:
+    report.skipped += intake.repeats
+    intake.warn_of_lacking_attachments(folder / ATTACHMENTS)
+    report.signature = intake.sources[0].signature
+    if (report.updated or report.removed) and file_size(folder / SWAP):
+        message = "`hotmem serve` loads this file at each start, old records too; delete it"
+        report.warn(str(folder / SWAP), "swap-file", message)

@@ -1,0 +1,49 @@
+"""`inspect`: a source's format, counts and digest."""
+
+from typing import Unpack
+
+from ..coverage import Coverage, hashed_name
+from ..errors import explained
+from ..package import PACKAGE
+from ..pipeline.intake import Intake
+from ..pipeline.label_counts import LabelCounts
+from ..report import InspectReport
+from ..source import ReadOptions
+from ..system.files import Place
+
+
+@explained()
+def inspect(source: Place, *, force: bool = False, **options: Unpack[ReadOptions]) -> InspectReport:
+    """Describe any source. A package is described by its manifest: of a URL, no more is read."""
+    report = InspectReport()
+    with Intake(source, options, report, force=force, accept_delta=True) as intake:
+        report.format = intake.formats[0].name
+        filters = ("audience", "namespace", "include", "exclude")
+        if intake.formats[0] is PACKAGE and not any(map(options.get, filters)):
+            from ..package.reader import open_package
+
+            package = open_package(intake.sources[0], manifest_only=True)
+            if not intake.sources[0].url:
+                package.check_frames()
+            package.describe(report)
+            report.counts = package.manifest.counts
+            intake.sources[0].declare(Coverage.of_copy(package.manifest))
+            report.as_of = times_of(intake)
+            return report
+        tally = LabelCounts()
+        for batch in intake.batches():
+            tally.add(batch.records)
+        report.records, report.digest, report.counts = intake.count, intake.digest, tally.counts()
+        report.attachments, report.as_of = len(intake.attachments), times_of(intake)
+    return report
+
+
+def times_of(intake: Intake) -> dict[str, str | None]:
+    """When a copy's origins were read. Those that the audience may not know of are not named."""
+    coverage, met = intake.coverage, intake.origins_met
+    return {
+        name: origin.as_of
+        for name, origin in sorted(coverage.origins.items())
+        if name not in coverage.direct and name != hashed_name(name)
+        if name in met or not intake.screens
+    }

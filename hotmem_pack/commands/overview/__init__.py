@@ -1,0 +1,55 @@
+"""`inspect --html`: one self-contained page that shows what a source holds."""
+
+from collections import Counter
+from pathlib import Path
+from typing import Unpack
+
+from ...errors import UsageError, explained
+from ...package import PACKAGE
+from ...pipeline.intake import Intake
+from ...pipeline.label_counts import LabelCounts
+from ...report import InspectReport
+from ...source import ReadOptions
+from ...system.files import Place, is_url
+from ...system.staging import check_destination, stage
+from ..check import Checker
+from ..inspect import times_of
+from .page import OPENING, render
+
+
+@explained()
+def write_overview(
+    source: Place, output: Place, *, force: bool = False, **options: Unpack[ReadOptions]
+) -> InspectReport:
+    """`inspect`, and write a page of counts, links and the findings of `check` to `output`."""
+    if output == "-" or is_url(output):
+        raise UsageError("the report page goes to a file; name one, such as report.html")
+    path, report = Path(output).expanduser(), InspectReport()
+    with Intake(source, options, report, force=force, destination=path) as intake:
+        check_destination(path, intake.paths, force=force, is_own_kind=_is_overview)
+        with stage(path) as staged:
+            checker, tally = Checker(intake), LabelCounts()
+            kinds: Counter[str] = Counter()
+            for records in checker.batches():
+                tally.add(records)
+                kinds.update([r.pack.get("kind", "") if r.pack else r.memory_type for r in records])
+            _describe(intake, report)
+            report.counts = tally.counts()
+            staged.path.write_bytes(render(report, kinds, checker).encode(errors="replace"))
+            staged.publish(private=intake.has_private)
+    return report
+
+
+def _describe(intake: Intake, report: InspectReport) -> None:
+    report.format = intake.formats[0].name
+    if intake.formats[0] is PACKAGE:
+        from ...package.reader import open_package
+
+        open_package(intake.sources[0], manifest_only=True).describe(report)
+    report.records, report.digest = intake.count, intake.digest
+    report.attachments, report.as_of = len(intake.attachments), times_of(intake)
+
+
+def _is_overview(path: Path) -> bool:
+    with path.open("rb") as file:
+        return file.read(len(OPENING)) == OPENING.encode()

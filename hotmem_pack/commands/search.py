@@ -1,0 +1,59 @@
+"""`search`: ranked hits with citations."""
+
+from dataclasses import dataclass
+
+from ..errors import UsageError
+from ..retrieval.citations import Citation, cite
+from ..retrieval.indexes import Indexes
+from ..retrieval.mount_view import open_view
+from ..retrieval.passages import best_passage
+from ..retrieval.query import parse
+from ..retrieval.ranking import Filters, rank
+from ..retrieval.scoring import Scorer
+from ..system.files import Place
+
+
+@dataclass(kw_only=True)
+class Hit(Citation):
+    """`heading` and `line` place the snippet in the record's text, if it matched there."""
+
+    snippet: str
+    heading: str
+    line: int | None
+    score: float
+
+
+@dataclass
+class SearchReport:
+    results: list[Hit]
+
+
+def search(
+    query: str,
+    mount: Place,
+    *,
+    limit: int = 10,
+    include_hidden: bool = False,
+    namespace: str | None = None,
+    tag: str | None = None,
+    kind: str | None = None,
+    role: str | None = None,
+    trust: str | None = None,
+    audience: str | None = None,
+) -> SearchReport:
+    """The records that best match some plain words. `trust` is the lowest tier to accept."""
+    if limit < 1:
+        raise UsageError("the limit must be at least 1")
+    filters = Filters(include_hidden, namespace, tag, kind, role, trust)
+    filters.check()
+    with open_view(mount, audience) as view:
+        scorer = Scorer(Indexes(view), parse(query))
+        hits = [
+            Hit(
+                **cite(record, view.now),
+                **best_passage(scorer, rowid, record)._asdict(),
+                score=round(score, 4),
+            )
+            for score, rowid, record in rank(scorer, filters, limit)
+        ]
+    return SearchReport(hits)

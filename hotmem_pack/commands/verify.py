@@ -1,0 +1,73 @@
+"""`verify`: every byte and every record of a package, against its manifest."""
+
+from collections.abc import Iterator
+from typing import Unpack
+
+from ..errors import PackError, RefusedError, UsageError, explained
+from ..package import PACKAGE
+from ..package.reader import Package, describe_damage, open_package, records_of
+from ..pipeline.intake import Intake
+from ..pipeline.opened import OpenedSource
+from ..report import Notice, PackageReport
+from ..source import ReadOptions
+from ..system.files import Place
+from ..system.sets import LogicalId
+
+
+@explained()
+def verify(package: Place, **options: Unpack[ReadOptions]) -> PackageReport:
+    """Check a package. Raises `RefusedError`, whose `problems` list all that is wrong.
+
+    Another system's artifact, such as a HotMem package, is checked as far as reading it can.
+    """
+    if filters := [key for key in ("audience", "include", "exclude") if options.get(key)]:
+        raise UsageError(f"a package is verified whole, so `{filters[0]}` cannot apply")
+    report = PackageReport()
+    with Intake(package, options, report, accept_delta=True) as intake:
+        source = intake.sources[0]
+        if intake.formats[0] is PACKAGE:
+            faults = list(_faults(intake, source, report))
+        elif intake.formats[0].has_checksums:
+            report.records, report.digest = sum(1 for _ in intake.records()), intake.digest
+            report.attachments = len(intake.attachments)
+            faults = []
+        else:
+            raise UsageError(
+                f"{source.name} is {source.format}, which has no checksums to verify; "
+                "use `inspect` or `check`"
+            )
+    if problems := report.problems + [Notice(source.name, "damaged", text) for text in faults]:
+        raise RefusedError(f"{source.name} is damaged; get a new copy", problems)
+    return report
+
+
+def _faults(intake: Intake, source: OpenedSource, report: PackageReport) -> Iterator[str]:
+    package = open_package(source)
+    package.describe(report)
+    if damaged := package.damaged_frames():
+        yield from map(describe_damage, damaged)
+        return
+    logical_id = LogicalId()
+    try:
+        for batch in intake.batches(records_of(source, package)):
+            logical_id.update([record.content_hash for record in batch.records])
+    except PackError as error:
+        yield str(error)
+    else:
+        manifest = package.manifest
+        if intake.count + intake.repeats != manifest.records or intake.repeats:
+            yield f"it has {intake.count} distinct records, not {manifest.records}"
+        if logical_id.hexdigest() != manifest.logical_id:
+            yield "its records do not have its logical_id"
+    yield from _attachment_faults(package)
+
+
+def _attachment_faults(package: Package) -> Iterator[str]:
+    attachments = package.attachments()
+    if len(attachments) != package.manifest.attachments:
+        yield "its attachments are not as many as its manifest says"
+    for attachment in attachments.values():
+        try:
+            attachment.copy_to(len)
+        except PackError as error:
+            yield str(error)

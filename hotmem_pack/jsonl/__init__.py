@@ -1,0 +1,61 @@
+"""JSONL in any of HotMem's dialects, plain or compressed, in; canonical JSONL out."""
+
+import re
+from codecs import BOM_UTF8
+from collections.abc import Iterator
+
+from ..destination import Export
+from ..errors import InvalidRecord as InvalidRecord, RefusedError as RefusedError, UsageError
+from ..pipeline.detection import OwnFormat
+from ..pipeline.own_files import starts_with_record
+from ..record import (
+    MAX_RECORD_BYTES as MAX_RECORD_BYTES,
+    Record,
+    canonical,
+    parse_line as parse_line,
+)
+from ..registry import Format as Format, Match
+from ..source import Source, numbered_lines, parse_lines
+from ..system.compression import GZIP_MAGIC, ZSTD_MAGIC, compressed
+from ..system.files import CHUNK_BYTES as CHUNK_BYTES
+from ..system.signatures import is_package as is_package
+
+
+def detect(source: Source) -> Match:
+    head = source.head.removeprefix(BOM_UTF8).lstrip()
+    if head.startswith((GZIP_MAGIC, ZSTD_MAGIC)):
+        return Match.FALLBACK
+    if starts_with_record(head):
+        return Match.CERTAIN
+    is_named = bool(head) and source.path.suffix.lower() in (".jsonl", ".ndjson")
+    return Match.FALLBACK if is_named or head.startswith(b"{") else Match.NO
+
+
+def read(source: Source) -> Iterator[Record]:
+    if source.path.is_dir():
+        raise UsageError(f"{source.name} is a folder, not a JSONL file")
+    if re.match(rb"(\xef\xbb\xbf)?\s*\[\s*\{", source.head):
+        raise UsageError(f"{source.name} is a JSON array; make it a record a line: jq -c '.[]'")
+    return parse_lines(source, numbered_lines(source, source.path))
+
+
+def write(export: Export) -> None:
+    with export.path.open("wb") as file, compressed(file, export.name) as stream:
+        for record in export.records():
+            stream.write(canonical(record) + b"\n")
+            if export.attachment(record):
+                export.lose("attachment")
+
+
+FORMAT = OwnFormat(
+    name="jsonl",
+    summary="HotMem records, a line each: plain, .gz or .zst",
+    carries="every field; attachments by reference only",
+    tested="real program",
+    detect=detect,
+    reader=f"{__name__}:read",
+    writer=f"{__name__}:write",
+    marks_private=True,
+    marks_hidden=True,
+    marks_expiry=True,
+)

@@ -1,7 +1,0 @@
-"""The names in a mount."""
-
-DATABASE = "hotmem.sqlite"
-MANIFEST = "manifest.json"
-ATTACHMENTS = "attachments"
-SWAP = "swap.jsonl"
-VERSION = 2

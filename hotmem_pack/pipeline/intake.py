@@ -1,0 +1,369 @@
+"""From sources to checked, fingerprinted records. Every command reads through this."""
+
+import os
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack
+from itertools import chain, islice
+from operator import attrgetter
+from pathlib import Path
+from typing import Any, Self
+
+from blake3 import blake3
+
+from ..coverage import Coverage, Delta
+from ..errors import InvalidRecord, RefusedError, UsageError
+from ..lifecycle import audience_of, audiences_within, drop_trust, has_no_labels, has_stale_trust
+from ..record import Record, complete, line_and_fingerprint
+from ..registry import Format
+from ..report import Report
+from ..source import Attachment, ReadOptions
+from ..system.files import Place, is_url
+from ..system.sets import Fingerprints, Ids
+from .batches import BATCH_BYTES, BATCH_RECORDS, Batch
+from .detection import OwnFormat, detect_format
+from .filtering import excluded_removed, labelled_private
+from .limits import SHALLOW_BYTES, check_limits
+from .locate import locate
+from .opened import OpenedSource
+from .origins import combined, manifest_keys, state_of
+from .plans import Offer
+from .withheld import Withheld
+
+Places = Place | Sequence[Place]
+_checksum = attrgetter("source_checksum")
+
+
+class Intake:
+    """Opens and detects sources, then yields their records once. Use it in a `with` block.
+
+    When the records have been read, it holds what is known of them as a set.
+    """
+
+    def __init__(
+        self,
+        places: Places,
+        options: ReadOptions,
+        report: Report,
+        *,
+        force: bool = False,
+        destination: Path | None = None,
+        accept_delta: bool = False,
+    ) -> None:
+        if unknown := options.keys() - ReadOptions.__annotations__.keys():
+            raise TypeError(f"unexpected keyword argument {min(unknown)!r}")
+        self.places = [places] if isinstance(places, str | os.PathLike) else list(places)
+        if not self.places:
+            raise UsageError("name at least one source")
+        self.options = options
+        self.report = report
+        self.audiences = audiences_within(options.get("audience"))
+        self.accept_delta = accept_delta
+        self.count = 0
+        self.repeats = 0  # Records that came twice, the same in every field.
+        self.has_private = False
+        self.fingerprints = Fingerprints()
+        self.ids = Ids()
+        self.withheld = Withheld(report)
+        self.screens = "private" not in self.audiences
+        # Whether it is the base of a delta, which is taken as its holders have it.
+        self.is_base = False
+        # The attachments of the records yielded so far: a withheld record's never get here.
+        self.attachments: dict[str, Attachment] = {}
+        # By origin, the sum of the fingerprints as numbers. Plain records ("") are not summed.
+        self.sums: Counter[str] = Counter()
+        self._has_plain = False
+        self._screened_out: set[bytes] = set()
+        self._lacking: dict[str, str] = {}
+        self._has_own_namespaces = False
+        self._digest: str | None = None
+        trust = options.get("trust")
+        signers = None if trust is None else Path(trust).expanduser().read_bytes()
+        with ExitStack() as cleanup:
+            self.sources = [locate(place, options, report, cleanup) for place in self.places]
+            self.formats = [detect_format(source) for source in self.sources]
+            self._cleanup = cleanup.pop_all()
+        for source, entry in zip(self.sources, self.formats, strict=True):
+            source.cleanup, source.format, source.force = self._cleanup, entry.name, force
+            source.destination = destination.resolve() if destination else None
+            source.signers = signers
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *failure: Any) -> None:
+        self._cleanup.__exit__(*failure)
+        self.withheld.drop_warnings()
+
+    @property
+    def paths(self) -> list[Path]:
+        """The local files and folders being read, which no output may replace."""
+        local = [place for place in self.places if place != "-" and not is_url(place)]
+        return [Path(place).expanduser() for place in local]
+
+    @property
+    def digest(self) -> str:
+        if self._digest is None:
+            self._digest = self.fingerprints.digest()
+        return self._digest
+
+    @property
+    def origins_met(self) -> set[str]:
+        """Those of the records so far, with "" if any is plain."""
+        return {*self.sums, *[""] * self._has_plain}
+
+    @property
+    def coverage(self) -> Coverage:
+        """What the sources covered together. It is whole once they have been read."""
+        whole = combined((source.coverage for source in self.sources), self.audiences[0])
+        whole.is_trimmed = bool(self.options.get("exclude"))
+        return whole
+
+    def scope(self) -> dict[str, Any]:
+        """The coverage, as the manifest of a copy gives it."""
+        coverage = self.coverage
+        if self.has_private:
+            coverage.audience = "private"
+        return manifest_keys(coverage, self.origins_met)
+
+    def offer(self) -> Offer:
+        """All that `reconcile` needs of the input beside its records, once they have been read."""
+        coverage = self.coverage
+        return Offer(
+            name=", ".join(source.name for source in self.sources),
+            coverage=coverage,
+            count=self.count,
+            ids=self.ids,
+            states={name: state_of(self.sums[name]) for name in (*coverage.origins, *self.sums)},
+            audience=self.audiences[0],
+            private_ids=self.withheld.private_ids,
+            screened_ids=self.withheld.screened_ids,
+        )
+
+    @property
+    def delta(self) -> Delta | None:
+        """Known from the first batch on."""
+        return self.sources[0].delta
+
+    def format_of(self, source: OpenedSource) -> Format:
+        return self.formats[self.sources.index(source)]
+
+    def is_signed(self, source: OpenedSource) -> bool:
+        """Whether the source's format has signatures, which its reader checks."""
+        entry = self.format_of(source)
+        return isinstance(entry, OwnFormat) and entry.is_signed
+
+    def earlier(self, place: Place) -> "Intake":
+        """An earlier state of the same source, read under the same filters, to compare with."""
+        options: ReadOptions = {**self.options, "format": None, "progress": None, "trust": None}
+        return Intake(place, options, Report(), force=self.sources[0].force)
+
+    def warn_of_lacking_attachments(self, folder: Path | None = None) -> None:
+        """Say so if records came without their bytes, unless `folder` has those."""
+        lacking = [
+            path
+            for checksum, path in self._lacking.items()
+            if checksum not in self.attachments and not (folder and (folder / checksum).exists())
+        ]
+        if lacking:
+            message = f"the source names {len(lacking)} files, such as this, but lacks their bytes"
+            self.report.warn(lacking[0], "attachment-missing", message)
+
+    def forget_records(self) -> None:
+        """Keep the digest, and free the memory that it was made from."""
+        self._digest, self.fingerprints, self.ids = self.digest, Fingerprints(), Ids()
+
+    def records(self) -> Iterator[Record]:
+        for batch in self.batches():
+            yield from batch.records
+
+    def batches(self, opened: Iterator[Record] | None = None) -> Iterator[Batch]:
+        """`opened` is for a caller that has begun to read the only source itself."""
+        progress = self.options.get("progress")
+        for source, entry in zip(self.sources, self.formats, strict=True):
+            before = self._seen()
+            self._check_trust(source)
+            records = self._filtered(source, entry, opened or entry.read(source))
+            for batch in self._screened(source, self._batches_of(source, records)):
+                self._check_delta(source)
+                self.count += len(batch.records)
+                for record in filter(_checksum, batch.records):
+                    self._note_attachment(source, record)
+                if batch.records:
+                    yield batch
+                if progress:
+                    progress(self.count, source.done / source.total if source.total else None)
+            if self._screened_out:
+                self.fingerprints.discard_all(self._screened_out)
+            self._check_delta(source)
+            if self._seen() == before and not source.claimed_digest and not source.delta:
+                hint = "; --include reads files that are ignored" * bool(self.report.left_out)
+                raise UsageError(f"{source.name} holds no records; check the path and --from{hint}")
+            self._check_claim(source)
+        self._require_records()
+
+    def lines_only(self) -> Iterator[Batch]:
+        """As `batches`, for one source, but a package's lines come unparsed and without records."""
+        source = self.sources[0]
+        records = self.formats[0].read(source)
+        is_filtered = self.screens or any(map(self.options.get, ("include", "exclude")))
+        if self.is_base:
+            is_filtered = source.coverage.audience not in self.audiences
+        if source.lines is None or source.delta or is_filtered or self.options.get("namespace"):
+            yield from self.batches(records)
+            return
+        for lines in source.lines:
+            batch = Batch([], lines, [blake3(line).digest() for line in lines])
+            self.fingerprints.update(batch.fingerprints)
+            yield batch
+        self.attachments = source.attachments
+        self._check_claim(source)
+
+    def _filtered(
+        self, source: OpenedSource, entry: Format, records: Iterator[Record]
+    ) -> Iterator[Record]:
+        # These formats' readers know of homes, or their checksums fix their labels.
+        knows_homes = (
+            entry.is_home
+            or entry.has_checksums
+            or (isinstance(entry, OwnFormat) and entry.knows_homes)
+        )
+        if not knows_homes and (source.is_in_home or source.path.is_dir()):
+            records = labelled_private(source, records)
+        if (self.options.get("include") or self.options.get("exclude")) and not self.is_base:
+            records = excluded_removed(source, records)
+        return records
+
+    def _screened(self, source: OpenedSource, batches: Iterator[Batch]) -> Iterator[Batch]:
+        """A package says at once whether it needs this, and a mount with its first record."""
+        if not self.screens and not source.is_checked:
+            return batches
+        from .screening import referred_to, scanned
+
+        if not self.screens:
+            return scanned(source, batches, None)
+        if self.is_base or source.is_screened:
+            first = list(islice(batches, 1))
+            batches = chain(first, batches)
+            if source.coverage.audience in self.audiences:
+                return batches
+        batches = scanned(source, batches, self._screen_out)
+        # The pages that refer to a delta's files need not be in it.
+        return batches if source.delta else referred_to(source, batches, self._screen_out)
+
+    def _screen_out(self, record: Record, fingerprint: bytes) -> None:
+        self.withheld.add_screened(record)
+        self.ids.discard(record.id)
+        self._screened_out.add(fingerprint)
+        if origin := record.pack.get("origin"):
+            self.sums[origin] -= int.from_bytes(fingerprint)
+
+    def _require_records(self) -> None:
+        """Refuse to go on with nothing, if that is because every record was invalid."""
+        if self.report.invalid and not self.count:
+            first = self.report.problems[0]
+            raise UsageError(f"no record is valid; first, {first.where}: {first.message}")
+
+    def _seen(self) -> int:
+        report = self.report
+        return self.count + self.repeats + report.invalid + report.withheld
+
+    def _batches_of(self, source: OpenedSource, records: Iterator[Record]) -> Iterator[Batch]:
+        namespace, audiences = self.options.get("namespace"), self.audiences
+        add_id, sums, keeps_places = self.ids.add, self.sums, source.is_checked
+        batch, size, filed = Batch(), 0, 0
+        for record in records:
+            if namespace and record.namespace != namespace:
+                self._name(source, record, namespace)
+            if has_no_labels(record.metadata):
+                audience, info = "team", None
+            else:
+                audience, info = audience_of(record), record.pack
+            if audience not in audiences:
+                self.withheld.add_private(source, record)
+                continue
+            try:
+                if not (record.id and record.content_hash):
+                    complete(record)
+                elif info and (record.embedding or info.get("trust") in ("machine", "human")):
+                    self._check_for_edit(source, record)
+                line, fingerprint = line_and_fingerprint(record)
+                flat = len(record.fact_text) + len(record.content_hash) + len(record.id)
+                if len(line) - flat > SHALLOW_BYTES or len(line) > BATCH_BYTES:
+                    check_limits(record, line)
+            except (InvalidRecord, UnicodeEncodeError, RecursionError) as error:
+                source.reject("invalid-record", str(error), id=record.id)
+                continue
+            if not add_id(record.id):
+                self.fingerprints.update(batch.fingerprints[filed:])
+                filed = len(batch.fingerprints)
+                self._repeated(source, record, fingerprint)
+                continue
+            if info and (origin := info.get("origin")):
+                sums[origin] += int.from_bytes(fingerprint)
+            else:
+                self._has_plain = True
+            if audience == "private":
+                self.has_private = True
+            if keeps_places:
+                batch.places.append((source.file, source.line))
+            batch.records.append(record)
+            batch.lines.append(line)
+            batch.fingerprints.append(fingerprint)
+            size += len(line)
+            if size >= BATCH_BYTES or len(batch.lines) == BATCH_RECORDS:
+                self.fingerprints.update(batch.fingerprints[filed:])
+                yield batch
+                batch, size, filed = Batch(), 0, 0
+        if batch.records:
+            self.fingerprints.update(batch.fingerprints[filed:])
+            yield batch
+
+    def _check_for_edit(self, source: OpenedSource, record: Record) -> None:
+        if has_stale_trust(record):
+            drop_trust(record)
+            source.is_altered = True
+
+    def _name(self, source: OpenedSource, record: Record, namespace: str) -> None:
+        if not record.namespace:
+            record.namespace = namespace
+        elif isinstance(self.format_of(source), OwnFormat) and not self._has_own_namespaces:
+            self._has_own_namespaces = True
+            source.warn("namespace-kept", "records that have a namespace keep it, and their ids")
+
+    def _repeated(self, source: OpenedSource, record: Record, fingerprint: bytes) -> None:
+        if fingerprint in self.fingerprints:
+            self.repeats += 1
+        else:
+            message = f"id {record.id} was used earlier for another record"
+            source.reject("id-reused", message, id=record.id)
+
+    def _note_attachment(self, source: OpenedSource, record: Record) -> None:
+        if (checksum := record.attachment) is None:
+            return
+        if attachment := source.attachments.get(checksum):
+            self.attachments.setdefault(checksum, attachment)
+        elif record.pack.get("role") == "asset" and not source.delta:
+            self._lacking[checksum] = record.source_uri
+
+    def _check_trust(self, source: OpenedSource) -> None:
+        if source.signers is not None and not self.is_signed(source):
+            raise RefusedError(
+                f"{source.name} is not a package, so no trusted signer has signed it; "
+                "pack it with --sign. Without --trust, --force loads it unsigned"
+            )
+
+    def _check_delta(self, source: OpenedSource) -> None:
+        if source.delta and not (self.accept_delta and len(self.sources) == 1):
+            raise UsageError(
+                f"{source.name} is a delta, not a whole set of records; "
+                "hydrate it, alone, into a mount that has the state before it"
+            )
+
+    def _check_claim(self, source: OpenedSource) -> None:
+        is_as_written = not (
+            self.report.withheld or self.options.get("namespace") or source.is_altered
+        )
+        claim = source.claimed_digest
+        if claim and len(self.sources) == 1 and is_as_written and claim != self.digest:
+            raise RefusedError(f"{source.name} is damaged: its records do not have its digest")

@@ -1,0 +1,147 @@
+"""A source as the core holds it: all that its reader has reported, and where it came from."""
+
+import os
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager, ExitStack
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from ..coverage import Coverage, Delta, Origin
+from ..errors import InvalidRecord
+from ..folders import File, FolderSource
+from ..report import MAX_NOTICES, Finding, Report, Signature
+from ..source import Attachment, ReadOptions, Source, Value
+from ..system.machine import place_token, timestamp
+from ..system.schemas import schema_faults
+from .walking import Walk
+from .written import cover_written
+
+
+@dataclass(eq=False)
+class OpenedSource(FolderSource):
+    name: str
+    path: Path
+    options: ReadOptions
+    report: Report
+    cleanup: ExitStack
+    url: str | None = None
+    force: bool = False
+    format: str = ""
+    named_path: Path | None = None  # What the user named. None for a URL or a stream.
+    destination: Path | None = None  # Never read, should it lie inside the source.
+    signers: bytes | None = None  # An allowed-signers file that a package must satisfy.
+    as_of: str = field(default_factory=timestamp)  # Taken before anything is read.
+    is_in_home: bool = False  # Whether it lies in an agent's home.
+
+    def __post_init__(self) -> None:
+        self.done = self.total = 0
+        self.findings: list[Finding] = []
+        self.attachments: dict[str, Attachment] = {}
+        self.coverage = Coverage()
+        self.delta: Delta | None = None
+        self.walked: list[File] | None = None
+        # The namespace and path of each file whose record was withheld for its audience.
+        self.withheld_files: set[tuple[str, str]] = set()
+        self.is_altered = False  # Whether any of a copy's records was left out or changed.
+        # For a mount: the origins whose folders are gone, and the hashed ids that it has removed.
+        self.lost_origins: set[str] = set()
+        self.removed_ids: Callable[[], set[str]] = set
+        # For a package. `lines` has its records as canonical lines, if none has a vector.
+        self.lines: Iterator[list[bytes]] | None = None
+        self.claimed_digest: str | None = None
+        self.signature: Signature | None = None
+        self.is_screened = False
+
+    @property
+    def is_copy(self) -> bool:
+        """Whether `path` is a scratch copy: of a stream, or an unpacked archive."""
+        return self.path != self.named_path
+
+    def keep_open(self, resource: AbstractContextManager[Value]) -> Value:
+        return self.cleanup.enter_context(resource)
+
+    def preview(self, path: Path | None = None) -> Source:
+        return replace(self, path=path or self.path, report=Report())
+
+    def progress(self, done: int, total: int = 0) -> None:
+        self.done, self.total = done, total or self.total
+
+    def attach(self, attachment: Attachment) -> None:
+        self.attachments[attachment.checksum] = attachment
+
+    def reject(
+        self,
+        code: str,
+        reason: str | InvalidRecord,
+        where: str | None = None,
+        *,
+        id: str | None = None,
+    ) -> None:
+        if code == "invalid-record" and self.is_for_others:
+            reason = "it may be private, so the reason is shown only without --audience"
+            where = self.name if id and where and id in where else where
+        elif isinstance(reason, InvalidRecord) and len(self.report.problems) < MAX_NOTICES:
+            reason = _with_every_fault(reason)
+        self.invalid += 1
+        self.report.reject(where or self.where, code, str(reason))
+        if id:
+            self.coverage.unread.add(id)
+        else:
+            self.coverage.partial = True
+            for origin in self.coverage.origins.values():
+                origin.partial = True
+
+    def warn(self, code: str, message: str, where: str | None = None) -> None:
+        self.report.warn(where or self.where, code, message)
+
+    def lint(self, code: str, message: str, where: str | None = None, error: bool = False) -> None:
+        if self.is_checked:
+            self.findings.append(
+                Finding(where or self.where, code, message, "error" if error else "warning")
+            )
+
+    def leave_out(self, *, withheld: bool = False) -> None:
+        self.left_out += 1
+        self.report.withheld += withheld
+        self.report.left_out += not withheld
+
+    def saw_all_of(
+        self, origin: str, *, lacks: str = "", group: str = "", partial: bool = False
+    ) -> None:
+        place = self.name if self.url else self.named_path
+        self.coverage.origins[origin] = Origin(
+            as_of=self.as_of,
+            read_from=place_token(place) if place else None,
+            partial=partial or self.coverage.partial,
+            lacks=lacks,
+            group=group,
+        )
+        if not (self.named_path and self.is_copy):  # An archive was made some time ago.
+            is_folder = not self.is_copy and self.path.is_dir()
+            self.coverage.direct[origin] = os.path.realpath(self.path) if is_folder else ""
+
+    def declare(self, contents: Coverage | Delta) -> None:
+        if isinstance(contents, Delta):
+            self.delta = contents
+        else:
+            contents.unread |= self.coverage.unread
+            contents.partial |= self.coverage.partial
+            self.coverage = contents
+
+    def list_files(
+        self, include: Sequence[str], admit: Callable[[str], bool] | None, parsed: tuple[str, ...]
+    ) -> list[File]:
+        walk = Walk(
+            self, include, admit, parsed, destination=self.destination, is_copy=self.is_copy
+        )
+        self.walked = walk.files()
+        self.total = len(self.walked)
+        return list(self.walked)
+
+    def cover_exported(self, origin: str, present: Iterable[str]) -> None:
+        cover_written(self.path, self.coverage, origin, present)
+
+
+def _with_every_fault(error: InvalidRecord) -> str:
+    faults = schema_faults("record", error.fields, is_part=True) if error.fields else []
+    return f"does not fit the record schema: {'; '.join(faults)}" if faults else str(error)

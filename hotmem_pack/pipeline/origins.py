@@ -1,0 +1,118 @@
+"""Which of two readings of an origin is the newer, and what a copy or a store keeps of one."""
+
+from collections.abc import Iterable
+from typing import Any
+
+from msgspec.structs import asdict, replace
+
+from ..coverage import Coverage, Origin, StoredOrigin, hashed_name
+from ..lifecycle import narrowest, widest
+from ..record import AUDIENCES, Audience
+from ..system.machine import source_date_epoch
+
+MAX_LEFT_STATES = 5000
+MAX_PLACES = 16
+
+
+def is_older(read: Origin, held: StoredOrigin, *, was_left: bool, now: str) -> bool:
+    """Where the times cannot tell, a copy is the older if the store has had its state and left."""
+    theirs, ours = read.as_of, held.as_of
+    if not (theirs and ours) or max(theirs, ours) > now:
+        return was_left
+    if is_elsewhere(read, held):
+        ours = max(ours, held.confirmed_at)
+    times = (theirs, read.edited_as_of or ""), (ours, held.edited_as_of or "")
+    return was_left if times[0] == times[1] else times[0] < times[1]
+
+
+def is_elsewhere(read: Origin, held: StoredOrigin) -> bool:
+    return bool(read.read_from and held.read_from and read.read_from != held.read_from)
+
+
+def is_roaming(read: Origin, held: StoredOrigin) -> bool:
+    """Whether the store is fed by copies from ever new places, as from CI, and this is the next."""
+    return held.has_roamed and read.read_from not in held.places
+
+
+def after_reading(
+    held: StoredOrigin | None,
+    read: Origin,
+    *,
+    state: str,
+    path: str | None,
+    coverage: Coverage,
+    has_changed: bool,
+    goes_back: bool,
+    is_forced: bool,
+    now: str,
+) -> StoredOrigin:
+    """What to remember once `read` is loaded. `path` is None unless it was read directly."""
+    new = StoredOrigin(**asdict(read), state=state, narrowest=read.audience, path=path or "")
+    new.trimmed |= coverage.is_trimmed
+    new.unread = sorted(coverage.unread)
+    # A time from a clock that is ahead would make every honest copy look older.
+    new.as_of = read.as_of and min(read.as_of, now)
+    new.edited_as_of = read.edited_as_of and min(read.edited_as_of, now)
+    new.places = [read.read_from] if read.read_from else []
+    if held is None:
+        return new
+    new.narrowest = narrowest(held.narrowest, read.audience) or "private"
+    is_same_view = (held.audience, held.trimmed) == (new.audience, new.trimmed)
+    if not goes_back:
+        has_left = has_changed and held.state and (is_same_view or read.as_of != held.as_of)
+        left = [*held.left, held.state] if has_left else held.left
+        new.left = [one for one in left if one != state][-MAX_LEFT_STATES:]
+        new.as_of = new.as_of or held.as_of
+    if is_elsewhere(read, held):
+        new.has_roamed = path is None and not is_forced and read.read_from not in held.places
+        new.places = [*held.places, *new.places][-MAX_PLACES:]
+    else:
+        new.read_from = read.read_from or held.read_from
+        new.has_roamed = held.has_roamed and read.as_of in (held.as_of, None)
+        new.places, new.path = held.places or new.places, new.path or held.path
+    return new
+
+
+def combined(parts: Iterable[Coverage], audience: Audience) -> Coverage:
+    """What several sources cover together, once they are filtered for `audience`."""
+    whole = Coverage(audience="public")
+    for part in parts:
+        for name, origin in part.origins.items():
+            origin = replace(origin, audience=widest(origin.audience, audience))
+            other = whole.origins.get(name)
+            # Two readings of one origin are together as old as the older.
+            if other is None or (origin.as_of or "") < (other.as_of or ""):
+                whole.origins[name] = origin
+                whole.direct.pop(name, None)
+                whole.direct |= {name: part.direct[name]} if name in part.direct else {}
+            whole.origins[name].partial |= origin.partial or bool(other and other.partial)
+        whole.unread |= part.unread
+        whole.partial |= part.partial
+        whole.audience = min(whole.audience, widest(part.audience, audience), key=AUDIENCES.index)
+    return whole
+
+
+def state_of(total: int) -> str:
+    """The name of an origin's state, from the sum of its records' fingerprints as numbers."""
+    return f"{total % (1 << 96):024x}"
+
+
+NO_RECORDS = state_of(0)
+
+
+def manifest_keys(coverage: Coverage, visible: set[str]) -> dict[str, Any]:
+    """The keys of `Scope` for a copy whose records have the `visible` origins."""
+    is_shared, epoch = coverage.audience != "private", source_date_epoch()
+    readings = {}
+    for name, origin in sorted(coverage.origins.items()):
+        origin = replace(origin, trimmed=origin.trimmed or coverage.is_trimmed)
+        if epoch:
+            origin = replace(origin, as_of=epoch, read_from=None, edited_as_of=None)
+        readings[hashed_name(name) if is_shared and name and name not in visible else name] = origin
+    return {
+        "origins": {name: one.audience for name, one in readings.items() if not one.partial},
+        "readings": readings,
+        "unread": sorted(map(hashed_name, coverage.unread) if is_shared else coverage.unread),
+        "audience": coverage.audience,
+        "partial": coverage.partial,
+    }

@@ -1,0 +1,161 @@
+"""Walking a source folder under the file rules: ignore files, credentials, links and limits."""
+
+import os
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from operator import attrgetter
+from pathlib import Path
+from unicodedata import normalize
+
+from ..errors import UsageError
+from ..folders import File, leave_out, mark_private, unreadable
+from ..source import Source
+from ..system.credentials import CREDENTIAL, is_credential
+from ..system.files import MAX_FOLDER_DEPTH, is_within
+from ..system.homes import is_home
+from ..system.ignoring import IGNORE_FILES, Ignores, matcher
+from ..system.staging import WORKSPACE_PREFIX
+from .own_files import is_of_mount, is_own_output
+from .written import WRITTEN_LIST
+
+_OWN_OUTPUT = "it is hotmem-pack's own output, and may hold private records"
+
+
+class Walk:
+    """`destination` is never read. A copy of a folder has no parents whose ignore files apply."""
+
+    def __init__(
+        self,
+        source: Source,
+        include: Sequence[str],
+        admit: Callable[[str], bool] | None,
+        parsed: tuple[str, ...],
+        *,
+        destination: Path | None,
+        is_copy: bool,
+    ) -> None:
+        self.source, self.destination, self.is_copy = source, destination, is_copy
+        self.admit = admit
+        self.parsed = ("",) if admit else parsed
+        self.is_own = matcher(include)
+        self.is_included = matcher(source.options.get("include", ()))
+        self.is_excluded = matcher(source.options.get("exclude", ()))
+        self.root = os.path.realpath(source.path)
+        self.found: list[File] = []
+        self.links: list[File] = []
+
+    def files(self) -> list[File]:
+        files: dict[str, File] = {}
+        for file in sorted(self._all_files()):
+            if files.setdefault(file.path, file) is not file:
+                message = "another file has the same name in a different Unicode form; rename one"
+                unreadable(self.source, file.path, message, "name-clash")
+        return list(files.values())
+
+    def _all_files(self) -> list[File]:
+        source = self.source
+        ignores = Ignores() if self.is_copy or self.admit else Ignores.above(source.path)
+        self._enter(str(source.path), "", ignores, False)
+        files = self.found
+        taken = {file.path for file in files} if self.links else set()
+        for link in self.links:
+            target = os.path.relpath(os.path.realpath(link.location), self.root)
+            target = normalize("NFC", target).replace(os.sep, "/")
+            # A format that names the files it reads judges the targets of its links itself.
+            if target in taken or self.admit or self._is_asked_for(link.path, target):
+                files.append(link)
+            else:
+                leave_out(source, link.path, "it is a link to a file that is not read")
+        return files
+
+    def _enter(self, folder: str, prefix: str, ignores: Ignores, is_ignored: bool) -> None:
+        entries = self._entries(folder, prefix, is_ignored)
+        names = {entry.name for entry in entries}
+        if not (is_ignored or self.admit):
+            found = (self.source.inside(prefix + name) for name in IGNORE_FILES if name in names)
+            if prefix and ".git" in names:
+                ignores = ignores.with_repository(prefix, Path(folder) / ".git")
+            ignores = ignores.with_files(prefix, found)
+        if prefix and is_home(os.path.basename(folder), names.__contains__):
+            mark_private(self.source, prefix)
+        for entry in entries:
+            name, is_folder = entry.name, entry.is_dir(follow_symlinks=False)
+            if name[0] == "." and (name.startswith(WORKSPACE_PREFIX) or name == WRITTEN_LIST):
+                continue
+            # iCloud puts this in the place of a file that it has taken off the disk.
+            is_evicted = name[0] == "." and name.endswith(".icloud") and len(name) > 8
+            name = name[1:-7] if is_evicted else name
+            path = prefix + normalize("NFC", name) + ("/" if is_folder else "")
+            if self._is_destination(entry) or (self.admit and not self.admit(path)):
+                continue
+            is_unwanted = name[0] == "." or name == "node_modules"
+            ignore = is_ignored or ignores.match(path) or (is_unwanted and not self.is_own(path))
+            if is_folder:
+                ignore = ignore or self.is_excluded(path) or is_of_mount(name, names)
+                self._enter(entry.path, path, ignores, ignore)
+            elif self.is_excluded(path) or (ignore and not self._is_asked_for(path)):
+                self.source.leave_out()
+            elif is_evicted:
+                if name not in names:
+                    unreadable(self.source, path, "it is only in iCloud; download it")
+            elif not self._is_readable(entry, path):
+                continue
+            elif name.endswith(self.parsed) or self._is_harmless(entry, path, names):
+                (self.links if entry.is_symlink() else self.found).append(File(path, entry.path))
+
+    def _entries(self, folder: str, prefix: str, is_ignored: bool) -> list[os.DirEntry[str]]:
+        try:
+            if prefix.count("/") <= MAX_FOLDER_DEPTH:
+                return sorted(os.scandir(folder), key=attrgetter("name"))
+            reason = f"{prefix.partition('/')[0]} has folders over {MAX_FOLDER_DEPTH} levels deep"
+        except OSError as error:
+            reason = f"cannot list {folder}: {error.strerror}"
+        if is_ignored:
+            return []
+        # Going on would make every record of this folder look deleted.
+        raise UsageError(f"{reason}; mend that, or use --exclude")
+
+    def _is_asked_for(self, path: str, target: str = "") -> bool:
+        # A repository's own files hold credentials and all of its deleted text.
+        return self.is_included(path) and ".git" not in f"{path}/{target}".split("/")
+
+    def _is_destination(self, entry: os.DirEntry[str]) -> bool:
+        target = self.destination
+        if target is None or entry.name != target.name:
+            return False
+        return os.path.realpath(entry.path) == str(target)
+
+    def _is_harmless(self, entry: os.DirEntry[str], path: str, names: set[str]) -> bool:
+        reason = _reason_to_leave_out(entry, names)
+        if reason is None or self._is_asked_for(path) or self.is_own(path):
+            return True
+        leave_out(self.source, path, reason)
+        return False
+
+    def _is_readable(self, entry: os.DirEntry[str], path: str) -> bool:
+        source = self.source
+        if not path.isascii() and (shown := path.encode(errors="replace").decode()) != path:
+            unreadable(source, shown, "the file's name is not UTF-8; rename it", "bad-name")
+        elif entry.is_symlink() and not is_within(entry.path, self.root):
+            unreadable(source, path, "the link leads outside the source", "outside-root")
+        elif os.path.isfile(entry.path) if entry.is_symlink() else entry.is_file():
+            return True
+        elif os.path.isdir(entry.path):
+            source.warn("folder-link", "a link to a folder is not followed", path)
+            source.leave_out()
+        else:
+            unreadable(source, path, "not a regular file, or a link to nothing")
+        return False
+
+
+def _reason_to_leave_out(entry: os.DirEntry[str], neighbours: set[str]) -> str | None:
+    if is_of_mount(entry.name, neighbours):
+        return _OWN_OUTPUT
+    if is_credential(entry.name, b""):
+        return CREDENTIAL
+    with suppress(OSError), open(entry.path, "rb", buffering=0) as file:
+        if is_credential(entry.name, head := file.read(1024)):
+            return CREDENTIAL
+        if is_own_output(Path(entry.path), head):
+            return _OWN_OUTPUT
+    return None

@@ -1,1 +1,0 @@
-"""Reading a mount for people and agents: search, show, packets, hooks and MCP."""

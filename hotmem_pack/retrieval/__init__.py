@@ -1,0 +1,1 @@
+"""Finding records in a mount: words, ranking, passages and packets."""

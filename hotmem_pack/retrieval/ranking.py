@@ -1,0 +1,137 @@
+"""The best records for a query: scored by the indexes, filtered, then looked at more closely."""
+
+from collections.abc import Iterator
+from itertools import islice
+from typing import Any, NamedTuple
+
+from ..errors import UsageError
+from ..lifecycle import TRUST_TIERS, is_live, trust_of
+from ..mount.fulltext import names_of
+from ..record import Record
+from .indexes import Indexes
+from .mount_view import MountView, Row, listed, storable
+from .query import fold, phrase, words_of
+from .scoring import Scorer
+
+FIRST_BUDGET = 4000
+# If this many of the best rows do not fill the results, the filters are applied first instead.
+_FIRST_READ = 512
+# How many of the best scored records get a closer look, at least and at most.
+MIN_POOL, MAX_POOL = 40, 200
+# Compiled knowledge comes before what it was compiled from, and before lists of it.
+ROLE_FACTORS = {"source": 0.35, "index": 0.35, "log": 0.3, "asset": 0.35, "revision": 0.3}
+# As shares of the weights of all the query's terms.
+SAME_TITLE_WEIGHT = 3.0
+SAME_NAME_WEIGHT = 2.0
+TITLE_SHARE_WEIGHT = 1.0
+
+
+class Filters(NamedTuple):
+    """`trust` is the lowest tier to accept. Tag and kind are compared without case."""
+
+    include_hidden: bool = False
+    namespace: str | None = None
+    tag: str | None = None
+    kind: str | None = None
+    role: str | None = None
+    trust: str | None = None
+
+    def check(self) -> None:
+        if self.trust is not None and self.trust not in TRUST_TIERS:
+            raise UsageError(f"unknown trust {self.trust!r}; use unverified, machine or human")
+
+    def accepts(self, record: Record, view: MountView) -> bool:
+        info = record.pack
+        return (
+            self.namespace in (None, record.namespace)
+            and self.role in (None, info.get("role", ""))
+            and (self.kind is None or self.kind.lower() == info.get("kind", "").lower())
+            and (self.tag is None or self.tag.lower() in [str(tag).lower() for tag in record.tags])
+            and (self.trust is None or self.trust in _tiers_up_to(trust_of(record)))
+            and (self.include_hidden or is_live(record, view.now))
+        )
+
+    def candidates(self, indexes: Indexes) -> list[int]:
+        """Rows that may be accepted. SQL finds them far quicker than `accepts` could."""
+        view = indexes.view
+        conditions = [indexes.visible, "1" if self.include_hidden else view.may_be_live]
+        arguments = []
+        if self.namespace:
+            conditions.append(f"{view.sql['namespace']} = ?")
+            arguments.append(storable(self.namespace))
+        for label in (self.kind, self.role, "human" if self.trust == "human" else None):
+            if label and label.isascii() and label.isalnum():
+                conditions.append(f"instr(lower({view.sql['metadata']}), ?)")
+                arguments.append(f'"{label.lower()}"')
+        if self.kind or self.role or self.trust in TRUST_TIERS[1:]:
+            conditions.append(view.may_have_labels)
+        if self.tag and words_of(self.tag):
+            tagged = indexes.matching(f"tags: {phrase(storable(self.tag))}")
+            conditions.append(f"rowid IN ({listed(tagged)})")
+        query = f"SELECT rowid FROM memories WHERE {' AND '.join(conditions)}"
+        return view.values(query, *arguments)
+
+
+class Ranked(NamedTuple):
+    score: float
+    rowid: int
+    record: Record
+
+
+def _tiers_up_to(tier: Any) -> tuple[str, ...]:
+    return TRUST_TIERS[: TRUST_TIERS.index(tier) + 1]
+
+
+def rank(scorer: Scorer, filters: Filters, limit: int) -> list[Ranked]:
+    budget = FIRST_BUDGET
+    if filters.tag:
+        scorer.restrict(filters.candidates(scorer.indexes))
+    while True:
+        scores = scorer.scores(budget)
+        is_final = scorer.eligible is not None or scorer.is_exhaustive(budget)
+        best_first = sorted(scores, key=scores.__getitem__, reverse=True)
+        rows = scorer.view.in_order(best_first if is_final else best_first[:_FIRST_READ])
+        pool = _pool((row for row in rows if filters.accepts(row[1], scorer.view)), limit)
+        if len(pool) >= limit or scorer.is_exhaustive(budget):
+            break
+        if scorer.eligible is None:
+            scorer.restrict(filters.candidates(scorer.indexes))
+        else:
+            budget *= 8
+    wanted = _folded_words(scorer.query.text)
+    ranked = [
+        Ranked(_closer_look(scorer, wanted, record, scores[rowid]), rowid, record)
+        for rowid, record in pool
+    ]
+    ranked.sort(key=lambda hit: (-hit.score, -hit.record.importance, hit.record.id))
+    return list(islice((hit for hit in ranked if scorer.view.may_serve(hit.record)), limit))
+
+
+def _pool(rows: Iterator[Row], limit: int) -> list[Row]:
+    """It reaches past raw sources and the like, which pages with lower scores may overtake."""
+    pool: list[Row] = []
+    compiled = 0
+    for row in islice(rows, max(MAX_POOL, limit)):
+        pool.append(row)
+        compiled += row[1].pack.get("role") not in ROLE_FACTORS
+        if len(pool) >= MIN_POOL and compiled >= limit:
+            break
+    return pool
+
+
+def _folded_words(text: str) -> list[str]:
+    return words_of(fold(text))
+
+
+def _closer_look(scorer: Scorer, wanted: list[str], record: Record, score: float) -> float:
+    if not record.pack or not wanted:
+        return score
+    names = [_folded_words(name) for name in names_of(record)]
+    typed = set(wanted)
+    share = max(sum(word in typed for word in name) / (len(name) or 1) for name in names)
+    bonus = TITLE_SHARE_WEIGHT * share**2
+    if wanted == names[0]:
+        bonus += SAME_TITLE_WEIGHT
+    elif wanted in names or f"/{record.source_uri}".endswith(f"/{scorer.query.text}"):
+        bonus += SAME_NAME_WEIGHT
+    return (score + bonus * scorer.total_weight) * ROLE_FACTORS.get(record.pack.get("role", ""), 1)

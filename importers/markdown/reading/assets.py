@@ -1,0 +1,54 @@
+"""Who may see a file that has no label: only its owner, if no pages but private ones show it."""
+
+from contextlib import suppress
+from functools import cached_property
+from operator import methodcaller
+
+from hotmem_pack.folders import File, FileNames
+from hotmem_pack.lifecycle import audience_of
+from hotmem_pack.record import Record
+
+from .. import is_markdown
+from ..syntax.pages import read_bytes
+
+_id_of = methodcaller("get", "id")
+
+
+class AssetAudiences:
+    """`note` every page before asking of an asset. `ids` has each record's id by its path."""
+
+    def __init__(self, ids: dict[str, str]) -> None:
+        self._paths = {name: path for path, name in ids.items() if not is_markdown(path)}
+        self._shown: set[str] = set()
+        self._shown_privately: set[str] = set()
+        self._shared_pages: list[File] = []
+
+    def note(self, record: Record, file: File) -> None:
+        # An index or a log lists files without showing them.
+        if not self._paths or record.pack.get("role") in ("index", "log"):
+            return
+        ids = self._paths.keys() & map(_id_of, record.pack.get("links", ()))
+        linked = set(map(self._paths.__getitem__, ids))
+        if audience_of(record) == "private":
+            self._shown_privately |= linked | self._named_in(file, exact=False)
+        else:
+            self._shown |= linked
+            self._shared_pages.append(file)
+
+    def is_private(self, path: str) -> bool:
+        if path not in self._shown_privately or path in self._shown:
+            return False
+        # Few folders come to this, so shared pages are searched only now.
+        while self._shared_pages:
+            self._shown |= self._named_in(self._shared_pages.pop(), exact=True)
+        return path not in self._shown
+
+    def _named_in(self, file: File, *, exact: bool) -> set[str]:
+        with suppress(OSError):
+            text = read_bytes(file).decode(errors="replace")
+            return self._names.referred_to(text, file.path, exact=exact)
+        return set()
+
+    @cached_property
+    def _names(self) -> FileNames:
+        return FileNames(self._paths.values())

@@ -1,0 +1,73 @@
+"""Keeping an agent's credentials, transcripts and private memory out of a folder of pages."""
+
+import os
+import posixpath
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+
+from hotmem_pack.errors import UsageError
+from hotmem_pack.folders import HOME_NAMES, File, mark_private, walk
+from hotmem_pack.registry import formats
+from hotmem_pack.source import Source
+
+from .. import MARKDOWN_SUFFIXES
+from ..syntax.frontmatter import CARRY_OPENING
+from ..syntax.pages import read_bytes
+from .resolving import folders_of
+
+# Only the folders above such a file are looked at, so that a large wiki pays nothing.
+_SIGNS = ("MEMORY.md", "USER.md", "SOUL.md", ".json", ".jsonl", ".yaml", ".db", ".sqlite")
+_is_state = re.compile(
+    r"(^|/)((auth-profiles|oauth_creds|settings\.local|sessions/session[^/]*)\.json"
+    r"|(history|rollout-\d[^/]*|(sessions|subagents)/[^/]*)\.jsonl)$"
+).search
+# Common names, which are an agent's only beside one of its other files.
+_IF_BESIDE = {"auth.json": ("config.toml", "config.yaml", "AGENTS.md"), "config.yaml": ("SOUL.md",)}
+
+
+def walk_pages(source: Source, include: Sequence[str] = ()) -> list[File]:
+    """As `walk`, but a folder with an agent's home in it is read only if `--from` insists."""
+    files = walk(source, include=include, parsed=MARKDOWN_SUFFIXES)
+    if reasons := list(_homes(source, files)):
+        reason = reasons[0]
+        if not source.options.get("format"):
+            raise UsageError(f"{source.name} is not read as {source.format}: {reason}")
+        message = f"it is read as you asked, and the agent's files as private, though {reason}"
+        source.warn("agent-home", message, source.name)
+    return files
+
+
+def _homes(source: Source, files: list[File]) -> Iterator[str]:
+    """What was found, and what to do about it. What is found is marked private."""
+    if os.path.basename(os.path.abspath(source.path)) in HOME_NAMES:
+        yield "it holds an agent's settings and credentials; name a folder of notes inside it"
+    signs = {f.path for f in files if f.path.endswith(_SIGNS) and not _is_exported(f)}
+    readers = [entry for entry in formats() if entry.is_home] if signs else []
+    for folder in sorted(folders_of(signs)):
+        inner = source.preview(source.path / folder)
+        for entry in readers:
+            if entry.match(inner):
+                mark_private(source, f"{folder}/" if folder else "")
+                place = posixpath.join(source.name, folder)
+                yield (
+                    f"{place} is an agent's own folder ({entry.name}); name that folder to read "
+                    "only its memory, or leave it out with --exclude"
+                )
+    for path in sorted(signs):
+        folder, name = posixpath.split(path)
+        others = (posixpath.join(folder, other) for other in _IF_BESIDE.get(name, ()))
+        if _is_state(path) or any(map(source.has, others)):
+            mark_private(source, path)
+            yield (
+                f"{path} looks like an agent's settings, credentials or transcript; name the "
+                "folder that has only the notes, or leave the agent's out with --exclude"
+            )
+
+
+def _is_exported(file: File) -> bool:
+    """Whether it is a page that carries its record, audience and all, or such a page's file."""
+    with suppress(OSError):
+        page = file if file.path.endswith(".md") else File("", f"{file.location}.md")
+        return os.path.isfile(page.location) and CARRY_OPENING.encode() in read_bytes(page)
+    return False

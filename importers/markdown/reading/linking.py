@@ -1,0 +1,138 @@
+"""A page's links as its record holds them, and what `check` says of them."""
+
+import re
+from urllib.parse import unquote
+
+from hotmem_pack.record import Link
+from hotmem_pack.source import Source
+
+from ..syntax.links import (
+    Form,
+    body_targets,
+    field_targets,
+    is_external,
+    wikilink_target,
+    written_links,
+)
+from ..syntax.pages import Page
+from .resolving import Choice, Resolver
+
+_is_file_name = re.compile(r"\S*[^\s\d]\.[A-Za-z]\w{1,7}|.*\.md").fullmatch
+_NO_LINK = ""
+
+
+class Linker:
+    """`ids` has each record's id by its path. With `by_name`, a path may be just a file's end."""
+
+    def __init__(
+        self, source: Source, resolver: Resolver, ids: dict[str, str], *, by_name: bool
+    ) -> None:
+        self.source = source
+        self.resolver = resolver
+        self.ids = ids
+        self.by_name = by_name
+        # Most wikilinks lead to the same file from any page.
+        self._settled: dict[str, Link] = {}
+        self._ambiguous: dict[str, str] = {}
+
+    def links(self, page: Page, *, lint: bool = True) -> list[Link]:
+        folder, ids, settled = page.path.rpartition("/")[0], self.ids, self._settled.get
+        self._ambiguous.clear()
+        names, paths, cited = body_targets(page.body)
+        links: dict[str | tuple[str, str], Link] = {}
+        for name in names:
+            if link := settled(name) or self._wikilink(name, folder):
+                links[link["target"]] = link.copy()
+        for target in paths:
+            if target not in links and (path := self._path(target, folder)) != _NO_LINK:
+                links[target] = {"target": target, "id": path and ids[path], "rel": "link"}
+        others = list(field_targets(page.fields, page.head))
+        for name in cited:
+            others.append((name, "mention", "source"))
+        for target, form, rel in others:
+            if (path := self._field(target, form, rel, page)) not in (_NO_LINK, page.path):
+                links[target, rel] = {"target": target, "id": path and ids[path], "rel": rel}
+        if lint and self.source.is_checked:
+            self._lint(page, list(links.values()))
+        return list(links.values())
+
+    def _wikilink(self, written: str, folder: str) -> Link | None:
+        target = wikilink_target(written)
+        path, is_settled = self._name(target, folder)
+        if path == _NO_LINK:
+            return None
+        link: Link = {"target": target, "id": path and self.ids[path], "rel": "link"}
+        if is_settled:
+            self._settled[written] = link
+        return link
+
+    def _name(self, target: str, folder: str, is_cited: bool = False) -> tuple[str | None, bool]:
+        """The path, and whether it is the same from every folder."""
+        name = target
+        if "#" in name or "^" in name:
+            name = name.partition("#")[0].partition("^")[0].strip()
+        if not name or "://" in name:
+            return _NO_LINK, True
+        if name.startswith(("./", "../", "/")):
+            if path := self.resolver.by_path(name, folder):
+                return path, False
+            choice = self.resolver.by_name(name.lstrip("./"), prefer_source=is_cited)
+            return self._pick(choice, target, folder), False
+        # `[[C#]]` may be a page's name.
+        name = target if name is not target and self.resolver.has_name(target) else name
+        choice = self.resolver.by_name(name, prefer_source=is_cited)
+        return self._pick(choice, target, folder), not choice or len(choice.paths) == 1
+
+    def _path(self, target: str, folder: str) -> str | None:
+        if not target or target[0] == "#" or is_external(target):
+            return _NO_LINK
+        path = self.resolver.by_path(target, folder)
+        if path is None and self.by_name:
+            choice = self.resolver.by_ending(unquote(target.partition("#")[0]))
+            return self._pick(choice, target, folder)
+        return path
+
+    def _field(self, target: str, form: Form, rel: str, page: Page) -> str | None:
+        folder, is_cited = page.path.rpartition("/")[0], rel == "source"
+        if form == "name" or not target:
+            return self._name(target, folder, is_cited)[0]
+        path = self.resolver.by_path(target, folder)
+        # A summary often has the name of the source that it cites.
+        is_bare = self.by_name and is_cited and "/" not in target
+        if not path or is_bare:
+            choice = self.resolver.by_ending(target, prefer_source=is_cited)
+            path = self._pick(choice, target, folder)
+        # What names no file, and does not look like one, is a description.
+        return path or (None if _is_file_name(target[-300:]) else _NO_LINK)
+
+    def _pick(self, choice: Choice | None, target: str, folder: str) -> str | None:
+        if choice is None:
+            return None
+        path, is_ambiguous = choice.nearest(folder)
+        if is_ambiguous:
+            # That file may be private.
+            is_shared = self.source.is_for_others
+            which = "" if is_shared else f", and is taken for {path}"
+            self._ambiguous[target] = f"fits {len(choice.paths)} files{which}"
+        return path
+
+    def _lint(self, page: Page, links: list[Link]) -> None:
+        faulty = [link for link in links if not link["id"] or link["target"] in self._ambiguous]
+        if not faulty:
+            return
+        lines: dict[str, int] = {}
+        line, counted = page.body_line, 0
+        for written in written_links(page.body):
+            line, counted = line + page.body.count("\n", counted, written.start), written.start
+            lines.setdefault(written.target, line)
+        for link in faulty:
+            target = link["target"]
+            if link["rel"] == "link":
+                line = lines.get(target, page.body_line)
+            else:
+                line = page.head.count("\n", 0, max(page.head.find(target, 0, 1 << 14), 0)) + 1
+            if link["id"]:
+                code, message = "ambiguous-link", f"{self._ambiguous[target]}; add its folder"
+            else:
+                code, message = "dangling-link", "leads to no file"
+            self.source.lint(code, f"the link to {target} {message}", f"{page.path}:{line}")

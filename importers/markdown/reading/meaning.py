@@ -1,0 +1,104 @@
+"""What a page's frontmatter and body mean for its record."""
+
+import re
+from typing import Any
+
+from hotmem_pack.folders import file_record
+from hotmem_pack.lifecycle import annotate, parse_instant
+from hotmem_pack.record import Audience, Record
+
+from ..syntax.labels import stated_status, stated_trust, verifications
+from ..syntax.links import without_code
+from ..syntax.pages import Page
+
+CREATED_KEYS = ("created", "created_at", "date")
+UPDATED_KEYS = ("timestamp", "updated", "updated_at", "modified")
+_PROVENANCE_KEYS = ("generated", "sources", "usage_window")
+_heading = re.compile(r"^# +(\S.*)", re.MULTILINE).search
+
+
+def page_record(
+    page: Page,
+    namespace: str,
+    *,
+    format: str,
+    origin: str,
+    role: str = "page",
+    audience: Audience | None = None,
+    id: str = "",
+) -> Record:
+    """The page's record, without links. `audience` holds unless the page states one."""
+    fields = page.fields
+    record = file_record(namespace, page.path, page.checksum, id)
+    record.fact_text, record.source = page.body, format
+    title = as_text(fields.get("title")) or _implied_title(page)
+    is_blank = not page.body or page.body.isspace()
+    record.fact_summary = as_text(fields.get("description")) or (title if is_blank else None)
+    if fields:
+        record.metadata = {"frontmatter": fields}
+        record.tags = as_tags(fields.get("tags"))
+        record.created_at = first_instant(fields, CREATED_KEYS)
+        record.updated_at = updated_at(fields)
+        record.provenance = _provenance(fields)
+    annotate(
+        record,
+        format=format,
+        origin=origin,
+        role=role,
+        title=title,
+        kind=as_text(fields.get("type")),
+        status=stated_status(fields),
+        # Raw material was collected, not confirmed, whatever it says of itself.
+        trust="unverified" if role == "source" else stated_trust(fields),
+        audience=page.audience or audience or "",
+        stale_after=first_instant(fields, ("stale_after",)) or "",
+        native=page.native,
+    )
+    if "expires_at" in fields and (expiry := first_instant(fields, ("expires_at",))):
+        annotate(record, expires_at=expiry)
+    return record
+
+
+def as_text(value: Any) -> str:
+    if type(value) is str:
+        return value.strip()
+    if value is None or type(value) is dict:
+        return ""
+    if type(value) is list:
+        return ", ".join(filter(None, map(as_text, value)))
+    return str(value).lower() if type(value) is bool else str(value)
+
+
+def as_tags(value: Any) -> list[str]:
+    items = value.split(",") if type(value) is str else value if type(value) is list else [value]
+    return list(filter(None, map(as_text, items)))
+
+
+def first_instant(fields: dict[str, Any], keys: tuple[str, ...]) -> str | None:
+    for key in keys:
+        if key in fields and parse_instant(fields[key]):
+            return as_text(fields[key])
+    return None
+
+
+def updated_at(fields: dict[str, Any]) -> str | None:
+    generated = fields.get("generated")
+    stated = first_instant(generated, ("at",)) if type(generated) is dict else None
+    return stated or first_instant(fields, UPDATED_KEYS)
+
+
+def _provenance(fields: dict[str, Any]) -> dict[str, Any] | None:
+    provenance = {key: fields[key] for key in _PROVENANCE_KEYS if fields.get(key)}
+    if "verified" in fields and (events := verifications(fields)):
+        provenance["verified"] = events
+    return provenance or None
+
+
+def _implied_title(page: Page) -> str:
+    heading = _heading(page.body)
+    if heading and ("```" in (before := page.body[: heading.start()]) or "~~~" in before):
+        heading = _heading(without_code(page.body))
+    if heading:
+        return page.body[heading.start() : heading.end()][2:300].strip()
+    name = page.path.rpartition("/")[2]
+    return name.rpartition(".")[0] or name

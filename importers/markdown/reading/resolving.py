@@ -1,0 +1,207 @@
+"""Which file a link leads to. Each look-up takes time by the depth of folders, not their size."""
+
+import posixpath
+import re
+from collections.abc import Callable, Collection, Iterable, Iterator
+from functools import cached_property
+from unicodedata import normalize
+from urllib.parse import unquote
+
+from .. import is_markdown
+
+_FOLDER_PAGES = ("index.md", "_index.md", "README.md")
+_MAX_LOOSE_PARTS = 16
+_PUNCTUATION = re.compile(r"[^\w/]+")
+
+
+class Choice:
+    """The files that answer to one name."""
+
+    __slots__ = ("_nearest", "paths")
+
+    def __init__(self, paths: list[str]) -> None:
+        self.paths = paths
+        self._nearest: dict[str, tuple[str, bool]] = {}
+
+    def nearest(self, folder: str) -> tuple[str, bool]:
+        """The one closest to a folder, and whether another is as close."""
+        if len(self.paths) == 1:
+            return self.paths[0], False
+        if not self._nearest:
+            for path in sorted(self.paths, key=lambda path: (path.count("/"), path)):
+                for above in _upwards(posixpath.dirname(path)):
+                    first = self._nearest.setdefault(above, (path, False))[0]
+                    if first != path and posixpath.dirname(first) != above:
+                        self._nearest[above] = first, True
+        return next(self._nearest[above] for above in _upwards(folder) if above in self._nearest)
+
+
+class Resolver:
+    """`other_names` gives each page's path, aliases and title. It is called only if need be."""
+
+    def __init__(
+        self,
+        paths: Collection[str],
+        root_name: str,
+        is_source: Callable[[str], bool],
+        other_names: Callable[[], Iterable[tuple[str, list[str], str]]],
+    ) -> None:
+        self.paths = paths
+        self.root_name = root_name
+        self.is_source = is_source
+        self.other_names = other_names
+        self._choices: dict[tuple[str, bool], Choice | None] = {}
+        # The list is kept, so that its id is not used again.
+        self._among: dict[tuple[int, bool], tuple[Choice, list[str]]] = {}
+
+    def by_path(self, target: str, folder: str) -> str | None:
+        """The file of a Markdown link. "" for a folder that has no page of its own."""
+        if target[0] == "/" and target[1:] in self.paths:
+            return target[1:]
+        if (beside := f"{folder}/{target}") in self.paths:
+            return beside
+        if target in self.paths and f"{beside}.md" not in self.paths:
+            return target
+        bare = target.partition("#")[0].partition("?")[0]
+        for spelling in dict.fromkeys((unquote(bare), bare, target)):
+            spelling = normalize("NFC", spelling)
+            for place in self._places(spelling, folder):
+                if (found := self._at(posixpath.normpath(place))) is not None:
+                    return found
+        return None
+
+    def _places(self, path: str, folder: str) -> Iterator[str]:
+        """From the page's folder first. Writers also count from the root, or one near it."""
+        if not path.startswith("/"):
+            yield posixpath.join(folder, path)
+        if not path.startswith(("./", "../")):
+            for above in reversed(list(_upwards(folder))):
+                yield posixpath.join(above, path.lstrip("/"))
+        if below_root := f"/{path}".partition(f"/{self.root_name}/")[2]:
+            yield below_root
+
+    def _at(self, path: str) -> str | None:
+        for candidate in (path, f"{path}.md"):
+            if candidate in self.paths:
+                return candidate
+        folder = "" if path == "." else path
+        if folder not in self._folders:
+            return None
+        pages = (posixpath.join(folder, name) for name in _FOLDER_PAGES)
+        return next((page for page in pages if page in self.paths), "")
+
+    def by_name(self, name: str, *, prefer_source: bool = False) -> Choice | None:
+        """The files of a wikilink: by the first rule that finds any, and pages before sources."""
+        key = name, prefer_source
+        if key not in self._choices:
+            self._choices[key] = self._choose(normalize("NFC", name).strip("/"), prefer_source)
+        return self._choices[key]
+
+    def _choose(self, name: str, prefer_source: bool) -> Choice | None:
+        paths = self._exact.get(name) or self._exact.get(_stem(name))
+        if not paths:
+            folded = _stem(name).casefold()
+            paths = (
+                self._folded.get(folded)
+                or self._declared[0].get(folded)
+                or self._declared[1].get(folded)
+                or self._loosely(folded)
+            )
+        if not paths:
+            return None
+        if len(paths) == 1:
+            return Choice(paths)
+        # Any number of spellings may lead to one long list, which is gone through once.
+        key = id(paths), prefer_source
+        if key not in self._among:
+            preferred = [path for path in paths if self.is_source(path) == prefer_source]
+            self._among[key] = Choice(preferred or paths), paths
+        return self._among[key][0]
+
+    def has_name(self, name: str) -> bool:
+        return name in self._exact
+
+    def by_ending(self, path: str, *, prefer_source: bool = False) -> Choice | None:
+        """Like `by_name`, for a path that must be the end of a file's, but for its case."""
+        is_known = _stem(normalize("NFC", path)).casefold() in self._folded
+        return self.by_name(path, prefer_source=prefer_source) if is_known else None
+
+    def _loosely(self, name: str) -> list[str] | None:
+        """By the last part alone, ignoring punctuation. The parts before it narrow the choice."""
+        parts = _squashed(name).split("/")[-_MAX_LOOSE_PARTS:]
+        for start in range(len(parts)) if parts[-1] else ():
+            if paths := self._loose.get("/".join(parts[start:])):
+                if start and len(paths) <= 64:  # `en/oak` for `wiki-en/oak`, not `wiki-ru/oak`.
+                    ending = "/".join(parts[start - 1 :])
+                    return [p for p in paths if _squashed(_stem(p)).endswith(ending)] or paths
+                return paths
+        return None
+
+    @cached_property
+    def _folders(self) -> set[str]:
+        return folders_of(self.paths)
+
+    @cached_property
+    def _stems(self) -> list[tuple[str, str]]:
+        return [(path, _stem(path)) for path in self.paths]
+
+    @cached_property
+    def _exact(self) -> dict[str, list[str]]:
+        return self._by_endings(str)
+
+    @cached_property
+    def _folded(self) -> dict[str, list[str]]:
+        is_folded = all(stem == stem.casefold() for _, stem in self._stems)
+        return self._exact if is_folded else self._by_endings(str.casefold)
+
+    @cached_property
+    def _loose(self) -> dict[str, list[str]]:
+        endings = self._by_endings(_squashed)
+        # `[[map]]` for `map.canvas`, if nothing else has that name.
+        for path, stem in self._stems:
+            if path == stem:
+                endings.setdefault(
+                    _squashed(posixpath.splitext(path)[0]).rpartition("/")[2], [path]
+                )
+        return endings
+
+    def _by_endings(self, spell: Callable[[str], str]) -> dict[str, list[str]]:
+        endings: dict[str, list[str]] = {}
+        for path, stem in self._stems:
+            ending = spell(stem)
+            while ending:
+                endings.setdefault(ending, []).append(path)
+                ending = ending.partition("/")[2]
+        return endings
+
+    @cached_property
+    def _declared(self) -> tuple[dict[str, list[str]], dict[str, list[str]]]:
+        by_alias: dict[str, list[str]] = {}
+        by_title: dict[str, list[str]] = {}
+        for path, aliases, title in self.other_names():
+            for alias in {normalize("NFC", alias).casefold() for alias in aliases}:
+                by_alias.setdefault(alias, []).append(path)
+            if title:
+                by_title.setdefault(normalize("NFC", title).casefold(), []).append(path)
+        return by_alias, by_title
+
+
+def _stem(path: str) -> str:
+    return path.rpartition(".")[0] if is_markdown(path) else path
+
+
+def _squashed(path: str) -> str:
+    return _PUNCTUATION.sub("", path.casefold().replace("_", ""))
+
+
+def folders_of(paths: Iterable[str]) -> set[str]:
+    """Every folder above these paths. The root is ""."""
+    direct = {path.rpartition("/")[0] for path in paths}
+    return {above for folder in direct for above in _upwards(folder)}
+
+
+def _upwards(folder: str) -> Iterator[str]:
+    while folder:
+        yield folder
+        folder = folder.rpartition("/")[0]
+    yield ""

@@ -1,0 +1,1 @@
+"""The text of a page: its frontmatter, its links, its name and index pages."""

@@ -1,0 +1,94 @@
+"""Where each record goes in an exported folder."""
+
+import posixpath
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from hotmem_pack.record import Record
+
+from .. import is_markdown
+from ..reading.carrying import shown_title
+from ..reading.folder import INSTRUCTION_FILES
+from ..reading.resolving import folders_of
+from ..syntax.names import Names, portable, slug, stays_inside
+
+# Names that make agents obey a file, or take a folder for their home. A title earns none of them.
+_MEANINGFUL = frozenset({*INSTRUCTION_FILES, "index.md", "log.md", "memory.md", "user.md"})
+_HOME_FOLDERS = ("memory", "memories")
+_FOLDER_FORMATS = ("okf", "wiki")
+
+
+class Place(NamedTuple):
+    page: str
+    attachment: str = ""
+
+
+@dataclass
+class Makeup:
+    """What a set of records is made of."""
+
+    sources: set[tuple[str, str]] = field(default_factory=set)  # Formats and namespaces.
+    are_all_files: bool = True
+
+    @classmethod
+    def of(cls, records: Iterable[Record]) -> "Makeup":
+        makeup, paths = cls(), set()
+        for record in records:
+            makeup.sources.add((record.pack.get("format", ""), record.namespace))
+            if makeup.are_all_files:
+                path = record.source_uri
+                makeup.are_all_files = is_file(record) and stays_inside(path) and path not in paths
+                paths.add(path)
+        folders = folders_of(paths)
+        makeup.are_all_files &= folders.isdisjoint(paths)
+        return makeup
+
+    @property
+    def only_format(self) -> str | None:
+        """The format, if all the records come from one source."""
+        return next(iter(self.sources))[0] if len(self.sources) == 1 else None
+
+
+def is_file(record: Record) -> bool:
+    """Whether the record stands for a whole file of a folder."""
+    return bool(record.pack) and record.identifier == f"{record.namespace}/{record.source_uri}"
+
+
+def _folder(namespace: str) -> str:
+    name = portable(namespace.replace("/", "-") or "records")
+    return f"{name}-records/" if name.lower() in _HOME_FOLDERS else f"{name}/"
+
+
+class Placer:
+    """Gives out places. `reserved` are the names, and `taken` the paths, that the format keeps."""
+
+    def __init__(self, makeup: Makeup, reserved: Iterable[str], taken: Iterable[str]) -> None:
+        self.reserved = frozenset(reserved)
+        self.taken = frozenset(taken)
+        self.names = Names(self.reserved)
+        for path in self.taken:
+            self.names.claim(path)
+        # Anything else goes a folder down, where none of its files marks the export as its format.
+        self.is_at_root = makeup.only_format in _FOLDER_FORMATS
+
+    def place(self, record: Record, has_attachment: bool) -> Place:
+        folder = "" if self.is_at_root else _folder(record.namespace)
+        is_asset = record.memory_type == "file"
+        if is_file(record):
+            wanted = folder + record.source_uri
+        elif is_asset:
+            wanted = folder + posixpath.basename(record.source_uri.replace("\\", "/"))
+        else:
+            name = slug(shown_title(record))
+            wanted = folder + (f"{name}-page.md" if f"{name}.md" in _MEANINGFUL else f"{name}.md")
+        if is_asset and has_attachment:
+            # Bytes under a page's name would be read as a page.
+            is_page_name = is_markdown(wanted.rstrip(". /"))
+            file = self.names.claim(f"{wanted}.bin" if is_page_name else wanted)
+            return Place(self.names.claim_beside(file, ".md"), file)
+        stem = posixpath.splitext(wanted)[0] if is_markdown(wanted) else wanted
+        name = f"{stem}.md".lower()
+        is_kept = name in self.taken or posixpath.basename(name) in self.reserved
+        page = self.names.claim(f"{stem}-page.md" if is_kept else f"{stem}.md")
+        return Place(page, self.names.claim_beside(page, ".original") if has_attachment else "")
