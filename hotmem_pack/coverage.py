@@ -35,7 +35,8 @@ class StoredOrigin(Origin):
     left: list[str] = msgspec.field(default_factory=list)  # The states that it has had before.
     narrowest: Audience = "private"  # Of all the readings that it was given.
     places: list[str] = msgspec.field(default_factory=list)  # Of the latest readings.
-    has_roamed: bool = False  # Whether the last one was a copy from yet another place.
+    # Whether the last one was a copy from yet another place.
+    was_from_new_place: bool = msgspec.field(default=False, name="has_roamed")
     confirmed_at: str = ""  # When a copy from elsewhere last had the same state.
     path: str = ""  # The local folder that feeds the store.
     unread: list[str] = msgspec.field(default_factory=list)

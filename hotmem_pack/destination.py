@@ -55,8 +55,8 @@ class Version(Struct, gc=False):
 class Pair(Struct, gc=False):
     """A record of the input, beside what the store knows of its id."""
 
-    offered: Version
-    held: Version | None = None
+    incoming: Version
+    stored: Version | None = None
     received: bytes | None = None  # The fingerprint that the store was last given.
     is_in_history: bool = False  # Whether the store had this version, and still keeps it.
     was_removed: bool = False  # Whether the store had the id, and has it no more.
@@ -206,7 +206,7 @@ class Export(ABC):
         self,
         pairs: Iterable[Pair],
         rows: Iterable[Row],
-        held: Mapping[str, StoredOrigin],
+        stored: Mapping[str, StoredOrigin],
         *,
         keep: bool = False,
         mirror: bool = False,

@@ -48,6 +48,11 @@ def explained() -> Iterator[None]:
     except OSError as error:
         subject = f"{error.filename}: " if error.filename else ""
         raise UsageError(f"{subject}{error.strerror or error}") from error
+    except UnicodeDecodeError as error:
+        # SQLite's message quotes the damaged bytes, and sqlite3 then fails to decode it.
+        if not error.object.startswith(b"malformed database schema"):
+            raise
+        raise RefusedError("the database is damaged (malformed schema); restore a copy") from error
     except sqlite3.Error as error:
         code = getattr(error, "sqlite_errorcode", 0) & 0xFF
         if code in (sqlite3.SQLITE_BUSY, sqlite3.SQLITE_LOCKED):

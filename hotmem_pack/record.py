@@ -163,7 +163,7 @@ def complete(record: Record) -> Record:
     if not record.content_hash:
         record.content_hash = content_hash(record)
     if not record.id:
-        record.id = fingerprint(record).hex()[:32]
+        record.id = fingerprint_of(record).hex()[:32]
     return record
 
 
@@ -193,7 +193,7 @@ def canonical(record: Record) -> bytes:
     return to_json(record if record.has_foreign_vector else bare)
 
 
-def fingerprint(record: Record) -> bytes:
+def fingerprint_of(record: Record) -> bytes:
     """BLAKE3 of every field but the vector."""
     return blake3(to_json(_normalised(record))).digest()
 

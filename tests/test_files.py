@@ -172,3 +172,10 @@ def test_export_names_the_command_that_writes_our_own_formats(format, command, t
     assert (
         command in run("export", SAMPLES / "okf", "--to", format, "-o", tmp_path, expect=2).stderr
     )
+
+
+def test_a_database_whose_schema_is_not_utf8_is_called_damaged(tmp_path):
+    whole = (SAMPLES / "mem0/history.db").read_bytes()
+    (tmp_path / "history.db").write_bytes(whole.replace(b"CREATE TABLE", b"CREATE TA\xffLE"))
+    with pytest.raises(hp.RefusedError, match="damaged"):
+        list(hp.read(tmp_path / "history.db"))

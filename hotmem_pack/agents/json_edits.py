@@ -70,6 +70,6 @@ def remove(text: str, route: Route) -> str:
 
 
 def is_emptied(text: str, route: Route) -> bool:
-    """Whether `remove` has left a hollow here. One that was typed empty has no line break."""
+    """Whether `remove` left this list or object empty. One typed empty has no line break."""
     opening = _opening(text, route)
     return not _items(text, opening) and "\n" in text[opening : _after_gap(text, opening + 1)]

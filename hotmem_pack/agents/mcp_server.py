@@ -38,7 +38,7 @@ def serve_mcp(mount: Place, *, audience: str = "team") -> None:
 
 def _notice(mount: Place, audience: str) -> str:
     with open_view(mount, audience) as view:
-        count = held_back(Indexes(view, marks_only=True))
+        count = held_back(Indexes(view, tokens_only=True))
     return held_back_notice(count, audience) if count else ""
 
 

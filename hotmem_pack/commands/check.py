@@ -72,14 +72,14 @@ class Checker:
         self.source.is_checked, self._linted = True, self.source.findings
         self._now = datetime.now(UTC)
         self._found: list[tuple[Node, Finding]] = []
-        self._twins = _Twins(self.source.cleanup.enter_context(Spool()))
+        self._duplicates = _Duplicates(self.source.cleanup.enter_context(Spool()))
 
     def batches(self) -> Iterator[list[Record]]:
         for batch in self.intake.batches():
-            for record, place in zip(batch.records, batch.places, strict=True):
+            for record, place in zip(batch.records, batch.file_lines, strict=True):
                 if is_live(record, self._now):
                     self._look_at(record, place)
-            self._twins.flush()
+            self._duplicates.flush()
             yield batch.records
         self._conclude()
 
@@ -97,7 +97,7 @@ class Checker:
         role = info.get("role", "memory")
         if role in ("page", "memory") and (text := record.fact_text.strip()):
             # Two people may like tea: only a file says the same whatever it is called.
-            self._twins.add((record.namespace, text if path else record.content_hash), where)
+            self._duplicates.add((record.namespace, text if path else record.content_hash), where)
         if not info:
             return
         title = info.get("title") or record.fact_summary or record.fact_text[:200]
@@ -140,7 +140,7 @@ class Checker:
                 one = Finding(f"{node.namespace}/{one.where}", one.code, one.message)
             if one.code != "dangling-link" or node.path not in told:
                 findings.append(one)
-        findings += self._twins.findings()
+        findings += self._duplicates.findings()
         self.findings = sorted(findings, key=_order)
         self.errors = report.invalid + sum(one.severity == "error" for one in self._linted)
 
@@ -174,7 +174,7 @@ class Checker:
                 self._note(node, "not-in-index", f"no index lists it; add it to {index}")
 
 
-class _Twins:
+class _Duplicates:
     """Finds records with equal keys. Memory holds a hash of each, and a file its place."""
 
     def __init__(self, places: Spool) -> None:

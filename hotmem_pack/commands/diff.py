@@ -76,7 +76,7 @@ def diff(
     with Intake(new, options, report) as later, later.earlier(old) as earlier, Spool() as links:
         _share_namespace(earlier, later)
         with compare(earlier, later, watch_new=lambda b: links.extend(_links(b))) as changes:
-            _sort_out(changes, report, patch)
+            _classify(changes, report, patch)
             report.broken_links = list(_broken_links(changes, links))
         report.old_digest, report.new_digest = earlier.digest, later.digest
     return report
@@ -99,7 +99,7 @@ def _content(record: Record) -> bytes:
     return (record.source_checksum or record.id).encode()
 
 
-def _sort_out(changes: Comparison, report: DiffReport, patch: bool) -> None:
+def _classify(changes: Comparison, report: DiffReport, patch: bool) -> None:
     gone: defaultdict[bytes, list[Entry]] = defaultdict(list)
     for record in changes.removals():
         gone[_content(record)].append(Entry(record.id, _name(record)))

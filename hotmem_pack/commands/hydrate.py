@@ -40,7 +40,7 @@ def hydrate(
         check_destination(folder, intake.paths, force=force, folder=True, is_own_kind=is_mount)
         load = merge_into_mount if exists else create_mount
         load(folder, intake, rules, report, strict=strict, re_embed=re_embed)
-        _sum_up(folder, intake, report)
+        _complete_report(folder, intake, report)
     return report
 
 
@@ -69,7 +69,7 @@ def clone(
         create_mount(
             folder, intake, Rules(mirror=True, force=force), report, strict=strict, verified=True
         )
-        _sum_up(folder, intake, report)
+        _complete_report(folder, intake, report)
     return report
 
 
@@ -83,7 +83,7 @@ def _has_database(folder: Path) -> bool:
     return (folder / DATABASE).is_file()
 
 
-def _sum_up(folder: Path, intake: Intake, report: HydrateReport) -> None:
+def _complete_report(folder: Path, intake: Intake, report: HydrateReport) -> None:
     report.skipped += intake.repeats
     intake.warn_of_lacking_attachments(folder / ATTACHMENTS)
     report.signature = intake.sources[0].signature

@@ -28,22 +28,27 @@ def inspect(source: Place, *, force: bool = False, **options: Unpack[ReadOptions
             package.describe(report)
             report.counts = package.manifest.counts
             intake.sources[0].declare(Coverage.of_copy(package.manifest))
-            report.as_of = times_of(intake)
+            report.as_of = _times_of(intake)
             return report
-        tally = LabelCounts()
+        counts = LabelCounts()
         for batch in intake.batches():
-            tally.add(batch.records)
-        report.records, report.digest, report.counts = intake.count, intake.digest, tally.counts()
-        report.attachments, report.as_of = len(intake.attachments), times_of(intake)
+            counts.add(batch.records)
+        describe(intake, counts, report)
     return report
 
 
-def times_of(intake: Intake) -> dict[str, str | None]:
+def describe(intake: Intake, counts: LabelCounts, report: InspectReport) -> None:
+    report.format, report.counts = intake.formats[0].name, counts.counts()
+    report.records, report.digest = intake.count, intake.digest
+    report.attachments, report.as_of = len(intake.attachments), _times_of(intake)
+
+
+def _times_of(intake: Intake) -> dict[str, str | None]:
     """When a copy's origins were read. Those that the audience may not know of are not named."""
     coverage, met = intake.coverage, intake.origins_met
     return {
         name: origin.as_of
         for name, origin in sorted(coverage.origins.items())
         if name not in coverage.direct and name != hashed_name(name)
-        if name in met or not intake.screens
+        if name in met or not intake.is_for_others
     }

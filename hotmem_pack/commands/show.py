@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from ..errors import UsageError
 from ..lifecycle import HIDDEN_STATUSES, is_live
-from ..mount.fulltext import link_mark
+from ..mount.fulltext import link_token
 from ..record import Link, Record
 from ..retrieval.citations import Citation, cite
 from ..retrieval.indexes import Indexes
@@ -95,7 +95,7 @@ def _without_unseen_ids(record: Record, links: list[Neighbour]) -> Record:
 
 
 def _backlinks(view: MountView, record: Record) -> Iterator[Neighbour]:
-    linkers = Indexes(view, marks_only=True).matching(f"marks: {link_mark(record.id)}")
+    linkers = Indexes(view, tokens_only=True).matching(f"marks: {link_token(record.id)}")
     rows = view.in_order(linkers)
     for other in sorted((other for _, other in rows), key=lambda r: (r.identifier, r.id)):
         links = (link for link in other.pack.get("links", ()) if link.get("id") == record.id)

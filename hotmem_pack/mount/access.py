@@ -50,7 +50,7 @@ def writing(mount: Path) -> Iterator[sqlite3.Connection]:
 
 
 @contextmanager
-def alone(mount: Path) -> Iterator[sqlite3.Connection | None]:
+def exclusive(mount: Path) -> Iterator[sqlite3.Connection | None]:
     """The only connection to the database, or None if the file is too damaged to have any."""
     deadline = time.monotonic() + LOCK_WAIT_SECONDS
     while True:

@@ -16,9 +16,9 @@ from ..system.machine import timestamp
 from . import schema
 from .bulk import Executor, insert_columns
 from .checks import check_input
-from .duplicates import take_back_duplicates
+from .duplicates import set_aside_duplicates
 from .sources import remember_sources
-from .states import hold_to_signers, record_arrival
+from .states import note_loaded, require_signers
 from .writer import MountWriter, index_rows
 from .writer_process import WriterProcess, connect
 
@@ -30,7 +30,7 @@ def build(
     with closing(connect(str(path))) as connection:
         connection.execute(f"PRAGMA user_version={schema.HOTMEM_USER_VERSION}")
         schema.create_tables(connection)
-        hold_to_signers(connection, intake, rules.force)
+        require_signers(connection, intake, rules.force)
         writer = MountWriter(connection, report.vectors)
         writer.re_embed = re_embed
         batches = intake.batches()
@@ -52,10 +52,10 @@ def build(
         schema.create_triggers(connection)
         schema.set_meta(connection, "digest", intake.digest)
         if not schema.ensure_unique_hashes(connection) and not rules.mirror:
-            report.duplicates = report.skipped = len(take_back_duplicates(writer))
+            report.duplicates = report.skipped = len(set_aside_duplicates(writer))
         report.loaded = intake.count - report.duplicates
-        plan = reconcile((), (), intake.offer(), {}, rules, now=timestamp())
-        record_arrival(connection, intake, report, plan, rules)
+        plan = reconcile((), (), intake.summary(), {}, rules, now=timestamp())
+        note_loaded(connection, intake, report, plan, rules)
         remember_sources(connection, intake)
         report.digest = writer.digest()
         connection.execute("COMMIT")

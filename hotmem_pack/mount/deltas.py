@@ -13,7 +13,7 @@ from ..errors import RefusedError
 from ..lifecycle import audiences_within
 from ..pipeline.intake import Intake
 from ..pipeline.origins import NO_RECORDS, state_of
-from ..pipeline.plans import Offer
+from ..pipeline.plans import InputSummary
 from ..record import Record
 from ..report import Notice
 from ..source import Source
@@ -26,7 +26,7 @@ Position = Literal["next", "applied", "reached", "gap"]
 
 
 def position_of(
-    connection: sqlite3.Connection, delta: Delta, held: Mapping[str, StoredOrigin]
+    connection: sqlite3.Connection, delta: Delta, known_origins: Mapping[str, StoredOrigin]
 ) -> Position:
     if delta.before is None or delta.after is None:
         return "next"  # A foreign delta, which only its records can position.
@@ -37,9 +37,9 @@ def position_of(
     if was_applied and delta.as_of and len(of_its_time) == 1:
         return "applied"
     before, after = delta.states or (None, None)
-    if _holds(connection, delta, held, delta.before, before):
+    if _holds(connection, delta, known_origins, delta.before, before):
         return "next"
-    if _holds(connection, delta, held, delta.after, after):
+    if _holds(connection, delta, known_origins, delta.after, after):
         return "reached"
     if was_applied:
         return "applied"
@@ -51,51 +51,51 @@ def position_of(
 def _holds(
     connection: sqlite3.Connection,
     delta: Delta,
-    held: Mapping[str, StoredOrigin],
+    known_origins: Mapping[str, StoredOrigin],
     digest: str,
     state: State | None,
 ) -> bool:
-    """Whether the part of the mount that the delta speaks for is in this state."""
+    """Whether the part of the mount that the delta covers is in this state."""
     query = "SELECT 1 FROM pack_states WHERE is_current AND digest = ?"
     if connection.execute(query, (digest,)).fetchone():
         return True
-    known = {name: one.state for name, one in held.items()}
+    known = {name: one.state for name, one in known_origins.items()}
     if state and "" not in delta.origins and state.origins.items() <= known.items():
         return True
     origins, audiences = set(delta.origins), audiences_within(delta.audience)
-    # The mount may have reached the state by another road, or by changes of its own.
+    # The mount may have reached the state from another input, or by changes of its own.
     for column in ("received", "fingerprint"):
-        marks, sums = Fingerprints(), Counter[str]()
+        fingerprints, sums = Fingerprints(), Counter[str]()
         sample = set(state.sample if state else ())
         query = f"SELECT {column}, origin, audience FROM pack_rows WHERE length({column})"
-        for mark, origin, audience in connection.execute(query):
+        for fingerprint, origin, audience in connection.execute(query):
             if origin in origins and audience in audiences:
-                marks.update([mark])
-                sums[origin] += int.from_bytes(mark)
-                sample.discard(mark[:8].hex())
-        if marks.digest() == digest:
+                fingerprints.update([fingerprint])
+                sums[origin] += int.from_bytes(fingerprint)
+                sample.discard(fingerprint[:8].hex())
+        if fingerprints.digest() == digest:
             return True
         # Plain records lie among other sources', so only the ids that it touches can say more.
-        if state and "" in origins and len(marks) > state.records and not sample:
+        if state and "" in origins and len(fingerprints) > state.records and not sample:
             states = state.origins.items()
             if all(one in (known.get(name), state_of(sums[name])) for name, one in states):
                 return True
     return False
 
 
-def offer_of(intake: Intake, held: Mapping[str, StoredOrigin]) -> Offer:
+def summary_of(intake: Intake, known_origins: Mapping[str, StoredOrigin]) -> InputSummary:
     """A delta covers the origins that the mount holds whole, and those that it brings whole."""
-    offer, delta = intake.offer(), intake.delta
+    summary, delta = intake.summary(), intake.delta
     assert delta
     before, after = (state.origins for state in delta.states) if delta.states else ({}, {})
-    known = {*held, *map(hashed_name, held)}
-    offer.coverage.origins = {
+    known = {*known_origins, *map(hashed_name, known_origins)}
+    summary.coverage.origins = {
         name: origin
-        for name, origin in offer.coverage.origins.items()
+        for name, origin in summary.coverage.origins.items()
         if name in known or before.get(name, NO_RECORDS) == NO_RECORDS
     }
-    states = dict.fromkeys(offer.coverage.origins, NO_RECORDS) | after
-    return replace(offer, states=states, is_delta=True)
+    states = dict.fromkeys(summary.coverage.origins, NO_RECORDS) | after
+    return replace(summary, states=states, is_delta=True)
 
 
 def clashes(
@@ -103,13 +103,13 @@ def clashes(
 ) -> list[Notice]:
     """The records that the delta changes or removes, but that the mount has in another version."""
     found = []
-    for mark, record in records:
+    for fingerprint, record in records:
         if not delta.fingerprint and writer.fingerprint_of(record.id) == delta.expected.get(
             record.id
         ):
             continue  # As nearly all are, which spares reading the row.
         stored = writer.stored(record.id)
-        wanted = delta.fingerprint(record) if delta.fingerprint else mark
+        wanted = delta.fingerprint(record) if delta.fingerprint else fingerprint
         is_there = wanted in (_version(delta, stored), stored.received)
         if not is_there and _version(delta, stored) != delta.expected.get(record.id):
             found.append(_clash(record.id, stored))
@@ -142,13 +142,14 @@ def refuse_unless_forced(
     elif position == "gap":
         raise RefusedError(
             f"{source.name} follows a state that the mount is not in; "
-            "apply the earlier deltas first, hydrate a full package, or use --force",
+            "apply the earlier deltas first, or hydrate a full package. --force applies only this "
+            "delta's changes, so the mount would still lack the earlier ones",
             found[:1000],
         )
     elif found:
         raise RefusedError(
             f"{len(found)} of the records that {source.name} changes differ in the mount. If it "
-            "missed earlier deltas, apply them first; --force lets this one win, and keeps the "
+            "missed earlier deltas, apply them first; --force replaces them, and keeps the "
             "mount's versions in history",
             found[:1000],
         )
@@ -156,11 +157,14 @@ def refuse_unless_forced(
 
 def foreign_pairs(
     transaction: Transaction,
-    fingerprint: Callable[[Record], bytes],
+    its_fingerprint: Callable[[Record], bytes],
     records: Iterable[tuple[bytes, Record]],
 ) -> Iterator[Pair]:
     """Two versions are the same if they are so by the delta's own fingerprints."""
-    for mark, record in records:
-        pair, stored = transaction.pair(record, mark), transaction.writer.stored(record.id).record
-        is_same = stored is not None and fingerprint(stored) == fingerprint(record)
-        yield Pair(pair.offered, pair.offered) if is_same else pair
+    for fingerprint, record in records:
+        pair, stored = (
+            transaction.pair(record, fingerprint),
+            transaction.writer.stored(record.id).record,
+        )
+        is_same = stored is not None and its_fingerprint(stored) == its_fingerprint(record)
+        yield Pair(pair.incoming, pair.incoming) if is_same else pair

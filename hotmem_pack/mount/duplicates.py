@@ -6,13 +6,13 @@ from blake3 import blake3
 from msgspec.structs import replace
 
 from ..lifecycle import expiry_of
-from ..record import Record, canonical, fingerprint, parse_line, to_json
+from ..record import Record, canonical, fingerprint_of, parse_line, to_json
 from .rows import select_list, stored_record
 from .schema import ensure_unique_hashes
 from .writer import DUPLICATE, MountWriter
 
 
-def take_back_duplicates(writer: MountWriter) -> list[str]:
+def set_aside_duplicates(writer: MountWriter) -> list[str]:
     """Set aside duplicates among the rows just added, and return their ids.
 
     One pass at the end spares a look-up for each record.
@@ -31,7 +31,7 @@ def take_back_duplicates(writer: MountWriter) -> list[str]:
         originals: dict[bytes, tuple[str, bytes]] = {}
         for _, rowid in group:
             record = stored_record(execute(select, (rowid,)).fetchone())
-            content, rest = _content(record), fingerprint(replace(record, id=""))
+            content, rest = _content(record), fingerprint_of(replace(record, id=""))
             if content in originals and rowid >= writer.first_new_rowid:
                 original, its_rest = originals[content]
                 duplicates.append((rowid, original, its_rest != rest))
@@ -64,7 +64,7 @@ def reinstate_duplicates(writer: MountWriter) -> list[str]:
     records = [parse_line(line) for (line,) in execute(f"SELECT line {orphans}", since)]
     execute(f"DELETE {orphans}", since)
     if records:
-        writer.add(records, list(map(fingerprint, records)))
+        writer.add(records, list(map(fingerprint_of, records)))
     return [record.id for record in records]
 
 

@@ -20,9 +20,9 @@ from ..system.staging import (
     sync_tree,
     workspace,
 )
-from .access import alone, writing
+from .access import exclusive, writing
 from .schema import VERSION
-from .states import hold_to_signers
+from .states import require_signers
 
 _CLUTTER = {".DS_Store", ".gitignore", ".gitkeep", "lost+found"}
 
@@ -53,7 +53,7 @@ def create_mount(
     # A folder that exists is filled, never replaced: whatever is not the mount's stays.
     fills, replaces = folder.exists(), verified and (folder / DATABASE).is_file()
     if replaces:
-        with alone(folder):
+        with exclusive(folder):
             pass  # To be refused before the work, not after it.
     with stage(folder / WORKSPACE_PREFIX if fills else folder) as staged:
         (staged.path / ATTACHMENTS).mkdir(parents=True)
@@ -76,7 +76,7 @@ def create_mount(
 
 def _replace(staged: Path, folder: Path, intake: Intake) -> None:
     """Copy the new database into the old one's file, so that no program can hold a stale one."""
-    with alone(folder) as old:
+    with exclusive(folder) as old:
         _move_in(staged, folder, intake.has_private)
         if old is None:
             (folder / DATABASE).unlink()
@@ -111,7 +111,7 @@ def merge_into_mount(
     from .transaction import Transaction
 
     with writing(folder) as connection:
-        hold_to_signers(connection, intake, rules.force)
+        require_signers(connection, intake, rules.force)
         follow_moves(connection, intake)
         Merge(
             Transaction(connection, report, re_embed=re_embed), intake, rules, strict=strict

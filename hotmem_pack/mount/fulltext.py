@@ -52,13 +52,17 @@ def _edges(gap: str) -> str:
     return f"{first[0] if first else ''} {last[0][::-1] if last else ''}"
 
 
-def link_mark(target: str) -> str:
-    """One word for "links to this id". The last digit keeps the stemmer away from it."""
+def link_token(target: str) -> str:
+    """One token for "links to this id". The last digit keeps the stemmer away from it."""
     return f"toh{target}0" if _is_hex(target) else f"tox{target.encode().hex()}0"
 
 
-def link_target(mark: str) -> str:
-    return mark[3:-1] if mark[2] == "h" else bytes.fromhex(mark[3:-1]).decode(errors="replace")
+def link_target(fingerprint: str) -> str:
+    return (
+        fingerprint[3:-1]
+        if fingerprint[2] == "h"
+        else bytes.fromhex(fingerprint[3:-1]).decode(errors="replace")
+    )
 
 
 def names_of(record: Record) -> list[str]:
@@ -74,14 +78,14 @@ def names_of(record: Record) -> list[str]:
     return names
 
 
-def _marks(record: Record, audience: str) -> str:
-    """Words that find a record by its links, its audience, or as an index."""
+def _tokens(record: Record, audience: str) -> str:
+    """The column `marks`: tokens that find a record by its links, its audience, or as an index."""
     info = record.pack
     labels = ("" if audience == "team" else audience) + " index" * (info.get("role") == "index")
     if "links" not in info:
         return labels
-    marks = [link_mark(target) for link in info["links"] if (target := link.get("id"))]
-    return " ".join([*marks, labels]).rstrip()
+    fingerprints = [link_token(target) for link in info["links"] if (target := link.get("id"))]
+    return " ".join([*fingerprints, labels]).rstrip()
 
 
 def search_entries(records: list[Record], audiences: Sequence[str] = ()) -> Columns:
@@ -100,7 +104,7 @@ def search_entries(records: list[Record], audiences: Sequence[str] = ()) -> Colu
         columns[name] = [text if text.isascii() else spaced(text) for text in texts]
     columns["cjk"] = ["" if r.fact_text.isascii() else unspaced_words(r.fact_text) for r in records]
     if has_labels:
-        columns["marks"] = list(map(_marks, records, audiences or map(audience_of, records)))
+        columns["marks"] = list(map(_tokens, records, audiences or map(audience_of, records)))
     return {name: columns[name] for name in SEARCH_COLUMNS if any(columns.get(name, ()))}
 
 

@@ -14,7 +14,7 @@ from ..destination import Plan, Row, Spool
 from ..lifecycle import audiences_within
 from ..pipeline.batches import Batch
 from ..pipeline.intake import Intake
-from ..pipeline.plans import Offer, Rules
+from ..pipeline.plans import InputSummary, Rules
 from ..pipeline.reconcile import reconcile
 from ..record import Record, to_json
 from ..report import HydrateReport
@@ -40,9 +40,14 @@ class Merge:
         self.intake = intake
         self.rules = rules
         self.strict = strict
-        self.held = states.stored_origins(self.connection)
-        judged = {*self.held, *(host for one in self.held.values() for host in one.hosts)}
-        self._is_judged = cache(lambda origin: origin in judged or hashed_name(origin) in judged)
+        self.known_origins = states.stored_origins(self.connection)
+        known = {
+            *self.known_origins,
+            *(host for one in self.known_origins.values() for host in one.hosts),
+        }
+        self._needs_reconciling = cache(
+            lambda origin: origin in known or hashed_name(origin) in known
+        )
 
     def run(self) -> None:
         intake, report = self.intake, self.report
@@ -64,35 +69,39 @@ class Merge:
         report.skipped = intake.count - report.loaded
 
     def _take(self, batch: Batch, waiting: Spool) -> None:
-        """New records of origins that the mount does not hold need no verdict. The rest wait."""
-        records, marks, new = batch.records, batch.fingerprints, []
+        """New records of origins that are new to the mount are added now. The rest wait."""
+        records, fingerprints, new = batch.records, batch.fingerprints, []
         for position, is_known in self.transaction.differing(
-            records, marks, exact=self.rules.mirror
+            records, fingerprints, exact=self.rules.mirror
         ):
             record = records[position]
-            if is_known or self.intake.delta or self._is_judged(record.pack.get("origin", "")):
-                waiting.extend([to_json((marks[position], record))])
+            if (
+                is_known
+                or self.intake.delta
+                or self._needs_reconciling(record.pack.get("origin", ""))
+            ):
+                waiting.extend([to_json((fingerprints[position], record))])
             else:
                 new.append(position)
-        self.transaction.add([records[p] for p in new], [marks[p] for p in new])
+        self.transaction.add([records[p] for p in new], [fingerprints[p] for p in new])
 
     def _apply_whole(self, waiting: Spool) -> None:
-        intake, offer = self.intake, self.intake.offer()
-        if not any(origin.as_of for origin in offer.coverage.origins.values()):
-            offer = replace(offer, was_left=states.has_left(self.connection, intake.digest))
-        plan = self._plan(offer, waiting, self._rows_to_judge(offer))
-        self._carry_out(plan, waiting, offer.private_ids, offer.audience)
-        states.record_arrival(self.connection, intake, self.report, plan, self.rules)
+        intake, summary = self.intake, self.intake.summary()
+        if not any(origin.as_of for origin in summary.coverage.origins.values()):
+            summary = replace(summary, was_left=states.has_left(self.connection, intake.digest))
+        plan = self._plan(summary, waiting, self._removable_rows(summary))
+        self._apply(plan, waiting, summary.private_ids, summary.audience)
+        states.note_loaded(self.connection, intake, self.report, plan, self.rules)
 
-    def _rows_to_judge(self, offer: Offer) -> Iterator[Row]:
+    def _removable_rows(self, summary: InputSummary) -> Iterator[Row]:
         """A team's copy lacks the files that no shared page names, which their owner may keep."""
         wider = {
             name
-            for name, read in offer.coverage.origins.items()
-            if name in self.held
-            and self.held[name].narrowest not in audiences_within(read.audience)
+            for name, read in summary.coverage.origins.items()
+            if name in self.known_origins
+            and self.known_origins[name].narrowest not in audiences_within(read.audience)
         }
-        if self.rules.mirror or not wider - offer.coverage.direct.keys():
+        if self.rules.mirror or not wider - summary.coverage.direct.keys():
             return self.transaction.rows()
         query = "SELECT id FROM memories WHERE memory_type = 'file'"
         files = {name for (name,) in self.connection.execute(query)}
@@ -102,13 +111,19 @@ class Merge:
 
     def _apply_delta(self, delta: Delta, waiting: Spool) -> None:
         transaction, source = self.transaction, self.intake.sources[0]
-        position = deltas.position_of(self.connection, delta, self.held)
+        position = deltas.position_of(self.connection, delta, self.known_origins)
         if position == "applied":
             return
-        offer = deltas.offer_of(self.intake, self.held)
+        summary = deltas.summary_of(self.intake, self.known_origins)
         if position == "reached":
             plan = reconcile(
-                (), (), offer, self.held, self.rules, now=timestamp(), local=self._local()
+                (),
+                (),
+                summary,
+                self.known_origins,
+                self.rules,
+                now=timestamp(),
+                local=self._local(),
             )
             states.store_origins(self.connection, plan.origins)
             return
@@ -117,41 +132,51 @@ class Merge:
         deltas.refuse_unless_forced(source, position, clashes, self.rules.force)
         if delta.fingerprint:
             pairs = deltas.foreign_pairs(transaction, delta.fingerprint, records())
-            plan = reconcile(pairs, (), offer, self.held, self.rules, now=timestamp())
+            plan = reconcile(pairs, (), summary, self.known_origins, self.rules, now=timestamp())
         else:
-            plan = self._plan(offer, waiting, transaction.rows(delta.removals))
+            plan = self._plan(summary, waiting, transaction.rows(delta.removals))
         if plan.problems:  # A delta is applied whole or not at all.
             report_plan(plan, self.report, strict=self.strict)
             return
         self.report.conflicts, self.report.warnings[:0] = len(clashes), clashes
         plan.actions = ["update" if action == "conflict" else action for action in plan.actions]
-        self._carry_out(plan, waiting, delta.withdrawals, delta.audience)
+        self._apply(plan, waiting, delta.withdrawals, delta.audience)
         if delta.fingerprint:
             # A foreign delta names no removals: a new row displaces an old one that says the same.
             gone = [name for name in transaction.displaced() if name not in self.intake.ids]
             transaction.remove(gone, counts_conflicts=False)
             transaction.restore_unique_hashes()
         if position == "next":  # Forced over a gap, the mount is not in the delta's state.
-            states.record_arrival(self.connection, self.intake, self.report, plan, self.rules)
+            states.note_loaded(self.connection, self.intake, self.report, plan, self.rules)
 
-    def _plan(self, offer: Offer, waiting: Spool, rows: Iterator[Row]) -> Plan:
-        pairs = (self.transaction.pair(record, mark) for mark, record in _records(waiting))
+    def _plan(self, summary: InputSummary, waiting: Spool, rows: Iterator[Row]) -> Plan:
+        pairs = (
+            self.transaction.pair(record, fingerprint) for fingerprint, record in _records(waiting)
+        )
         return reconcile(
-            pairs, rows, offer, self.held, self.rules, now=timestamp(), local=self._local()
+            pairs,
+            rows,
+            summary,
+            self.known_origins,
+            self.rules,
+            now=timestamp(),
+            local=self._local(),
         )
 
     def _local(self) -> dict[str, str]:
-        paths = {name: one.path for name, one in self.held.items() if os.path.isdir(one.path)}
+        paths = {
+            name: one.path for name, one in self.known_origins.items() if os.path.isdir(one.path)
+        }
         return {name: place_token(Path(path)) for name, path in paths.items()}
 
-    def _carry_out(
+    def _apply(
         self, plan: Plan, waiting: Spool, private_ids: Container[str], audience: str
     ) -> None:
         delta = self.intake.delta
         report_plan(plan, self.report, strict=self.strict)
         steps = zip(_records(waiting), plan.actions, strict=True)
         self.transaction.apply(
-            ((record, mark, action) for (mark, record), action in steps),
+            ((record, fingerprint, action) for (fingerprint, record), action in steps),
             confirms=not (delta and delta.fingerprint),
         )
         self.transaction.remove(plan.removals, private_ids, counts_conflicts=not delta)

@@ -24,7 +24,7 @@ def _from_version_1(connection: sqlite3.Connection) -> None:
     from sqlite_utils import Database
 
     database = Database(connection, execute_plugins=False)
-    # Doubt narrows: an old version is taken for a received one, which may have to be erased.
+    # To be safe, an old version counts as a received one, which may have to be erased.
     for table, column, kind, default in (
         ("pack_rows", "text_length", int, None),
         ("pack_history", "is_received", int, 1),

@@ -72,14 +72,14 @@ def _batches(
     is_used = [
         f"max({text} IS NOT {defaults.get(COLUMN_OF[name], 'NULL')})" for name, text in sql.items()
     ]
-    survey = (
+    span_query = (
         f"SELECT max(rowid), max(length(CAST(fact_text AS BLOB))), {', '.join(is_used)} "
         "FROM memories WHERE rowid BETWEEN :first AND "
         "coalesce((SELECT rowid FROM memories WHERE rowid >= :first LIMIT 1 OFFSET 1023), 1e19)"
     )
 
     def look_from(first: int) -> Any:
-        return connection.execute(survey, {"first": first}).fetchone()
+        return connection.execute(span_query, {"first": first}).fetchone()
 
     with Worker() as worker:
         first = -(2**63)
@@ -109,12 +109,14 @@ def _one_by_one(source: OpenedSource, rows: list[Any], names: list[str]) -> Iter
 
 
 def _cover(source: OpenedSource, connection: sqlite3.Connection, database: Path) -> None:
-    held = stored_origins(connection)
-    source.declare(Coverage.of_store(held))
-    for (name,) in connection.execute(_EDITED_ORIGINS) if held else ():
-        if name in held:
+    known_origins = stored_origins(connection)
+    source.declare(Coverage.of_store(known_origins))
+    for (name,) in connection.execute(_EDITED_ORIGINS) if known_origins else ():
+        if name in known_origins:
             source.coverage.origins[name].edited_as_of = source.as_of
-    source.lost_origins = {n for n, one in held.items() if one.path and not os.path.isdir(one.path)}
+    source.lost_origins = {
+        n for n, one in known_origins.items() if one.path and not os.path.isdir(one.path)
+    }
     source.removed_ids = partial(_removed_ids, database)
 
 

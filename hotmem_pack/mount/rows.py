@@ -82,7 +82,7 @@ def to_records(rows: Sequence[Sequence[Any]], names: Sequence[str]) -> list[Reco
         return None
 
 
-def as_it_stands(record: Record) -> Record:
+def without_stale_trust(record: Record) -> Record:
     """A row whose text another program has edited no longer has its trust or its vector."""
     return drop_trust(record) if has_stale_trust(record) else record
 
@@ -90,7 +90,7 @@ def as_it_stands(record: Record) -> Record:
 def stored_record(row: Sequence[Any]) -> Record:
     """`to_record`, where work cannot go on without the row."""
     try:
-        return as_it_stands(to_record(row))
+        return without_stale_trust(to_record(row))
     except InvalidRecord as error:
         name = row[FIELDS.index("id")]
         raise UsageError(

@@ -32,7 +32,7 @@ def remember_sources(connection: sqlite3.Connection, intake: Intake) -> None:
         place = source.named_path
         read = source.coverage.origins.keys()
         # A team's mount is not told of a source of which it may see nothing.
-        is_unseen = intake.screens and read and read.isdisjoint(intake.origins_met)
+        is_unseen = intake.is_for_others and read and read.isdisjoint(intake.origins_met)
         if place and not (source.url or source.delta or is_unseen):
             has_moved = source.options.get("namespace") != given.get("namespace")
             one = Remembered(given, source.namespace if _is_folder(source) else "", has_moved)

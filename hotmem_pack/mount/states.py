@@ -14,8 +14,8 @@ from .schema import get_meta, set_meta, version_of
 
 
 def stored_origins(connection: sqlite3.Connection) -> dict[str, StoredOrigin]:
-    held = "NULL" if version_of(connection) == 1 else "held"
-    rows = connection.execute(f"SELECT origin, {held}, audience FROM pack_origins")
+    column = "NULL" if version_of(connection) == 1 else "held"
+    rows = connection.execute(f"SELECT origin, {column}, audience FROM pack_origins")
     return {origin: origin_from_json(text, audience) for origin, text, audience in rows}
 
 
@@ -30,7 +30,7 @@ def has_left(connection: sqlite3.Connection, digest: str) -> bool:
     return bool(connection.execute(query, (digest,)).fetchone())
 
 
-def record_arrival(
+def note_loaded(
     connection: sqlite3.Connection, intake: Intake, report: HydrateReport, plan: Plan, rules: Rules
 ) -> None:
     """Note the origins, the input as a state that the mount is in, and the states it has left."""
@@ -63,8 +63,8 @@ def record_arrival(
         execute(statement, (digest, json.dumps(sorted(origins))))
 
 
-def hold_to_signers(connection: sqlite3.Connection, intake: Intake, force: bool) -> None:
-    """Hold the input to the signers that the mount was last given, unless it is given new ones."""
+def require_signers(connection: sqlite3.Connection, intake: Intake, force: bool) -> None:
+    """Require the signers that the mount was last given, unless it is given new ones."""
     if intake.options.get("trust") is not None:
         set_meta(connection, "signers", intake.sources[0].signers)
     elif isinstance(signers := get_meta(connection, "signers"), bytes):

@@ -11,9 +11,9 @@ from ..coverage import hashed_name
 from ..destination import Action, Pair, Row, Version
 from ..lifecycle import audience_of
 from ..pipeline.batches import BATCH_RECORDS
-from ..record import Record, fingerprint, to_json
+from ..record import Record, fingerprint_of, to_json
 from ..report import HydrateReport
-from .duplicates import reinstate_duplicates, take_back_duplicates
+from .duplicates import reinstate_duplicates, set_aside_duplicates
 from .schema import UNIQUE_HASH_INDEX, create_triggers, ensure_unique_hashes
 from .writer import DUPLICATE, MountWriter, Replacement
 
@@ -21,8 +21,8 @@ from .writer import DUPLICATE, MountWriter, Replacement
 _DIFFERING = """
     SELECT json_group_array(json_array(given.key, known.id IS NOT NULL))
     FROM json_each(:ids) AS given LEFT JOIN pack_rows AS known ON known.id = given.value
-    WHERE known.received IS NOT substr(:marks, 32 * given.key + 1, 32) OR known.fingerprint IS NULL
-        OR (:exact AND known.fingerprint IS NOT known.received)
+    WHERE known.received IS NOT substr(:fingerprints, 32 * given.key + 1, 32)
+        OR known.fingerprint IS NULL OR (:exact AND known.fingerprint IS NOT known.received)
 """
 _KNOWN = """
     SELECT fingerprint, received, origin, audience, identifier, updated_at
@@ -69,7 +69,7 @@ class Transaction:
         # SQLite's JSON ends a string at a NUL.
         if self.writer.re_embed or "\\u0000" in ids:
             return [(position, True) for position in range(len(records))]
-        values = {"ids": ids, "marks": b"".join(fingerprints), "exact": exact}
+        values = {"ids": ids, "fingerprints": b"".join(fingerprints), "exact": exact}
         found = dict(json.loads(self.connection.execute(_DIFFERING, values).fetchone()[0]))
         for position, record in enumerate(records):
             is_open = record.embedding and position not in found and record.has_foreign_vector
@@ -77,20 +77,22 @@ class Transaction:
                 found[position] = True
         return sorted(found.items())
 
-    def pair(self, record: Record, mark: bytes) -> Pair:
-        """The record, whose fingerprint is `mark`, beside what the mount knows of its id."""
+    def pair(self, record: Record, fingerprint: bytes) -> Pair:
+        """The record, beside what the mount knows of its id."""
         execute = self.connection.execute
         current, received, *labels = execute(_KNOWN, (record.id,)).fetchone() or (None, None)
-        held = Version(current, *labels) if current else None
-        if current == mark and self._needs_vector(record):
-            held = Version(mark + b"with another vector", *labels)
-            return Pair(Version.of(record, mark), held, is_minor=True)
-        if (current == DUPLICATE and received != mark) or (
-            received and self._is_displaced(record, held)
+        version = Version(current, *labels) if current else None
+        if current == fingerprint and self._needs_vector(record):
+            version = Version(fingerprint + b"with another vector", *labels)
+            return Pair(Version.of(record, fingerprint), version, is_minor=True)
+        if (current == DUPLICATE and received != fingerprint) or (
+            received and self._is_displaced(record, version)
         ):
             received = None
-        was_left = execute(_WAS_LEFT, (mark, None if held else hashed_name(record.id))).fetchone()
-        return Pair(Version.of(record, mark), held, received, *map(bool, was_left))
+        was_left = execute(
+            _WAS_LEFT, (fingerprint, None if version else hashed_name(record.id))
+        ).fetchone()
+        return Pair(Version.of(record, fingerprint), version, received, *map(bool, was_left))
 
     def rows(self, names: Iterable[str] | None = None) -> Iterator[Row]:
         """Those that the mount knew when the transaction began, or those with these ids."""
@@ -111,18 +113,22 @@ class Transaction:
         remaining = iter(steps)
         while chunk := list(_next_chunk(remaining)):
             added, confirmed, replacements = [], [], []
-            for record, mark, action in chunk:
+            for record, fingerprint, action in chunk:
                 if action == "stale":
                     continue
                 stored = self.writer.stored(record.id)
                 if action == "skip":
-                    confirmed += [(record, mark)] * (confirms and stored.fingerprint == mark)
+                    confirmed += [(record, fingerprint)] * (
+                        confirms and stored.fingerprint == fingerprint
+                    )
                 elif stored.record and stored.rowid is not None:
                     self.writer.remember(stored.record, "replaced", stored.is_as_received)
-                    replacements.append(Replacement(stored.rowid, stored.record, record, mark))
+                    replacements.append(
+                        Replacement(stored.rowid, stored.record, record, fingerprint)
+                    )
                     self._note_namespace(stored.record, record)
                 else:
-                    added.append((record, mark))
+                    added.append((record, fingerprint))
                 if audience_of(record) == "private" and action != "skip":
                     self._private_texts.update(
                         map(_text_key, filter(None, (record, stored.record)))
@@ -134,7 +140,7 @@ class Transaction:
                 self.writer.note_received(*map(list, zip(*confirmed, strict=True)))
             if replacements:
                 self.writer.update(replacements)
-            self.add([record for record, _ in added], [mark for _, mark in added])
+            self.add([record for record, _ in added], [fingerprint for _, fingerprint in added])
             self.report.loaded += len(replacements)
             self.report.updated += len(replacements)
 
@@ -168,8 +174,8 @@ class Transaction:
         """Returns the ids of the duplicates that were loaded after all, and that were set aside."""
         self._label_copies()
         reinstated = reinstate_duplicates(self.writer)
-        is_settled = keeps_duplicates or self._has_unique_hashes()
-        set_aside = [] if is_settled else take_back_duplicates(self.writer)
+        has_no_duplicates = keeps_duplicates or self._has_unique_hashes()
+        set_aside = [] if has_no_duplicates else set_aside_duplicates(self.writer)
         create_triggers(self.connection)
         self.report.digest = self.writer.digest()
         return reinstated, set_aside
@@ -189,12 +195,12 @@ class Transaction:
             return False
         return old.has_foreign_vector if self.writer.re_embed else _vector(record) != _vector(old)
 
-    def _is_displaced(self, record: Record, held: Version | None) -> bool:
+    def _is_displaced(self, record: Record, version: Version | None) -> bool:
         """Whether a row took the page's place when HotMem saved its text again.
 
         Triggers prevent that, but a mount of version 1 lacked them.
         """
-        if held or not record.pack.get("origin"):
+        if version or not record.pack.get("origin"):
             return False
         return bool(self.connection.execute(_SAVED_AGAIN, (record.content_hash,)).fetchone())
 
@@ -206,7 +212,7 @@ class Transaction:
             rowid, copy, *_ = self.writer.stored(name)
             if copy and rowid is not None and _text_key(copy) in self._private_texts:
                 labelled = replace(copy, metadata=copy.metadata | {"visibility": "private"})
-                self.writer.update([Replacement(rowid, copy, labelled, fingerprint(labelled))])
+                self.writer.update([Replacement(rowid, copy, labelled, fingerprint_of(labelled))])
 
     def _note_namespace(self, old: Record, new: Record) -> None:
         if old.namespace != new.namespace:

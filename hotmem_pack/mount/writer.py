@@ -18,7 +18,7 @@ from ..record import (
     HASH_MODEL,
     Record,
     content_hash,
-    fingerprint,
+    fingerprint_of,
     line_and_fingerprint,
     to_json,
 )
@@ -102,18 +102,22 @@ class MountWriter:
     def stored(self, name: str) -> Stored:
         execute = self.connection.execute
         known = execute("SELECT fingerprint, received FROM pack_rows WHERE id = ?", (name,))
-        marks = known.fetchone() or (None, None)
+        fingerprints = known.fetchone() or (None, None)
         row = execute(
             f"SELECT {self._select}, rowid FROM memories WHERE id = ?", (name,)
         ).fetchone()
-        return Stored(row[-1], stored_record(row), *marks) if row else Stored(None, None, *marks)
+        return (
+            Stored(row[-1], stored_record(row), *fingerprints)
+            if row
+            else Stored(None, None, *fingerprints)
+        )
 
     def fingerprint_of(self, name: str) -> bytes | None:
         query = "SELECT fingerprint FROM pack_rows WHERE id = ?"
         row = self.connection.execute(query, (name,)).fetchone()
         return row[0] if row else None
 
-    def prepare(self, records: list[Record], marks: list[bytes]) -> NewRows:
+    def prepare(self, records: list[Record], fingerprints: list[bytes]) -> NewRows:
         """All of Python's part in adding rows. It does not touch the database."""
         rowids = range(self._next_rowid, self._next_rowid + len(records))
         self._next_rowid = rowids.stop
@@ -123,13 +127,13 @@ class MountWriter:
             for name, values in self._columns(records).items()
             if name not in defaults or values[0] != defaults[name] or not is_constant(values)
         }
-        received = _received_columns(records, marks)
+        received = _received_columns(records, fingerprints)
         entries = search_entries(records, received.get("audience", ()))
         return NewRows(rowids, {"rowid": rowids, **columns}, received, entries)
 
-    def add(self, records: list[Record], marks: list[bytes]) -> None:
+    def add(self, records: list[Record], fingerprints: list[bytes]) -> None:
         """Add rows to a database that has its indexes and triggers."""
-        rows = self.prepare(records, marks)
+        rows = self.prepare(records, fingerprints)
         connection = self.connection
         set_meta(connection, "digest", None)
         with_text = suspend_insert_triggers(connection)
@@ -147,7 +151,7 @@ class MountWriter:
         """Replace rows in place, so that columns that others have added keep their values."""
         execute = self.connection.execute
         # FTS5 writes a segment for each statement, and whenever rowids go down.
-        rowids, olds, records, marks = map(
+        rowids, olds, records, fingerprints = map(
             list, zip(*sorted(changes, key=itemgetter(0)), strict=True)
         )
         columns = self._columns(records)
@@ -170,17 +174,19 @@ class MountWriter:
         if (entries := search_entries(records)) != search_entries(olds):
             execute("DELETE FROM pack_fts WHERE rowid IN (SELECT rowid FROM incoming)")
             index_entries(self.connection, rowids, entries)
-        self.note_received(records, marks)
+        self.note_received(records, fingerprints)
 
-    def note_received(self, records: list[Record], marks: list[bytes]) -> None:
-        insert_columns(self.connection, "pack_rows", _received_columns(records, marks), "REPLACE")
+    def note_received(self, records: list[Record], fingerprints: list[bytes]) -> None:
+        insert_columns(
+            self.connection, "pack_rows", _received_columns(records, fingerprints), "REPLACE"
+        )
 
     def remember(self, record: Record, reason: str, is_received: bool = True) -> None:
         """Keep a version in history."""
-        line, mark = line_and_fingerprint(record)
+        line, fingerprint = line_and_fingerprint(record)
         self.connection.execute(
             "REPLACE INTO pack_history VALUES (NULL, ?, ?, ?, ?, ?, ?)",
-            (record.id, mark, reason, self._now, line, is_received),
+            (record.id, fingerprint, reason, self._now, line, is_received),
         )
 
     def delete(self, rowid: int) -> None:
@@ -219,7 +225,7 @@ class MountWriter:
                 "excluded.origin, excluded.audience, excluded.text_length)",
                 zip(
                     [r.id for r in records],
-                    map(fingerprint, records),
+                    map(fingerprint_of, records),
                     *_labels(records),
                     strict=True,
                 ),
@@ -304,8 +310,8 @@ class MountWriter:
         )
 
 
-def _received_columns(records: list[Record], marks: list[bytes]) -> Columns:
-    blobs = list(map(bytearray, marks))  # sqlite3 binds these far quicker than bytes.
+def _received_columns(records: list[Record], fingerprints: list[bytes]) -> Columns:
+    blobs = list(map(bytearray, fingerprints))  # sqlite3 binds these far quicker than bytes.
     columns: dict[str, Sequence[Any]] = {
         "id": [record.id for record in records],
         "fingerprint": blobs,

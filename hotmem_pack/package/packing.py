@@ -9,7 +9,7 @@ from ..pipeline.changes import compare
 from ..pipeline.intake import Intake
 from ..pipeline.label_counts import LabelCounts
 from ..pipeline.origins import state_of
-from ..record import Record, fingerprint, line_and_fingerprint, to_json
+from ..record import Record, fingerprint_of, line_and_fingerprint, to_json
 from ..source import Attachment
 from ..system.machine import source_date_epoch, timestamp
 from ..system.sets import Fingerprints, LogicalId
@@ -25,14 +25,14 @@ class _Contents:
     def __init__(self, writer: FrameWriter) -> None:
         self.writer = writer
         self._count = 0
-        self._tally = LabelCounts()
+        self._counts = LabelCounts()
         self._logical_id = LogicalId()
         self._models: set[str] = set()
 
     def add(self, records: list[Record], lines: list[bytes]) -> None:
         self.writer.add_lines("records", lines)
         self._count += len(records)
-        self._tally.add(records)
+        self._counts.add(records)
         self._logical_id.update([record.content_hash for record in records])
         self._models |= {r.embedding_model for r in records if r.embedding and r.has_foreign_vector}
 
@@ -49,10 +49,10 @@ class _Contents:
             attachments=len(attachments),
             digest=digest(),
             logical_id=self._logical_id.hexdigest(),
-            counts=self._tally.counts(),
+            counts=self._counts.counts(),
             embedding_models=sorted(self._models),
             frames=[],
-            screened=intake.screens or all(source.is_screened for source in intake.sources),
+            screened=intake.is_for_others or all(source.is_screened for source in intake.sources),
             **intake.scope(),
         )
 
@@ -69,22 +69,22 @@ def write_delta(writer: FrameWriter, earlier: Intake, later: Intake) -> Manifest
     growth: Counter[str] = Counter()  # By origin, how much the sum of the fingerprints grows.
 
     def add_change(old: Record, action: Literal["replace", "remove"]) -> None:
-        mark, is_private = (
-            fingerprint(old),
+        fingerprint, is_private = (
+            fingerprint_of(old),
             action == "remove" and changes.has_turned_private(old.id),
         )
-        growth[old.pack.get("origin", "")] -= int.from_bytes(mark)
-        line = to_json(Change(old.id, mark.hex(), action, is_private))
+        growth[old.pack.get("origin", "")] -= int.from_bytes(fingerprint)
+        line = to_json(Change(old.id, fingerprint.hex(), action, is_private))
         writer.add_lines("changes", [line])
 
     earlier.is_base = True
     with compare(earlier, later) as changes:
         changes.check_audience()
         for _, record in changes.upserts():
-            line, mark = line_and_fingerprint(record)
+            line, fingerprint = line_and_fingerprint(record)
             contents.add([record], [line])
-            upserted.update([mark])
-            growth[record.pack.get("origin", "")] += int.from_bytes(mark)
+            upserted.update([fingerprint])
+            growth[record.pack.get("origin", "")] += int.from_bytes(fingerprint)
         for old, _ in changes.upserts():
             if old:
                 add_change(old, "replace")
@@ -109,5 +109,5 @@ def write_delta(writer: FrameWriter, earlier: Intake, later: Intake) -> Manifest
 
 
 def _state(intake: Intake, sums: dict[str, int]) -> State:
-    sample = [mark[:8].hex() for mark in intake.fingerprints.lowest(_SAMPLE)]
+    sample = [fingerprint[:8].hex() for fingerprint in intake.fingerprints.lowest(_SAMPLE)]
     return State(len(intake.fingerprints), {name: state_of(n) for name, n in sums.items()}, sample)

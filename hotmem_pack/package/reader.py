@@ -199,7 +199,7 @@ def describe_damage(frame: Frame) -> str:
 
 
 def open_package(source: OpenedSource, *, manifest_only: bool = False) -> Package:
-    """Fetch and decrypt as needed, and hold the signature to the trusted signers, if any."""
+    """Fetch and decrypt as needed, and check the signature against the trusted signers, if any."""
     file: IO[bytes]
     if source.url:
         from ..system.remote import fetching

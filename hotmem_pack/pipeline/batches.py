@@ -11,19 +11,19 @@ BATCH_BYTES = 2 << 20
 
 
 class Batch(msgspec.Struct):
-    """Lists of one length. `places` has the file and line of each record, for `check` only."""
+    """Lists of one length. `file_lines` has the file and line of each record, for `check` only."""
 
     records: list[Record] = []
     lines: list[bytes] = []
     fingerprints: list[bytes] = []
-    places: list[tuple[str, int]] = []
+    file_lines: list[tuple[str, int]] = []
 
     def only(self, positions: Sequence[int]) -> "Batch":
         return Batch(
             [self.records[position] for position in positions],
             [self.lines[position] for position in positions],
             [self.fingerprints[position] for position in positions],
-            [self.places[position] for position in positions if self.places],
+            [self.file_lines[position] for position in positions if self.file_lines],
         )
 
     def without(self, positions: Collection[int]) -> "Batch":
@@ -35,4 +35,4 @@ class Batch(msgspec.Struct):
         self.records += other.records
         self.lines += other.lines
         self.fingerprints += other.fingerprints
-        self.places += other.places
+        self.file_lines += other.file_lines

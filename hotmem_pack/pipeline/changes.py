@@ -72,7 +72,7 @@ def compare(
     old: Intake, new: Intake, watch_old: Watcher | None = None, watch_new: Watcher | None = None
 ) -> Iterator[Comparison]:
     """Read both sides. A record that is there but unreadable in `new` counts as unchanged."""
-    with scratch_database() as database, LineSpool() as earlier, LineSpool() as fingerprints:
+    with scratch_database() as database, LineSpool() as earlier, LineSpool() as packed:
         database.executescript(
             "CREATE TABLE old(id TEXT PRIMARY KEY, line BLOB);"
             "CREATE TABLE new(id TEXT PRIMARY KEY, line BLOB)"
@@ -81,7 +81,7 @@ def compare(
         vector_lines, revectored = Fingerprints(), Fingerprints()
         for batch in old.batches() if watch_old else old.lines_only():
             earlier.extend(batch.lines)
-            fingerprints.extend([b"".join(batch.fingerprints).hex().encode()])
+            packed.extend([b"".join(batch.fingerprints).hex().encode()])
             vector_lines.update(blake3(line).digest() for _, line, _ in _with_vectors(batch))
             if watch_old:
                 watch_old(batch.records)
@@ -89,23 +89,27 @@ def compare(
             new.report.warn(problem.where, problem.code, f"in the older source: {problem.message}")
         for batch in new.batches():
             rows = zip(batch.records, batch.lines, batch.fingerprints, strict=True)
-            changed = [(r.id, line) for r, line, mark in rows if mark not in old.fingerprints]
-            for record, line, mark in _with_vectors(batch):
-                if mark in old.fingerprints and blake3(line).digest() not in vector_lines:
+            changed = [
+                (r.id, line) for r, line, fingerprint in rows if fingerprint not in old.fingerprints
+            ]
+            for record, line, fingerprint in _with_vectors(batch):
+                if fingerprint in old.fingerprints and blake3(line).digest() not in vector_lines:
                     changed.append((record.id, line))
-                    revectored.update([mark])
+                    revectored.update([fingerprint])
             database.executemany("INSERT INTO new VALUES (?, ?)", changed)
             if watch_new:
                 watch_new(batch.records)
         coverage, any_revectored = new.coverage, len(revectored) > 0
-        for line, mark in zip(earlier.lines(), _unpacked(fingerprints), strict=True):
-            if mark in new.fingerprints and not (any_revectored and mark in revectored):
+        for line, fingerprint in zip(earlier.lines(), _unpacked(packed), strict=True):
+            if fingerprint in new.fingerprints and not (
+                any_revectored and fingerprint in revectored
+            ):
                 continue
             record = _decode(line)
             if coverage.is_unread(record.id) and record.id not in new.ids:
-                new.fingerprints.update([mark])
+                new.fingerprints.update([fingerprint])
                 if origin := record.pack.get("origin"):
-                    new.sums[origin] += int.from_bytes(mark)
+                    new.sums[origin] += int.from_bytes(fingerprint)
             else:
                 database.execute("INSERT INTO old VALUES (?, ?)", (record.id, line))
         yield Comparison(database, old, new)

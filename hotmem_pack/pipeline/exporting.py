@@ -26,9 +26,9 @@ from ..system.staging import (
     WORKSPACE_PREFIX,
     Stage,
     check_destination,
+    folder_lock,
     is_empty,
     stage,
-    taking_turns,
     workspace,
 )
 from .changes import compare
@@ -176,7 +176,7 @@ class ExportJob(Export):
             return stage(self.keep_open(workspace()) / "out")
         if not place.is_dir():
             return stage(place)
-        self.keep_open(taking_turns(place))
+        self.keep_open(folder_lock(place))
         # A folder that exists may be the only one that its owner can write to.
         return stage(place / WORKSPACE_PREFIX)
 
@@ -203,7 +203,7 @@ class ExportJob(Export):
         self,
         pairs: Iterable[Pair],
         rows: Iterable[Row],
-        held: Mapping[str, StoredOrigin],
+        stored: Mapping[str, StoredOrigin],
         *,
         keep: bool = False,
         mirror: bool = False,
@@ -212,7 +212,7 @@ class ExportJob(Export):
         rules = Rules(
             keep=keep, mirror=mirror, force=self.force, rewind=self.rewind, keep_hint=keep_hint
         )
-        plan = reconcile(pairs, rows, self.intake.offer(), held, rules, now=timestamp())
+        plan = reconcile(pairs, rows, self.intake.summary(), stored, rules, now=timestamp())
         plan.add_to(self.report)
         return plan
 

@@ -37,7 +37,7 @@ def excluded_removed(source: OpenedSource, records: Iterator[Record]) -> Iterato
 
 
 def _having_paths(source: OpenedSource, records: Iterator[Record]) -> Iterator[Record]:
-    """None is given out before one has a path, so that a filter that cannot apply lets none by."""
+    """Records wait until one has a path, so that none is written if the filter cannot apply."""
     with Spool() as waiting:
         for record in records:
             if record.source_uri or source.walked is not None or source.delta:

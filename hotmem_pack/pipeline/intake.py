@@ -1,7 +1,6 @@
 """From sources to checked, fingerprinted records. Every command reads through this."""
 
 import os
-from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
 from itertools import chain, islice
@@ -17,9 +16,8 @@ from ..lifecycle import audience_of, audiences_within, drop_trust, has_no_labels
 from ..record import Record, complete, line_and_fingerprint
 from ..registry import Format
 from ..report import Report
-from ..source import Attachment, ReadOptions
+from ..source import ReadOptions
 from ..system.files import Place, is_url
-from ..system.sets import Fingerprints, Ids
 from .batches import BATCH_BYTES, BATCH_RECORDS, Batch
 from .detection import OwnFormat, detect_format
 from .filtering import excluded_removed, labelled_private
@@ -27,18 +25,15 @@ from .limits import SHALLOW_BYTES, check_limits
 from .locate import locate
 from .opened import OpenedSource
 from .origins import combined, manifest_keys, state_of
-from .plans import Offer
-from .withheld import Withheld
+from .plans import InputSummary
+from .record_set import RecordSet
 
 Places = Place | Sequence[Place]
 _checksum = attrgetter("source_checksum")
 
 
-class Intake:
-    """Opens and detects sources, then yields their records once. Use it in a `with` block.
-
-    When the records have been read, it holds what is known of them as a set.
-    """
+class Intake(RecordSet):
+    """Opens and detects sources, then yields their records once. Use it in a `with` block."""
 
     def __init__(
         self,
@@ -56,27 +51,13 @@ class Intake:
         if not self.places:
             raise UsageError("name at least one source")
         self.options = options
-        self.report = report
+        super().__init__(report)
         self.audiences = audiences_within(options.get("audience"))
         self.accept_delta = accept_delta
-        self.count = 0
-        self.repeats = 0  # Records that came twice, the same in every field.
-        self.has_private = False
-        self.fingerprints = Fingerprints()
-        self.ids = Ids()
-        self.withheld = Withheld(report)
-        self.screens = "private" not in self.audiences
+        self.is_for_others = "private" not in self.audiences
         # Whether it is the base of a delta, which is taken as its holders have it.
         self.is_base = False
-        # The attachments of the records yielded so far: a withheld record's never get here.
-        self.attachments: dict[str, Attachment] = {}
-        # By origin, the sum of the fingerprints as numbers. Plain records ("") are not summed.
-        self.sums: Counter[str] = Counter()
-        self._has_plain = False
-        self._screened_out: set[bytes] = set()
-        self._lacking: dict[str, str] = {}
         self._has_own_namespaces = False
-        self._digest: str | None = None
         trust = options.get("trust")
         signers = None if trust is None else Path(trust).expanduser().read_bytes()
         with ExitStack() as cleanup:
@@ -102,17 +83,6 @@ class Intake:
         return [Path(place).expanduser() for place in local]
 
     @property
-    def digest(self) -> str:
-        if self._digest is None:
-            self._digest = self.fingerprints.digest()
-        return self._digest
-
-    @property
-    def origins_met(self) -> set[str]:
-        """Those of the records so far, with "" if any is plain."""
-        return {*self.sums, *[""] * self._has_plain}
-
-    @property
     def coverage(self) -> Coverage:
         """What the sources covered together. It is whole once they have been read."""
         whole = combined((source.coverage for source in self.sources), self.audiences[0])
@@ -126,10 +96,10 @@ class Intake:
             coverage.audience = "private"
         return manifest_keys(coverage, self.origins_met)
 
-    def offer(self) -> Offer:
+    def summary(self) -> InputSummary:
         """All that `reconcile` needs of the input beside its records, once they have been read."""
         coverage = self.coverage
-        return Offer(
+        return InputSummary(
             name=", ".join(source.name for source in self.sources),
             coverage=coverage,
             count=self.count,
@@ -157,21 +127,6 @@ class Intake:
         """An earlier state of the same source, read under the same filters, to compare with."""
         options: ReadOptions = {**self.options, "format": None, "progress": None, "trust": None}
         return Intake(place, options, Report(), force=self.sources[0].force)
-
-    def warn_of_lacking_attachments(self, folder: Path | None = None) -> None:
-        """Say so if records came without their bytes, unless `folder` has those."""
-        lacking = [
-            path
-            for checksum, path in self._lacking.items()
-            if checksum not in self.attachments and not (folder and (folder / checksum).exists())
-        ]
-        if lacking:
-            message = f"the source names {len(lacking)} files, such as this, but lacks their bytes"
-            self.report.warn(lacking[0], "attachment-missing", message)
-
-    def forget_records(self) -> None:
-        """Keep the digest, and free the memory that it was made from."""
-        self._digest, self.fingerprints, self.ids = self.digest, Fingerprints(), Ids()
 
     def records(self) -> Iterator[Record]:
         for batch in self.batches():
@@ -206,7 +161,7 @@ class Intake:
         """As `batches`, for one source, but a package's lines come unparsed and without records."""
         source = self.sources[0]
         records = self.formats[0].read(source)
-        is_filtered = self.screens or any(map(self.options.get, ("include", "exclude")))
+        is_filtered = self.is_for_others or any(map(self.options.get, ("include", "exclude")))
         if self.is_base:
             is_filtered = source.coverage.audience not in self.audiences
         if source.lines is None or source.delta or is_filtered or self.options.get("namespace"):
@@ -236,11 +191,11 @@ class Intake:
 
     def _screened(self, source: OpenedSource, batches: Iterator[Batch]) -> Iterator[Batch]:
         """A package says at once whether it needs this, and a mount with its first record."""
-        if not self.screens and not source.is_checked:
+        if not self.is_for_others and not source.is_checked:
             return batches
         from .screening import referred_to, scanned
 
-        if not self.screens:
+        if not self.is_for_others:
             return scanned(source, batches, None)
         if self.is_base or source.is_screened:
             first = list(islice(batches, 1))
@@ -250,13 +205,6 @@ class Intake:
         batches = scanned(source, batches, self._screen_out)
         # The pages that refer to a delta's files need not be in it.
         return batches if source.delta else referred_to(source, batches, self._screen_out)
-
-    def _screen_out(self, record: Record, fingerprint: bytes) -> None:
-        self.withheld.add_screened(record)
-        self.ids.discard(record.id)
-        self._screened_out.add(fingerprint)
-        if origin := record.pack.get("origin"):
-            self.sums[origin] -= int.from_bytes(fingerprint)
 
     def _require_records(self) -> None:
         """Refuse to go on with nothing, if that is because every record was invalid."""
@@ -306,7 +254,7 @@ class Intake:
             if audience == "private":
                 self.has_private = True
             if keeps_places:
-                batch.places.append((source.file, source.line))
+                batch.file_lines.append((source.file, source.line))
             batch.records.append(record)
             batch.lines.append(line)
             batch.fingerprints.append(fingerprint)
@@ -330,21 +278,6 @@ class Intake:
         elif isinstance(self.format_of(source), OwnFormat) and not self._has_own_namespaces:
             self._has_own_namespaces = True
             source.warn("namespace-kept", "records that have a namespace keep it, and their ids")
-
-    def _repeated(self, source: OpenedSource, record: Record, fingerprint: bytes) -> None:
-        if fingerprint in self.fingerprints:
-            self.repeats += 1
-        else:
-            message = f"id {record.id} was used earlier for another record"
-            source.reject("id-reused", message, id=record.id)
-
-    def _note_attachment(self, source: OpenedSource, record: Record) -> None:
-        if (checksum := record.attachment) is None:
-            return
-        if attachment := source.attachments.get(checksum):
-            self.attachments.setdefault(checksum, attachment)
-        elif record.pack.get("role") == "asset" and not source.delta:
-            self._lacking[checksum] = record.source_uri
 
     def _check_trust(self, source: OpenedSource) -> None:
         if source.signers is not None and not self.is_signed(source):

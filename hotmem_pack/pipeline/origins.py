@@ -14,28 +14,28 @@ MAX_LEFT_STATES = 5000
 MAX_PLACES = 16
 
 
-def is_older(read: Origin, held: StoredOrigin, *, was_left: bool, now: str) -> bool:
-    """Where the times cannot tell, a copy is the older if the store has had its state and left."""
-    theirs, ours = read.as_of, held.as_of
+def is_older(read: Origin, stored: StoredOrigin, *, was_left: bool, now: str) -> bool:
+    """If the times cannot tell, a copy is older if the store once had its state and has changed."""
+    theirs, ours = read.as_of, stored.as_of
     if not (theirs and ours) or max(theirs, ours) > now:
         return was_left
-    if is_elsewhere(read, held):
-        ours = max(ours, held.confirmed_at)
-    times = (theirs, read.edited_as_of or ""), (ours, held.edited_as_of or "")
+    if is_elsewhere(read, stored):
+        ours = max(ours, stored.confirmed_at)
+    times = (theirs, read.edited_as_of or ""), (ours, stored.edited_as_of or "")
     return was_left if times[0] == times[1] else times[0] < times[1]
 
 
-def is_elsewhere(read: Origin, held: StoredOrigin) -> bool:
-    return bool(read.read_from and held.read_from and read.read_from != held.read_from)
+def is_elsewhere(read: Origin, stored: StoredOrigin) -> bool:
+    return bool(read.read_from and stored.read_from and read.read_from != stored.read_from)
 
 
-def is_roaming(read: Origin, held: StoredOrigin) -> bool:
+def is_from_ever_new_places(read: Origin, stored: StoredOrigin) -> bool:
     """Whether the store is fed by copies from ever new places, as from CI, and this is the next."""
-    return held.has_roamed and read.read_from not in held.places
+    return stored.was_from_new_place and read.read_from not in stored.places
 
 
 def after_reading(
-    held: StoredOrigin | None,
+    stored: StoredOrigin | None,
     read: Origin,
     *,
     state: str,
@@ -54,22 +54,24 @@ def after_reading(
     new.as_of = read.as_of and min(read.as_of, now)
     new.edited_as_of = read.edited_as_of and min(read.edited_as_of, now)
     new.places = [read.read_from] if read.read_from else []
-    if held is None:
+    if stored is None:
         return new
-    new.narrowest = narrowest(held.narrowest, read.audience) or "private"
-    is_same_view = (held.audience, held.trimmed) == (new.audience, new.trimmed)
+    new.narrowest = narrowest(stored.narrowest, read.audience) or "private"
+    is_same_view = (stored.audience, stored.trimmed) == (new.audience, new.trimmed)
     if not goes_back:
-        has_left = has_changed and held.state and (is_same_view or read.as_of != held.as_of)
-        left = [*held.left, held.state] if has_left else held.left
+        has_left = has_changed and stored.state and (is_same_view or read.as_of != stored.as_of)
+        left = [*stored.left, stored.state] if has_left else stored.left
         new.left = [one for one in left if one != state][-MAX_LEFT_STATES:]
-        new.as_of = new.as_of or held.as_of
-    if is_elsewhere(read, held):
-        new.has_roamed = path is None and not is_forced and read.read_from not in held.places
-        new.places = [*held.places, *new.places][-MAX_PLACES:]
+        new.as_of = new.as_of or stored.as_of
+    if is_elsewhere(read, stored):
+        new.was_from_new_place = (
+            path is None and not is_forced and read.read_from not in stored.places
+        )
+        new.places = [*stored.places, *new.places][-MAX_PLACES:]
     else:
-        new.read_from = read.read_from or held.read_from
-        new.has_roamed = held.has_roamed and read.as_of in (held.as_of, None)
-        new.places, new.path = held.places or new.places, new.path or held.path
+        new.read_from = read.read_from or stored.read_from
+        new.was_from_new_place = stored.was_from_new_place and read.as_of in (stored.as_of, None)
+        new.places, new.path = stored.places or new.places, new.path or stored.path
     return new
 
 

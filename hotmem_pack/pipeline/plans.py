@@ -23,7 +23,7 @@ class Rules(Struct, frozen=True, kw_only=True):
             )
 
 
-class Offer(Struct, frozen=True, kw_only=True):
+class InputSummary(Struct, frozen=True, kw_only=True):
     """An input that has been read to its end."""
 
     name: str

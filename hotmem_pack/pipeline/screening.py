@@ -1,4 +1,4 @@
-"""What is held back from a team beyond its labels: secrets, and files that nothing refers to."""
+"""What is withheld from a team beyond its labels: secrets, and files that nothing refers to."""
 
 from collections import defaultdict, deque
 from collections.abc import Callable, Iterator
@@ -26,7 +26,7 @@ def scanned(
     """The batches without the records that hold a secret. With no `withhold`, those only warn."""
     is_allowed = matcher(source.options.get("allow_secrets", ()))
 
-    def settle(batch: Batch, secrets: dict[int, Secret]) -> Batch:
+    def without_secrets(batch: Batch, secrets: dict[int, Secret]) -> Batch:
         for position, record in enumerate(batch.records if source.attachments else ()):
             attachment = source.attachments.get(record.attachment or "")
             if attachment and (secret := secret_in_attachment(attachment)):
@@ -48,9 +48,9 @@ def scanned(
             waiting.append((batch, worker.submit(secrets_in, batch.records)))
             while waiting and (waiting[0][1].done() or len(waiting) > _BATCHES_AHEAD):
                 batch, secrets = waiting.popleft()
-                yield settle(batch, secrets.result())
+                yield without_secrets(batch, secrets.result())
         for batch, secrets in waiting:
-            yield settle(batch, secrets.result())
+            yield without_secrets(batch, secrets.result())
 
 
 def _warn(
@@ -79,12 +79,16 @@ def referred_to(
             ours = [
                 position for position, record in enumerate(records) if "pack" in record.metadata
             ]
-            loose = {
-                p for p in ours if _is_loose(records[p]) and not is_included(records[p].source_uri)
+            unlabelled = {
+                p
+                for p in ours
+                if _is_unlabelled_file(records[p]) and not is_included(records[p].source_uri)
             }
-            travelling.extend(batch.lines[position] for position in ours if position not in loose)
-            files.extend(batch.only(sorted(loose)))
-            yield batch.without(loose)
+            travelling.extend(
+                batch.lines[position] for position in ours if position not in unlabelled
+            )
+            files.extend(batch.only(sorted(unlabelled)))
+            yield batch.without(unlabelled)
         wanted = _wanted(source, files.records, travelling) if files.records else set()
     kept = []
     for position, record in enumerate(files.records):
@@ -102,7 +106,7 @@ def referred_to(
         yield files.only(kept[start : start + BATCH_RECORDS])
 
 
-def _is_loose(record: Record) -> bool:
+def _is_unlabelled_file(record: Record) -> bool:
     """Whether it stands for a file that is no page, and that has no label of its own."""
     info = record.pack
     is_page = record.source_format in ("md", "markdown")

@@ -1,7 +1,7 @@
 """Exporting into a folder that exists: which of its files the export may replace or remove.
 
-The folder is read in the export's format, for the input's audience. What that takes, and nothing
-else, makes way for the export.
+The folder is read in the export's format, for the input's audience. Only the files that this
+reading takes may be replaced or removed.
 """
 
 import re
@@ -113,7 +113,7 @@ class _ExistingFiles:
         )
         self.protected = {path for name in beyond for path in self.files_of[name]}
         # Nothing that an agent wrote is replaced, nor is what could not be read.
-        is_ours = not intake.screens and export.target.match(source) is Match.CERTAIN
+        is_ours = not intake.is_for_others and export.target.match(source) is Match.CERTAIN
         is_in_doubt = has_failed and not is_ours
         homes = ("",) if source.is_in_home or is_in_doubt else source.homes
         self.protected |= {path for path in self.files if path.startswith(homes)}

@@ -27,10 +27,10 @@ class Index(NamedTuple):
 class Indexes:
     """Temporary tables belong to the connection, so the mount is never written."""
 
-    def __init__(self, view: MountView, *, marks_only: bool = False) -> None:
+    def __init__(self, view: MountView, *, tokens_only: bool = False) -> None:
         self.view = view
-        # A row with no metadata has no marks, so it needs no entry if only marks are sought.
-        self._wanted = view.may_have_labels if marks_only else "1"
+        # A row with no metadata has no tokens, so it needs no entry if only tokens are sought.
+        self._wanted = view.may_have_labels if tokens_only else "1"
         view.connection.execute("PRAGMA temp_store=MEMORY")
 
     @cached_property

@@ -12,7 +12,7 @@ from typing import Any
 from ..errors import InvalidRecord, UsageError, explained
 from ..lifecycle import audience_of, audiences_within
 from ..mount.access import reading
-from ..mount.rows import as_it_stands, expressions, to_record, to_records
+from ..mount.rows import expressions, to_record, to_records, without_stale_trust
 from ..mount.schema import is_tracked
 from ..record import Record
 from ..system.files import Place
@@ -66,7 +66,7 @@ class MountView:
     def where(self, condition: str, arguments: Sequence[Any] = ()) -> Iterator[Row]:
         rows = self.unchecked(condition, arguments)
         seen = (row for row in rows if audience_of(row[1]) in self.audiences)
-        return ((rowid, as_it_stands(record)) for rowid, record in seen)
+        return ((rowid, without_stale_trust(record)) for rowid, record in seen)
 
     def in_order(self, rowids: Iterable[int]) -> Iterator[Row]:
         """These rows, read only as far as the caller goes."""

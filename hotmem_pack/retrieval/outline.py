@@ -1,4 +1,4 @@
-"""The lie of a brain: its folders, its own index pages and the pages most linked to."""
+"""An outline of a mount: its folders, index pages and most linked pages."""
 
 from collections import Counter
 from collections.abc import Iterator
@@ -6,12 +6,12 @@ from heapq import nlargest
 from itertools import islice
 
 from ..lifecycle import is_live
-from ..mount.fulltext import link_mark, link_target
+from ..mount.fulltext import link_target, link_token
 from ..record import AUDIENCE_KEYS, Record
 from .indexes import Indexes
 from .mount_view import listed
 
-SURVEYED_ROWS = 3000
+COUNTED_ROWS = 3000
 _NOT_KNOWLEDGE = ("index", "log", "source", "asset", "instructions", "message")
 
 
@@ -24,19 +24,19 @@ def held_back(indexes: Indexes) -> int:
 
 
 def folders(indexes: Indexes) -> Counter[str]:
-    """Live records by namespace and folder, two deep, among the `SURVEYED_ROWS` newest."""
+    """Live records by namespace and folder, two deep, among the `COUNTED_ROWS` newest."""
     view = indexes.view
     sql = view.sql
     doubt = f"{sql['ttl_seconds']} IS NOT NULL OR {sql['promotion_state']} = 'ARCHIVED'"
     if "private" not in view.audiences:
-        # A row that cannot be read, or is in a mount of version 1, may lack its mark in the index.
+        # A row that cannot be read, or is in a mount of version 1, may lack its token in the index.
         text = f"lower({sql['metadata']})"
         keys = sorted({key.lower() for key in AUDIENCE_KEYS})
         doubt += "".join(f""" OR instr({text}, '"{key}"')""" for key in keys)
         doubt += f" OR NOT json_valid({text})"
     rows = view.connection.execute(
         f"SELECT rowid, {sql['namespace']}, {sql['source_uri']}, {doubt} FROM memories "
-        f"WHERE {indexes.visible} ORDER BY rowid DESC LIMIT {SURVEYED_ROWS}"
+        f"WHERE {indexes.visible} ORDER BY rowid DESC LIMIT {COUNTED_ROWS}"
     ).fetchall()
     doubtful = [rowid for rowid, *_, is_doubtful in rows if is_doubtful]
     seen = {rowid for rowid, *_ in rows}.difference(doubtful)
@@ -95,7 +95,7 @@ def _most_linked(indexes: Indexes, limit: int) -> list[Record]:
         linkers += " NOT private" if "team" in audiences else " AND public"
     pages = (page for page in _link_targets(indexes) if _is_knowledge(page, indexes))
     counted = [
-        (indexes.count(f"marks: ({link_mark(page.id)} {linkers})"), page)
+        (indexes.count(f"marks: ({link_token(page.id)} {linkers})"), page)
         for page in sorted(islice(pages, 2 * limit), key=lambda page: page.identifier)
     ]
     return [page for count, page in nlargest(limit, counted, key=lambda pair: pair[0]) if count]
@@ -110,6 +110,6 @@ def _link_targets(indexes: Indexes) -> Iterator[Record]:
         execute(f"CREATE VIRTUAL TABLE {words} USING fts5vocab({index.schema}, {index.name}, col)")
         query = f"SELECT term, doc FROM {words} WHERE term >= 'toh' AND term <= 'toy' AND col = ?"
         counts.update(dict(execute(query, ("marks",)).fetchall()))
-    for mark, _ in counts.most_common():
-        if row := indexes.view.by_id(link_target(mark)):
+    for token, _ in counts.most_common():
+        if row := indexes.view.by_id(link_target(token)):
             yield row[1]

@@ -48,7 +48,7 @@ def build_packet(view: MountView, query: str, max_bytes: int, max_pages: int) ->
         records = _matches(indexes, query, wanted)
         head = _FRAME if records else f"{_FRAME}\nNo record matches the query.\n"
     else:
-        indexes = Indexes(view, marks_only=True)
+        indexes = Indexes(view, tokens_only=True)
         head = _FRAME + _map(indexes, min(max_bytes // 8, max_bytes - MIN_BYTES))
         records = outline.root_indexes(indexes, _ROOT_INDEXES)
         records += outline.leading_pages(indexes, wanted)
@@ -99,8 +99,8 @@ def _page(record: Record, now: datetime) -> _Page:
     lines = [f"{key}: {_flat(value)}" for key, value in about.items() if value]
     quoted = "\n\n".join(filter(None, ["\n".join(lines), text]))
     fence = "`" * max((len(run) + 1 for run in _BACKTICKS.findall(quoted)), default=3)
-    marks = citation.cautions + ["unverified"] * (citation.trust == "unverified")
-    heading = citation.path + f" [{', '.join(marks)}]" * bool(marks)
+    cautions = citation.cautions + ["unverified"] * (citation.trust == "unverified")
+    heading = citation.path + f" [{', '.join(cautions)}]" * bool(cautions)
     source = f"id {citation.id}, sha256 {citation.checksum}"
     return _Page(citation, f"\n## {_flat(heading)}\n{_flat(source)}\n{fence}\n{quoted}\n{fence}\n")
 
@@ -109,8 +109,8 @@ def _map(indexes: Indexes, room: int) -> str:
     counts = outline.folders(indexes)
     if not counts:
         return ""
-    is_partial = indexes.view.size > outline.SURVEYED_ROWS
-    scope = f", among the newest {outline.SURVEYED_ROWS:,}" * is_partial
+    is_partial = indexes.view.size > outline.COUNTED_ROWS
+    scope = f", among the newest {outline.COUNTED_ROWS:,}" * is_partial
     places = sorted(counts.items(), key=lambda pair: (-pair[1], pair[0]))
     names = [f"{_flat(place)} ({count:,})" for place, count in places]
     text = _listing(f"\n## Map\nRecords by place{scope}", names, room)

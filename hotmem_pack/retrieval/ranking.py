@@ -1,4 +1,4 @@
-"""The best records for a query: scored by the indexes, filtered, then looked at more closely."""
+"""The best records for a query: scored by the indexes, filtered, then scored again by title."""
 
 from collections.abc import Iterator
 from itertools import islice
@@ -16,7 +16,7 @@ from .scoring import Scorer
 FIRST_BUDGET = 4000
 # If this many of the best rows do not fill the results, the filters are applied first instead.
 _FIRST_READ = 512
-# How many of the best scored records get a closer look, at least and at most.
+# How many of the best scored records are scored again, at least and at most.
 MIN_POOL, MAX_POOL = 40, 200
 # Compiled knowledge comes before what it was compiled from, and before lists of it.
 ROLE_FACTORS = {"source": 0.35, "index": 0.35, "log": 0.3, "asset": 0.35, "revision": 0.3}
@@ -100,7 +100,7 @@ def rank(scorer: Scorer, filters: Filters, limit: int) -> list[Ranked]:
             budget *= 8
     wanted = _folded_words(scorer.query.text)
     ranked = [
-        Ranked(_closer_look(scorer, wanted, record, scores[rowid]), rowid, record)
+        Ranked(_rescored(scorer, wanted, record, scores[rowid]), rowid, record)
         for rowid, record in pool
     ]
     ranked.sort(key=lambda hit: (-hit.score, -hit.record.importance, hit.record.id))
@@ -123,7 +123,7 @@ def _folded_words(text: str) -> list[str]:
     return words_of(fold(text))
 
 
-def _closer_look(scorer: Scorer, wanted: list[str], record: Record, score: float) -> float:
+def _rescored(scorer: Scorer, wanted: list[str], record: Record, score: float) -> float:
     if not record.pack or not wanted:
         return score
     names = [_folded_words(name) for name in names_of(record)]

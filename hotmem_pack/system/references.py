@@ -28,7 +28,7 @@ class FileNames:
         self._ends = re.compile(rf"(?:{choice})(?![A-Za-z0-9-]|[._][A-Za-z0-9])").finditer
 
     def referred_to(self, text: str, own_path: str, *, exact: bool = False) -> set[str]:
-        """The files that the text of the file at `own_path` names. Doubt names none.
+        """The files that the text of the file at `own_path` names. An unclear name gives none.
 
         With `exact`, a path must lead to its file from that file's folder or from the root.
         """

@@ -58,7 +58,7 @@ def _lock(folder: Path) -> sqlite3.Connection:
 
 
 @contextmanager
-def taking_turns(folder: Path) -> Iterator[None]:
+def folder_lock(folder: Path) -> Iterator[None]:
     """Wait for other runs that write into the folder, where its file system has such a lock."""
     with ExitStack() as stack:
         if sys.platform != "win32":

@@ -6,7 +6,7 @@ from typing import Any
 from hotmem_pack.carry import carry
 from hotmem_pack.destination import Export
 from hotmem_pack.lifecycle import audience_of, is_hidden
-from hotmem_pack.record import Record, complete, fingerprint
+from hotmem_pack.record import Record, complete, fingerprint_of
 
 from .edges import SUPERSEDES, is_correction, with_names
 from .envelope import CARRY_KEY, SUPERSEDED, Envelope, parse, render
@@ -44,7 +44,7 @@ def is_unchanged(record: Record, envelope: Envelope, data: bytes) -> bool:
     holder, links = superseded_by(record), record.pack.get("links", [])
     is_superseded = bool(holder) or envelope.is_marked_superseded
     fresh = as_record(record.namespace, envelope, data, links, is_superseded, holder)
-    return fingerprint(complete(fresh)) == fingerprint(record)
+    return fingerprint_of(complete(fresh)) == fingerprint_of(record)
 
 
 def compose(

@@ -7,7 +7,7 @@ from typing import Literal
 from hotmem_pack.destination import Export
 from hotmem_pack.errors import InvalidRecord
 from hotmem_pack.lifecycle import is_hidden, parse_instant
-from hotmem_pack.record import Record, canonical, fingerprint
+from hotmem_pack.record import Record, canonical, fingerprint_of
 
 from . import NAME, SHELVES
 from .catalog import Catalog, Entry, tree_of
@@ -182,7 +182,7 @@ def _new_step(record: Record, first: Envelope | None, tree: str) -> Step:
 
 def _carries(envelope: Envelope, record: Record) -> bool:
     try:
-        return fingerprint(carried_record(envelope, False)) == fingerprint(record)
+        return fingerprint_of(carried_record(envelope, False)) == fingerprint_of(record)
     except InvalidRecord:
         return False
 

@@ -23,7 +23,7 @@ import hotmem_pack
 from hotmem_pack import PackError, Record, RefusedError, Report, UsageError
 from hotmem_pack.errors import InvalidRecord
 from hotmem_pack.lifecycle import annotate, audience_of, expiry_of, is_expired, is_live, status_of
-from hotmem_pack.record import complete, fingerprint
+from hotmem_pack.record import complete, fingerprint_of
 
 SAMPLE = SAMPLES / "mem0"
 POINTS = "qdrant/collection/mem0/storage.sqlite"
@@ -301,9 +301,9 @@ def test_any_record_returns_from_its_payload(text, is_summary, namespace, metada
         annotate(record, expires_at=expiry.isoformat())
     payload = payloads.to_payload(complete(record), None)
     assert payload["data"] == text and payload["user_id"].split() == [payload["user_id"]]
-    assert fingerprint(payloads.restored(payloads.carried_in(payload), payload)) == fingerprint(
-        record
-    )
+    assert fingerprint_of(
+        payloads.restored(payloads.carried_in(payload), payload)
+    ) == fingerprint_of(record)
     if expiry and expiry.year > 1:
         assert expiry_of(payloads.to_record("m", payload, "o", "n")) <= expiry
 

@@ -13,7 +13,7 @@ from support import ROOT, SAMPLES, read_tree, run_json, sql, write_jsonl, write_
 
 import hotmem_pack
 from hotmem_pack.lifecycle import audience_of, is_expired, is_live, status_of
-from hotmem_pack.record import fingerprint
+from hotmem_pack.record import fingerprint_of
 
 REAL = peers.SHARED / "real" / "mem0"
 NOW = datetime.now(UTC)
@@ -134,7 +134,7 @@ def test_each_memory_of_a_real_store_has_its_right_state(real, tmp_path, folder,
 )
 def test_each_part_of_the_real_store_agrees_with_the_whole(real, name, count):
     def by_id(source):
-        return {r.id: fingerprint(without_origin(r)) for r in hotmem_pack.read(source)}
+        return {r.id: fingerprint_of(without_origin(r)) for r in hotmem_pack.read(source)}
 
     def without_origin(record):
         del record.pack["origin"]
@@ -163,8 +163,8 @@ def test_mem0_lists_what_we_wrote_and_a_second_export_adds_nothing(peer, real, t
     names = ("get_all.ines.json", "get_all.tomo.json", "get_all.guide-bot.json")
     before = [item for name in names for item in json.loads((REAL / name).read_bytes())["results"]]
     assert sorted(map(essence, peer.listed(out))) == sorted(map(essence, before))
-    assert set(map(fingerprint, hotmem_pack.read(out))) == {
-        fingerprint(r) for r in hotmem_pack.read(real) if status_of(r) == "active"
+    assert set(map(fingerprint_of, hotmem_pack.read(out))) == {
+        fingerprint_of(r) for r in hotmem_pack.read(real) if status_of(r) == "active"
     }
 
 

@@ -6,6 +6,7 @@ from typing import Unpack
 
 from ...errors import UsageError, explained
 from ...package import PACKAGE
+from ...package.reader import open_package
 from ...pipeline.intake import Intake
 from ...pipeline.label_counts import LabelCounts
 from ...report import InspectReport
@@ -13,7 +14,7 @@ from ...source import ReadOptions
 from ...system.files import Place, is_url
 from ...system.staging import check_destination, stage
 from ..check import Checker
-from ..inspect import times_of
+from ..inspect import describe
 from .page import OPENING, render
 
 
@@ -28,26 +29,17 @@ def write_overview(
     with Intake(source, options, report, force=force, destination=path) as intake:
         check_destination(path, intake.paths, force=force, is_own_kind=_is_overview)
         with stage(path) as staged:
-            checker, tally = Checker(intake), LabelCounts()
+            checker, counts = Checker(intake), LabelCounts()
             kinds: Counter[str] = Counter()
             for records in checker.batches():
-                tally.add(records)
+                counts.add(records)
                 kinds.update([r.pack.get("kind", "") if r.pack else r.memory_type for r in records])
-            _describe(intake, report)
-            report.counts = tally.counts()
+            if intake.formats[0] is PACKAGE:
+                open_package(intake.sources[0], manifest_only=True).describe(report)
+            describe(intake, counts, report)
             staged.path.write_bytes(render(report, kinds, checker).encode(errors="replace"))
             staged.publish(private=intake.has_private)
     return report
-
-
-def _describe(intake: Intake, report: InspectReport) -> None:
-    report.format = intake.formats[0].name
-    if intake.formats[0] is PACKAGE:
-        from ...package.reader import open_package
-
-        open_package(intake.sources[0], manifest_only=True).describe(report)
-    report.records, report.digest = intake.count, intake.digest
-    report.attachments, report.as_of = len(intake.attachments), times_of(intake)
 
 
 def _is_overview(path: Path) -> bool:

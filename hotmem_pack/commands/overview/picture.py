@@ -32,15 +32,15 @@ def draw(graph: Graph) -> str:
     ]
     largest = max(group.size for group in graph.groups if not group.is_rest)
     for number, group in enumerate(graph.groups):
-        label, marks = fitted(group.label, 28, keep_end=True), f"g{number} {colours[number]}"
+        label, classes = fitted(group.label, 28, keep_end=True), f"g{number} {colours[number]}"
         shapes.append(
-            _box(GROUPS, group_ys[number], marks, label, group.label, group.size, largest)
+            _box(GROUPS, group_ys[number], classes, label, group.label, group.size, largest)
         )
     most = max(hub.senders.total() for hub in graph.hubs)
     for number, hub in enumerate(graph.hubs):
-        label, marks = fitted(hub.node.title, 42), f"h{number} {colours[hub.group]}"
+        label, classes = fitted(hub.node.title, 42), f"h{number} {colours[hub.group]}"
         tip = f"{hub.node.title} ({hub.node.path})" if hub.node.path else hub.node.title
-        shapes.append(_box(HUBS, hub_ys[number], marks, label, tip, hub.senders.total(), most))
+        shapes.append(_box(HUBS, hub_ys[number], classes, label, tip, hub.senders.total(), most))
     names = [f"g{n}" for n in range(len(group_ys))] + [f"h{n}" for n in range(len(hub_ys))]
     pointed = ",".join(f"svg:has(.box.{name}:hover) path.{name}" for name in names)
     return (
@@ -73,12 +73,12 @@ def _headings(column: tuple[int, int], name: str, unit: str) -> str:
 
 
 def _box(
-    column: tuple[int, int], y: float, marks: str, label: str, tip: str, count: int, most: int
+    column: tuple[int, int], y: float, classes: str, label: str, tip: str, count: int, most: int
 ) -> str:
     left, right = column
     place = f'x="{left}" y="{y - BOX / 2:.1f}" height="{BOX}"'
     return (
-        f'<g class="box {marks}"><title>{text(tip)}</title>'
+        f'<g class="box {classes}"><title>{text(tip)}</title>'
         f'<rect class="back" {place} width="{right - left}"/>'
         f'<rect class="share" {place} width="{(right - left) * min(count / most, 1):.1f}"/>'
         f'<rect class="edge" {place} width="4"/>'
@@ -89,13 +89,13 @@ def _box(
 
 def _arcs(
     weights: Counter[tuple[int, int]],
-    mark: str,
+    prefix: str,
     ys: list[float],
     labels: list[str],
     rest: int | None = None,
 ) -> Iterator[str]:
     """Links within a column. Only the strongest show until a box is pointed at."""
-    x, room = (GROUPS[0], -GROUPS[0]) if mark == "g" else (HUBS[1], WIDTH - HUBS[1])
+    x, room = (GROUPS[0], -GROUPS[0]) if prefix == "g" else (HUBS[1], WIDTH - HUBS[1])
     ranked = sorted(weights, key=lambda pair: (rest in pair, -weights[pair], pair))
     for place, (first, second) in enumerate(ranked):
         weight = weights[first, second]
@@ -103,7 +103,7 @@ def _arcs(
         bulge = x + room * (0.2 + 1.05 * (bottom - top) / (ys[-1] - ys[0]))
         weak = " weak" if place >= ARCS_DRAWN or second == rest else ""
         yield (
-            f'<path class="arc {mark}{first} {mark}{second}{weak}" '
+            f'<path class="arc {prefix}{first} {prefix}{second}{weak}" '
             f'stroke-width="{_thickness(weight, weights[ranked[0]], 3)}" '
             f'd="M{x} {top}C{bulge:.0f} {top} {bulge:.0f} {bottom} {x} {bottom}">'
             f"<title>{labels[first]} and {labels[second]}: {weight:,}</title></path>"
