@@ -13,10 +13,10 @@ need = $(foreach name,$(1),$(if $($(name)),,$(error $@ needs $(name)=...)))
 
 demo: .venv/installed
 	@rm -rf build/demo
-	$(TOOL) import samples/okf -o build/demo/brain.jsonl
-	$(TOOL) pack samples/okf -o build/demo/brain.hmpack
-	$(TOOL) verify build/demo/brain.hmpack
-	$(TOOL) clone build/demo/brain.hmpack build/demo/mount
+	$(TOOL) import samples/okf -o build/demo/memory.jsonl
+	$(TOOL) pack samples/okf -o build/demo/memory.hmpack
+	$(TOOL) verify build/demo/memory.hmpack
+	$(TOOL) clone build/demo/memory.hmpack build/demo/mount
 	$(TOOL) search "how do we refund a late order" --mount build/demo/mount --limit 3
 
 test: .venv/dev-installed

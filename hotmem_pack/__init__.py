@@ -17,6 +17,7 @@ _MODULES = {
     "commands.history": "PurgeReport history purge_history",
     "commands.hydrate": "clone hydrate",
     "commands.inspect": "inspect",
+    "commands.listing": "ListReport list_records",
     "commands.overview": "write_overview",
     "commands.pack": "pack",
     "commands.read": "import_jsonl read",
@@ -49,6 +50,7 @@ if TYPE_CHECKING:
     )
     from .commands.hydrate import clone as clone, hydrate as hydrate
     from .commands.inspect import inspect as inspect
+    from .commands.listing import ListReport as ListReport, list_records as list_records
     from .commands.overview import write_overview as write_overview
     from .commands.pack import pack as pack
     from .commands.read import import_jsonl as import_jsonl, read as read

@@ -19,6 +19,7 @@ class Origin(msgspec.Struct, omit_defaults=True):
     edited_as_of: str | None = None  # When a mount was read that had changed it since.
     partial: bool = False  # Something could not be read, and it could be any record.
     trimmed: bool = False  # `--exclude` was given.
+    selections: list[list[str]] = []  # The terms of each `--select` that it has passed through.
     lacks: str = ""  # What a fuller reading of the same records has.
     # Origins of one group that were read from one place are all that the place holds.
     group: str = ""
@@ -38,6 +39,8 @@ class StoredOrigin(Origin):
     # Whether the last one was a copy from yet another place.
     was_from_new_place: bool = msgspec.field(default=False, name="has_roamed")
     confirmed_at: str = ""  # When a copy from elsewhere last had the same state.
+    # By their selections as JSON, the times of the selected readings since the last whole one.
+    selected_at: dict[str, str] = msgspec.field(default_factory=dict)
     path: str = ""  # The local folder that feeds the store.
     unread: list[str] = msgspec.field(default_factory=list)
 
@@ -60,6 +63,7 @@ class Scope(Protocol):
     unread: list[str]
     audience: Audience
     partial: bool
+    selections: list[list[str]]
 
 
 class Coverage(msgspec.Struct):
@@ -70,13 +74,14 @@ class Coverage(msgspec.Struct):
     unread: set[str] = set()
     partial: bool = False  # Whether anything with no id could not be read.
     audience: Audience = "private"  # What a copy was filtered for.
+    selections: list[list[str]] = []  # Those of all its origins, and of its plain records.
     is_trimmed: bool = False  # Whether this very command was given `--exclude`.
 
     @classmethod
     def of_copy(cls, scope: Scope) -> Self:
         """What the manifest of a copy says."""
         origins = {name: Origin(label) for name, label in scope.origins.items()} | scope.readings
-        return cls(origins, {}, set(scope.unread), scope.partial, scope.audience)
+        return cls(origins, {}, set(scope.unread), scope.partial, scope.audience, scope.selections)
 
     @classmethod
     def of_store(cls, origins: Mapping[str, StoredOrigin]) -> Self:
@@ -86,6 +91,14 @@ class Coverage(msgspec.Struct):
             unread={name for one in origins.values() for name in one.unread},
             audience=narrowest(*(one.narrowest for one in origins.values())) or "private",
         )
+
+    @property
+    def is_selected(self) -> bool:
+        return bool(self.selections or any(one.selections for one in self.origins.values()))
+
+    def selections_of(self, origin: str) -> list[list[str]]:
+        read = self.origins.get(origin) or self.origins.get(hashed_name(origin))
+        return read.selections if read else self.selections
 
     def is_unread(self, name: str) -> bool:
         return bool(self.unread) and (name in self.unread or hashed_name(name) in self.unread)

@@ -61,6 +61,7 @@ class Pair(Struct, gc=False):
     is_in_history: bool = False  # Whether the store had this version, and still keeps it.
     was_removed: bool = False  # Whether the store had the id, and has it no more.
     is_minor: bool = False  # Whether only a vector differs, which is no edit of the origin.
+    id: str = ""
 
 
 class Plan(Struct):
@@ -211,5 +212,9 @@ class Export(ABC):
         keep: bool = False,
         mirror: bool = False,
         keep_hint: str = "export its JSONL",
+        records: Callable[[], Iterable[Record]] | None = None,
     ) -> Plan:
-        """What to add, update and remove, once all records have been read. Reports problems."""
+        """What to add, update and remove, once all records have been read. Reports problems.
+
+        `records` gives the stored ones. Without it, an input that was selected removes none.
+        """

@@ -1,6 +1,7 @@
 """The one record type that stands between all formats, and each way that HotMem spells it."""
 
 import re
+from collections.abc import Mapping, Sequence
 from hashlib import sha256
 from math import isfinite
 from types import MappingProxyType
@@ -27,6 +28,8 @@ AUDIENCE_KEYS = frozenset(
     for key in ("audience", "visibility", "private")
     for spelling in (key, key.title(), key.upper())
 )
+# For `select=`: terms as on the command line, or values by key. A key that ends in "!" leaves out.
+Select = str | Sequence[str] | Mapping[str, object] | None
 Shape = TypeVar("Shape")
 Int64 = Annotated[int, msgspec.Meta(ge=-(2**63), le=2**63 - 1)]
 
@@ -97,6 +100,11 @@ class Record(msgspec.Struct, omit_defaults=True, forbid_unknown_fields=True, gc=
     tier: str = "hot"
     ttl_seconds: Int64 | None = None
     updated_at: str | None = None
+
+    def to_dict(self) -> dict[str, Any]:
+        """The record's line of JSONL as plain JSON values. A field with its default is left out."""
+        fields: dict[str, Any] = _decode_any(canonical(self))
+        return fields
 
     @property
     def pack(self) -> PackInfo:

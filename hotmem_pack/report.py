@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 MAX_NOTICES = 1000
+MAX_LISTED_CHANGES = 10_000  # Of each action.
 
 
 @dataclass(frozen=True)
@@ -100,6 +101,15 @@ class VectorCounts:
     kept: int = 0
 
 
+@dataclass(frozen=True)
+class RecordChange:
+    """`name` is the record's path, or else its identifier."""
+
+    action: Literal["added", "updated", "removed"]
+    id: str
+    name: str
+
+
 @dataclass(kw_only=True)
 class HydrateReport(Report):
     """`loaded + skipped + invalid` is the number of records read. `digest` is the mount's."""
@@ -114,6 +124,7 @@ class HydrateReport(Report):
     digest: str = ""
     signature: Signature | None = None
     dry_run: bool = False
+    changes: list[RecordChange] = field(default_factory=list)  # Of a dry run only.
 
 
 @dataclass(frozen=True)

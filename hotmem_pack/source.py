@@ -17,7 +17,7 @@ import msgspec
 
 from .coverage import Coverage, Delta
 from .errors import InvalidRecord, RefusedError, UsageError
-from .record import MAX_RECORD_BYTES, Audience, Record, parse_line
+from .record import MAX_RECORD_BYTES, Audience, Record, Select, parse_line
 from .system.compression import TOO_LONG, decompressed_chunks as decompressed_chunks, split_lines
 from .system.files import (
     CHUNK_BYTES as CHUNK_BYTES,
@@ -43,6 +43,7 @@ class ReadOptions(TypedDict, total=False):
     format: str | None
     namespace: str | None
     audience: Audience | None
+    select: Select
     include: Sequence[str]
     exclude: Sequence[str]
     allow_secrets: Sequence[str]

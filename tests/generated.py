@@ -11,6 +11,7 @@ from hotmem_pack import report
 from hotmem_pack.cli import COMMANDS
 from hotmem_pack.commands.check import CheckReport
 from hotmem_pack.commands.diff import DiffReport
+from hotmem_pack.commands.listing import ListReport
 from hotmem_pack.package.layout import Manifest
 from hotmem_pack.record import PackInfo, Record
 
@@ -24,6 +25,7 @@ REPORTS = {
     "export": report.ExportReport,
     "diff": DiffReport,
     "check": CheckReport,
+    "list": ListReport,
 }
 
 

@@ -92,6 +92,7 @@ def test_reports_and_manifests_fit_their_schemas(scratch):
         "export mount --to mcp-memory -o memory.jsonl",
         "diff a.jsonl mount",
         "check samples/wiki",
+        "list samples/wiki",
     ]:
         only = {"anyOf": [{"$ref": f"#/$defs/{command.split()[0]}"}]}
         jsonschema.validate(run_json(*command.split(), cwd=scratch), schema("report") | only)

@@ -171,3 +171,11 @@ def test_an_audience_leaves_out_narrower_records(tmp_path):
         assert hp.pack(source, path, audience=audience).withheld == 4 - len(ids)
         assert "".join(record.id for record in hp.read(path)) == ids
         assert (path.stat().st_mode & 0o077 == 0) == (audience == "private")
+
+
+def test_every_fault_of_a_manifest_is_named(tmp_path):
+    hp.pack(SAMPLES / "okf", tmp_path / "a.hmpack")
+    data = with_manifest((tmp_path / "a.hmpack").read_bytes(), records="many", partial=None)
+    (tmp_path / "a.hmpack").write_bytes(data)
+    with pytest.raises(hp.RefusedError, match="partial must be boolean; records must be integer"):
+        hp.verify(tmp_path / "a.hmpack")

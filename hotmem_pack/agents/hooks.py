@@ -10,6 +10,8 @@ from pathlib import Path
 from typing import Any
 
 from ..errors import UsageError, explained
+from ..pipeline.selection import terms_of
+from ..record import Select
 from ..retrieval.mount_view import open_view
 from ..system.files import Place
 from ..system.staging import stage
@@ -35,12 +37,18 @@ class HookReport:
 
 @explained()
 def install_hook(
-    provider: str, mount: Place, *, project: Place = ".", audience: str = "team"
+    provider: str,
+    mount: Place,
+    *,
+    project: Place = ".",
+    audience: str = "team",
+    select: Select = None,
 ) -> HookReport:
     """Have each session in a project start with a packet. It replaces an earlier hook of ours."""
     path = _settings_file(provider, project)
-    with open_view(mount, audience):
+    with open_view(mount, audience, terms := terms_of(select)):
         options = ["--mount", str(Path(mount).expanduser().absolute()), "--audience", audience]
+    options += [f"--select={term}" for term in terms]
     command = shlex.join([sys.executable, *_RUN, *options])
     text = _read(path)
     if list(_our_handlers(text).values()) == [command]:

@@ -10,21 +10,23 @@ DEADLINE_SECONDS = 5
 _NOTICE_CHARACTERS = 400
 
 
-def reply(mount: str, audience: str, deadline: float = DEADLINE_SECONDS) -> dict[str, Any]:
+def reply(
+    mount: str, audience: str, deadline: float = DEADLINE_SECONDS, select: list[str] | None = None
+) -> dict[str, Any]:
     """The hook's JSON: a packet, or one line that says why there is none."""
     answers: list[str] = []
-    worker = Thread(target=lambda: answers.append(_packet(mount, audience)), daemon=True)
+    worker = Thread(target=lambda: answers.append(_packet(mount, audience, select)), daemon=True)
     worker.start()
     worker.join(deadline)
     text = answers[0] if answers else _notice(f"the mount did not answer in {deadline:g} seconds")
     return {"hookSpecificOutput": {"hookEventName": EVENT, "additionalContext": text}}
 
 
-def _packet(mount: str, audience: str) -> str:
+def _packet(mount: str, audience: str, select: list[str] | None) -> str:
     try:
         from ..commands.context import context
 
-        return context(mount, max_bytes=PACKET_BYTES, audience=audience).text
+        return context(mount, max_bytes=PACKET_BYTES, audience=audience, select=select).text
     except Exception as error:  # Whatever went wrong, the session must start.
         return _notice(str(error))
 

@@ -22,6 +22,7 @@ COMMANDS = {
     "clone": "transfer:clone",
     "export": "transfer:export",
     "search": "retrieval:search",
+    "list": "examine:list_",
     "show": "retrieval:show",
     "history": "examine:history",
     "inspect": "examine:inspect",

@@ -4,17 +4,21 @@ import sys
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
+from itertools import chain, islice
 from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
 
 import hotmem_pack as api
 
 from . import options as opt
 from .options import argument, flag, reads_source, value
 from .printing import counted, finish, one_line, out, print_json, progress, say
+from .retrieval import label
 from .transfer import package_summary
 
 if TYPE_CHECKING:
-    from ..commands.diff import DiffReport
+    from ..commands.diff import DiffReport, Entry
     from ..source import ReadOptions
 
 
@@ -24,23 +28,24 @@ def history(
         str | None, argument("[RECORD]", "An id, path or identifier. Default: all.")
     ] = None,
     purge: Annotated[bool, flag("--purge", "Erase the versions for good.")] = False,
+    select: opt.Select = None,
     as_json: opt.Json = False,
 ) -> None:
     """Print replaced and removed versions as JSONL, newest first."""
     from ..record import canonical
 
     if purge:
-        report = api.purge_history(mount, name)
+        report = api.purge_history(mount, name, select=select)
         if as_json:
             print_json(report)
         else:
             files = counted(report.attachments, "attachment")
             say(f"erased {counted(report.purged, 'version')} and {files}")
     elif as_json:
-        print_json({"versions": list(api.history(mount, name))})
+        print_json({"versions": list(api.history(mount, name, select=select))})
     else:
         count = 0
-        for version in api.history(mount, name):
+        for version in api.history(mount, name, select=select):
             sys.stdout.buffer.write(canonical(version.record) + b"\n")
             count += 1
         sys.stdout.flush()
@@ -78,7 +83,7 @@ def inspect(
 def diff(
     old: Annotated[str, argument("OLD", "Any source.")],
     new: Annotated[str, argument("NEW", "Any source.")],
-    patch: Annotated[bool, flag("--patch", "Show how each text changed.")] = False,
+    patch: Annotated[bool, flag("--patch", "Show the text of each change.")] = False,
     *,
     options: "ReadOptions",
     as_json: opt.Json = False,
@@ -98,14 +103,51 @@ def diff(
 
 
 def _diff_lines(report: "DiffReport") -> Iterator[str]:
-    yield from (one_line(f"added    {entry.name or entry.id}") for entry in report.added)
+    yield from _entry_lines("added", report.added)
     for change in report.changed:
         yield one_line(f"changed  {change.name or change.id} ({', '.join(change.fields)})")
         if change.patch:
             yield change.patch
-    yield from (one_line(f"removed  {entry.name or entry.id}") for entry in report.removed)
+    yield from _entry_lines("removed", report.removed)
     yield from (one_line(f"renamed  {move.old_name} -> {move.name}") for move in report.renamed)
     yield from (one_line(f"broken   {link.name} -> {link.target}") for link in report.broken_links)
+
+
+def _entry_lines(action: str, entries: "list[Entry]") -> Iterator[str]:
+    for entry in entries:
+        yield one_line(
+            f"{action:8} {entry.name or entry.id}" + f"  (id {entry.id})" * bool(entry.patch)
+        )
+        if entry.patch:
+            yield entry.patch
+
+
+@reads_source()
+def list_(
+    sources: opt.Sources,
+    limit: Annotated[int | None, value("--limit -n", "N", "Only the newest N records.")] = None,
+    *,
+    options: "ReadOptions",
+    force: opt.Force = False,
+    as_json: opt.Json = False,
+) -> None:
+    """List a source's records, newest first."""
+    from ..commands.listing import newest_first
+
+    # Not `list_records`, which holds all the results.
+    report = api.RecordsReport()
+    results = newest_first(sources, report, limit, force, options)
+    with progress("Listing") as options["progress"]:
+        results = chain(list(islice(results, 1)), results)
+    if as_json:
+        print_json(report, results=results)
+        raise typer.Exit(bool(report.problems))
+    for one in results:
+        place = f"  (id {one.id})" * (not one.source_uri)
+        print(one_line(f"{(one.date or '')[:10]:10}  {label(one, place)}"))
+        print(one_line(f"{'':12}{one.snippet}"))
+    sys.stdout.flush()
+    finish(report, counted(report.records, "record"), as_json=False)
 
 
 def formats(as_json: opt.Json = False) -> None:

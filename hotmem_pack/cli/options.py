@@ -38,6 +38,15 @@ Namespace = Annotated[
 Audience = Annotated[
     AudienceName | None, flag("--audience", "Only the records that this audience may see.")
 ]
+Select = Annotated[
+    list[str] | None,
+    value(
+        "--select",
+        "KEY=VALUE",
+        "Only records with this namespace, path, id, identifier, tag, kind or role, or "
+        "dated after or before this. KEY!=VALUE leaves out.",
+    ),
+]
 Include = Annotated[
     list[str] | None, value("--include", "PATTERN", "Read files that would be left out.")
 ]
@@ -65,6 +74,7 @@ _SOURCE_OPTIONS = {
     "format": From,
     "namespace": Namespace,
     "audience": Audience,
+    "select": Select,
     "include": Include,
     "exclude": Exclude,
     "allow_secrets": AllowSecrets,

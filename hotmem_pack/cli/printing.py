@@ -4,7 +4,7 @@ import io
 import re
 import sys
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from typing import TYPE_CHECKING, Any
 
@@ -64,17 +64,28 @@ def out(text: str) -> None:
     print(printable(text), flush=True)
 
 
-def print_json(result: Any) -> None:
+def print_json(result: Any, results: Iterable[Any] | None = None) -> None:
+    """`results` are added under that key as they come, so that there may be any number."""
+    if results is None:
+        print(_json(result), flush=True)
+        return
+    print(_json(result).removesuffix("}"), end=',"results":[')
+    for number, one in enumerate(results):
+        print("," * bool(number), _json(one), sep="", end="")
+    print("]}", flush=True)
+
+
+def _json(value: Any) -> str:
     import msgspec
 
-    plain = msgspec.to_builtins(result)
+    plain = msgspec.to_builtins(value)
     try:
         text = msgspec.json.encode(plain).decode()
     except UnicodeEncodeError:  # A path that is not UTF-8.
         import json
 
         text = json.dumps(plain)
-    print(_CONTROL.sub(lambda found: f"\\u{ord(found[0]):04x}", text), flush=True)
+    return _CONTROL.sub(lambda found: f"\\u{ord(found[0]):04x}", text)
 
 
 def say_notices(kind: str, notices: Sequence["Notice"]) -> None:

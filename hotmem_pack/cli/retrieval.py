@@ -20,7 +20,7 @@ Provider = Annotated[str, value("--provider", "NAME", "claude or codex.")]
 Project = Annotated[str, value("--project", "DIR", "Default: the current folder.")]
 
 
-def _label(citation: "Citation", place: str = "") -> str:
+def label(citation: "Citation", place: str = "") -> str:
     title = "" if citation.title == citation.path else f"  {citation.title}"
     cautions = f"  [{', '.join(citation.cautions)}]" if citation.cautions else ""
     return one_line(f"{citation.path}{place}{title}{cautions}")
@@ -39,6 +39,7 @@ def search(
         str | None, value("--trust", "TIER", "At least unverified, machine or human.")
     ] = None,
     audience: opt.Audience = None,
+    select: opt.Select = None,
     as_json: opt.Json = False,
 ) -> None:
     """Find records, best first, with citations."""
@@ -53,6 +54,7 @@ def search(
         role=role,
         trust=trust,
         audience=audience and audience.value,
+        select=select,
     )
     if as_json:
         print_json(report)
@@ -61,7 +63,7 @@ def search(
         place = f"  (id {hit.id})" * (not hit.source_uri)
         section = f"{hit.heading}, " * bool(hit.heading) + f"line {hit.line}: "
         has_place = hit.line and (hit.source_uri or hit.heading or hit.line > 1)
-        out(f"{number}. {_label(hit, one_line(place))}")
+        out(f"{number}. {label(hit, one_line(place))}")
         out(one_line(f"   {section if has_place else ''}{hit.snippet}"))
     say(counted(len(report.results), "result"))
 
@@ -71,15 +73,18 @@ def show(
     mount: opt.Mount,
     namespace: InNamespace = None,
     audience: opt.Audience = None,
+    select: opt.Select = None,
     as_json: opt.Json = False,
 ) -> None:
     """Print one record, with its links and backlinks."""
-    report = api.show(name, mount, namespace=namespace, audience=audience and audience.value)
+    report = api.show(
+        name, mount, namespace=namespace, audience=audience and audience.value, select=select
+    )
     if as_json:
         print_json(report)
         return
     record = report.record
-    out(_label(report))
+    out(label(report))
     names = ("id", "namespace", "role", "kind", "trust", "audience", "checksum")
     facts = {name: getattr(report, name) for name in names}
     facts |= {"tags": ", ".join(map(str, record.tags)), "description": record.fact_summary}
@@ -91,8 +96,8 @@ def show(
         if links:
             out(f"\n{heading}:")
         for link in links:
-            label = _label(link.record) if link.record else f"{link.target}  [not in the mount]"
-            out(one_line(f"  {label}" + f"  ({link.rel})" * bool(link.rel)))
+            shown = label(link.record) if link.record else f"{link.target}  [not in the mount]"
+            out(one_line(f"  {shown}" + f"  ({link.rel})" * bool(link.rel)))
 
 
 def context(
@@ -103,6 +108,7 @@ def context(
     max_bytes: Annotated[int, value("--max-bytes", "N", "The budget. Default: 16384.")] = 16 << 10,
     max_pages: Annotated[int, value("--max-pages", "N", "The most pages. Default: 20.")] = 20,
     audience: Served = opt.AudienceName.team,
+    select: opt.Select = None,
     as_json: opt.Json = False,
 ) -> None:
     """Print a packet of whole, cited pages for an agent."""
@@ -112,6 +118,7 @@ def context(
         max_bytes=max_bytes,
         max_pages=max_pages,
         audience=audience.value,
+        select=select,
     )
     if as_json:
         print_json(report)
@@ -122,9 +129,11 @@ def context(
         sys.stdout.flush()
 
 
-def mcp(mount: opt.Mount, audience: Served = opt.AudienceName.team) -> None:
+def mcp(
+    mount: opt.Mount, audience: Served = opt.AudienceName.team, select: opt.Select = None
+) -> None:
     """Serve a mount, read-only, over MCP on stdin and stdout."""
-    api.serve_mcp(mount, audience=audience.value)
+    api.serve_mcp(mount, audience=audience.value, select=select)
 
 
 hook = typer.Typer(help="Start agents' sessions with a packet.", no_args_is_help=True)
@@ -136,10 +145,13 @@ def install(
     mount: opt.Mount,
     project: Project = ".",
     audience: Served = opt.AudienceName.team,
+    select: opt.Select = None,
     as_json: opt.Json = False,
 ) -> None:
     """Add a SessionStart hook to a project's settings."""
-    report = api.install_hook(provider, mount, project=project, audience=audience.value)
+    report = api.install_hook(
+        provider, mount, project=project, audience=audience.value, select=select
+    )
     if as_json:
         print_json(report)
         return
@@ -162,8 +174,9 @@ def remove(provider: Provider, project: Project = ".", as_json: opt.Json = False
 def run(
     mount: opt.Mount = ".",
     audience: Annotated[str, value("--audience", "NAME", "Default: team.")] = "team",
+    select: opt.Select = None,
 ) -> None:
     """Print the hook's reply. This is what the installed hook calls; it always exits with 0."""
     from ..agents.session_start import reply
 
-    print_json(reply(mount, audience))
+    print_json(reply(mount, audience, select=select))

@@ -125,6 +125,11 @@ def hydrate(
             re_embed=re_embed,
             **options,
         )
+    if dry_run and not as_json:
+        for change in report.changes:
+            out(one_line(f"{change.action:8} {change.name}  (id {change.id})"))
+        if unlisted := max(0, report.loaded + report.removed - len(report.changes)):
+            out(f"and {unlisted:,} more")
     finish(report, _hydrate_summary(report), as_json=as_json)
 
 

@@ -15,10 +15,11 @@ from ..destination import Spool
 from ..errors import explained
 from ..lifecycle import is_live, is_stale
 from ..pipeline.intake import Intake
+from ..pipeline.locate import AnySource
+from ..pipeline.selection import Selection
 from ..record import Link, Record
 from ..report import Finding, RecordsReport
 from ..source import ReadOptions
-from ..system.files import Place
 
 # Each search for a link's line may pass over the whole page.
 MAX_LOCATED_LINKS = 200
@@ -48,7 +49,7 @@ class Node(msgspec.Struct, gc=False):
 
 
 @explained()
-def check(source: Place, *, force: bool = False, **options: Unpack[ReadOptions]) -> CheckReport:
+def check(source: AnySource, *, force: bool = False, **options: Unpack[ReadOptions]) -> CheckReport:
     """Lint any source. Only invalid records and breaches of a specification are errors."""
     report = CheckReport()
     with Intake(source, options, report, force=force) as intake:
@@ -70,6 +71,7 @@ class Checker:
         self.findings: list[Finding] = []
         self.errors = 0
         self.source.is_checked, self._linted = True, self.source.findings
+        self.source.selection = Selection()  # A link to a record that is passed over is no fault.
         self._now = datetime.now(UTC)
         self._found: list[tuple[Node, Finding]] = []
         self._duplicates = _Duplicates(self.source.cleanup.enter_context(Spool()))

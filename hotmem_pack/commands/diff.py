@@ -13,10 +13,10 @@ from ..destination import Spool
 from ..errors import explained
 from ..pipeline.changes import Comparison, compare
 from ..pipeline.intake import Intake
+from ..pipeline.locate import AnySource
 from ..record import Record, to_json
 from ..report import Report
 from ..source import ReadOptions
-from ..system.files import Place
 
 # Past this, matching lines takes too long, and the whole of the changed part is shown.
 MAX_PATCH_LINES = 5000
@@ -27,6 +27,7 @@ _decode_links = msgspec.json.Decoder(tuple[str, str, list[tuple[str, str]]]).dec
 class Entry:
     id: str
     name: str
+    patch: str | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -69,9 +70,9 @@ class DiffReport(Report):
 
 @explained()
 def diff(
-    old: Place, new: Place, *, patch: bool = False, **options: Unpack[ReadOptions]
+    old: AnySource, new: AnySource, *, patch: bool = False, **options: Unpack[ReadOptions]
 ) -> DiffReport:
-    """Compare any two sources. With `patch`, each changed text comes with a unified diff."""
+    """Compare any two sources. With `patch`, each entry shows how its text changed."""
     report = DiffReport()
     with Intake(new, options, report) as later, later.earlier(old) as earlier, Spool() as links:
         _share_namespace(earlier, later)
@@ -102,7 +103,7 @@ def _content(record: Record) -> bytes:
 def _classify(changes: Comparison, report: DiffReport, patch: bool) -> None:
     gone: defaultdict[bytes, list[Entry]] = defaultdict(list)
     for record in changes.removals():
-        gone[_content(record)].append(Entry(record.id, _name(record)))
+        gone[_content(record)].append(_entry(record, "-" * patch))
     for old, new in changes.upserts():
         if old:
             text = _patch(old, new) if patch and old.fact_text != new.fact_text else None
@@ -111,10 +112,18 @@ def _classify(changes: Comparison, report: DiffReport, patch: bool) -> None:
             was = same.pop()
             report.renamed.append(Renamed(new.id, _name(new), was.id, was.name))
         else:
-            report.added.append(Entry(new.id, _name(new)))
+            report.added.append(_entry(new, "+" * patch))
     report.removed = [entry for entries in gone.values() for entry in entries]
     for listed in (report.added, report.changed, report.removed, report.renamed):
         listed.sort(key=lambda entry: entry.name)
+
+
+def _entry(record: Record, sign: str) -> Entry:
+    """With a `sign`, it has the text as lines of a patch."""
+    lines = (record.fact_text or record.fact_summary or "").splitlines() if sign else None
+    return Entry(
+        record.id, _name(record), (lines and "\n".join(sign + line for line in lines)) or None
+    )
 
 
 def _changed_fields(old: Record, new: Record) -> list[str]:

@@ -7,7 +7,8 @@ from typing import Unpack
 
 from ..errors import UsageError, explained
 from ..pipeline.exporting import ExportJob
-from ..pipeline.intake import Intake, Places
+from ..pipeline.intake import Intake
+from ..pipeline.locate import AnySource, Sources
 from ..registry import find_format
 from ..report import ExportReport
 from ..source import ReadOptions
@@ -17,14 +18,14 @@ from ..system.staging import is_empty
 
 @explained()
 def export(
-    source: Places,
+    source: Sources,
     to: str,
     output: Place,
     *,
     dry_run: bool = False,
     force: bool = False,
     rewind: bool = False,
-    since: Place | None = None,
+    since: AnySource | None = None,
     settings: dict[str, str] | None = None,
     **options: Unpack[ReadOptions],
 ) -> ExportReport:
@@ -69,8 +70,8 @@ def _run(job: ExportJob) -> None:
         if job.fills_folder and not (job.force or is_empty(job.path)):
             raise UsageError(
                 f"{job.name} is a folder that is not empty; name another place, or use --force to "
-                f"replace or remove the files that reading it as {target.name} takes (with "
-                "--dry-run, to list them). Dot-files and ignored files stay"
+                f"replace or remove every file, page or not, that reading it as {target.name} "
+                "takes; --dry-run lists them. Dot-files and ignored files stay"
             )
         _run_staged(job, is_folder)
 

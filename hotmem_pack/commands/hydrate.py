@@ -6,7 +6,8 @@ from typing import Unpack
 
 from ..errors import UsageError, explained
 from ..mount.folder import create_mount, file_size, is_mount, merge_into_mount
-from ..pipeline.intake import Intake, Places
+from ..pipeline.intake import Intake
+from ..pipeline.locate import Sources
 from ..pipeline.plans import Rules
 from ..report import HydrateReport
 from ..source import ReadOptions
@@ -18,7 +19,7 @@ from ..system.threads import quick_switching
 
 @explained()
 def hydrate(
-    source: Places,
+    source: Sources,
     mount: Place,
     *,
     dry_run: bool = False,
@@ -46,7 +47,7 @@ def hydrate(
 
 @explained()
 def clone(
-    source: Places,
+    source: Sources,
     mount: Place,
     *,
     strict: bool = False,

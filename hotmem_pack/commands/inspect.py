@@ -7,18 +7,20 @@ from ..errors import explained
 from ..package import PACKAGE
 from ..pipeline.intake import Intake
 from ..pipeline.label_counts import LabelCounts
+from ..pipeline.locate import AnySource
 from ..report import InspectReport
 from ..source import ReadOptions
-from ..system.files import Place
 
 
 @explained()
-def inspect(source: Place, *, force: bool = False, **options: Unpack[ReadOptions]) -> InspectReport:
+def inspect(
+    source: AnySource, *, force: bool = False, **options: Unpack[ReadOptions]
+) -> InspectReport:
     """Describe any source. A package is described by its manifest: of a URL, no more is read."""
     report = InspectReport()
     with Intake(source, options, report, force=force, accept_delta=True) as intake:
         report.format = intake.formats[0].name
-        filters = ("audience", "namespace", "include", "exclude")
+        filters = ("audience", "namespace", "select", "include", "exclude")
         if intake.formats[0] is PACKAGE and not any(map(options.get, filters)):
             from ..package.reader import open_package
 
@@ -50,5 +52,5 @@ def _times_of(intake: Intake) -> dict[str, str | None]:
         name: origin.as_of
         for name, origin in sorted(coverage.origins.items())
         if name not in coverage.direct and name != hashed_name(name)
-        if name in met or not intake.is_for_others
+        if name in met or not (intake.is_for_others or intake.selection)
     }

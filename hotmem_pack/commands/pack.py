@@ -11,7 +11,8 @@ from typing import IO, Unpack
 from ..errors import UsageError, explained
 from ..package.packing import write_delta, write_whole
 from ..package.writer import FrameWriter
-from ..pipeline.intake import Intake, Places
+from ..pipeline.intake import Intake
+from ..pipeline.locate import AnySource, Sources
 from ..report import PackageReport
 from ..source import ReadOptions
 from ..system.files import Place, is_url
@@ -23,10 +24,10 @@ from ..system.threads import Worker, quick_switching
 
 @explained()
 def pack(
-    source: Places,
+    source: Sources,
     output: Place,
     *,
-    since: Place | None = None,
+    since: AnySource | None = None,
     sign: Place | None = None,
     encrypt_to: Sequence[str] = (),
     force: bool = False,

@@ -7,7 +7,8 @@ from pathlib import Path
 from typing import IO, Unpack
 
 from ..errors import UsageError, explained
-from ..pipeline.intake import Intake, Places
+from ..pipeline.intake import Intake
+from ..pipeline.locate import Sources
 from ..pipeline.own_files import is_jsonl
 from ..record import Record
 from ..report import RecordsReport, Report
@@ -18,7 +19,7 @@ from ..system.staging import check_destination, stage
 
 
 def read(
-    source: Places,
+    source: Sources,
     *,
     report: Report | None = None,
     force: bool = False,
@@ -42,7 +43,7 @@ def read(
 
 @explained()
 def import_jsonl(
-    source: Places, output: Place = "-", *, force: bool = False, **options: Unpack[ReadOptions]
+    source: Sources, output: Place = "-", *, force: bool = False, **options: Unpack[ReadOptions]
 ) -> RecordsReport:
     """Write any source as canonical JSONL, compressed if `output` ends in .gz or .zst."""
     if is_url(output):

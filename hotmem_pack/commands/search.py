@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from ..errors import UsageError
+from ..record import Select
 from ..retrieval.citations import Citation, cite
 from ..retrieval.indexes import Indexes
 from ..retrieval.mount_view import open_view
@@ -40,13 +41,16 @@ def search(
     role: str | None = None,
     trust: str | None = None,
     audience: str | None = None,
+    select: Select = None,
 ) -> SearchReport:
     """The records that best match some plain words. `trust` is the lowest tier to accept."""
     if limit < 1:
         raise UsageError("the limit must be at least 1")
-    filters = Filters(include_hidden, namespace, tag, kind, role, trust)
+    filters = Filters(include_hidden, trust)
+    given = {"namespace": namespace, "tag": tag, "kind": kind, "role": role}
+    own = {key: value for key, value in given.items() if value is not None}
     filters.check()
-    with open_view(mount, audience) as view:
+    with open_view(mount, audience, select, own) as view:
         scorer = Scorer(Indexes(view), parse(query))
         hits = [
             Hit(

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from ..errors import UsageError
 from ..lifecycle import HIDDEN_STATUSES, is_live
 from ..mount.fulltext import link_token
-from ..record import Link, Record
+from ..record import Link, Record, Select
 from ..retrieval.citations import Citation, cite
 from ..retrieval.indexes import Indexes
 from ..retrieval.mount_view import MountView, open_view, storable
@@ -41,14 +41,15 @@ def show(
     namespace: str | None = None,
     audience: str | None = None,
     include_hidden: bool = True,
+    select: Select = None,
 ) -> ShowReport:
     """The record with this id, identifier or path. Backlinks come from live records only."""
-    with open_view(mount, audience) as view:
+    with open_view(mount, audience, select) as view:
         record = _find(view, name, namespace, include_hidden)
         links = [_follow(view, link, include_hidden) for link in record.pack.get("links", ())]
         return ShowReport(
             **cite(record, view.now),
-            record=_without_unseen_ids(record, links) if audience else record,
+            record=_without_unseen_ids(record, links) if audience or select else record,
             links=links,
             backlinks=list(_backlinks(view, record)),
         )

@@ -7,20 +7,20 @@ from ..errors import PackError, RefusedError, UsageError, explained
 from ..package import PACKAGE
 from ..package.reader import Package, describe_damage, open_package, records_of
 from ..pipeline.intake import Intake
+from ..pipeline.locate import AnySource
 from ..pipeline.opened import OpenedSource
 from ..report import Notice, PackageReport
 from ..source import ReadOptions
-from ..system.files import Place
 from ..system.sets import LogicalId
 
 
 @explained()
-def verify(package: Place, **options: Unpack[ReadOptions]) -> PackageReport:
+def verify(package: AnySource, **options: Unpack[ReadOptions]) -> PackageReport:
     """Check a package. Raises `RefusedError`, whose `problems` list all that is wrong.
 
     Another system's artifact, such as a HotMem package, is checked as far as reading it can.
     """
-    if filters := [key for key in ("audience", "include", "exclude") if options.get(key)]:
+    if filters := [key for key in ("audience", "select", "include", "exclude") if options.get(key)]:
         raise UsageError(f"a package is verified whole, so `{filters[0]}` cannot apply")
     report = PackageReport()
     with Intake(package, options, report, accept_delta=True) as intake:

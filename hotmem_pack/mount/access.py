@@ -11,7 +11,7 @@ from ..errors import UsageError
 from ..system.signatures import DATABASE
 from ..system.sqlite import LOCK_WAIT_SECONDS, open_store
 from .migrations import migrate
-from .schema import adopt, is_tracked
+from .schema import adopt, create_indexes, is_tracked
 
 
 def database_of(mount: Path) -> Path:
@@ -46,6 +46,7 @@ def writing(mount: Path) -> Iterator[sqlite3.Connection]:
         migrate(connection)
         if not is_tracked(connection):
             adopt(connection)
+        create_indexes(connection)  # A mount of an earlier release may lack some.
         yield connection
 
 

@@ -58,6 +58,7 @@ def build(
         note_loaded(connection, intake, report, plan, rules)
         remember_sources(connection, intake)
         report.digest = writer.digest()
+        report.changes = writer.added() if report.dry_run else []
         connection.execute("COMMIT")
         connection.execute("PRAGMA journal_mode=WAL")
 

@@ -21,7 +21,7 @@ def check_input(
     if rules.keep or rules.mirror:
         raise UsageError("a delta is applied as it is, so --keep and --mirror do not apply")
     is_wider = not set(audiences_within(delta.audience)) <= set(intake.audiences)
-    if is_wider or report.withheld or intake.options.get("exclude"):
+    if is_wider or report.withheld or intake.selection or intake.options.get("exclude"):
         raise UsageError("a delta cannot be filtered; give the filters to `pack --since` instead")
     if is_whole and report.invalid:
         raise RefusedError("the delta has invalid records; get a new copy", report.problems)

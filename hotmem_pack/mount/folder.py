@@ -114,7 +114,10 @@ def merge_into_mount(
         require_signers(connection, intake, rules.force)
         follow_moves(connection, intake)
         Merge(
-            Transaction(connection, report, re_embed=re_embed), intake, rules, strict=strict
+            Transaction(connection, report, intake.audiences, re_embed=re_embed),
+            intake,
+            rules,
+            strict=strict,
         ).run()
         remember_sources(connection, intake)
         if report.dry_run:

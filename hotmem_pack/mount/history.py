@@ -8,7 +8,8 @@ from pathlib import Path
 import msgspec
 
 from ..lifecycle import audience_of
-from ..record import Record, is_sha256
+from ..pipeline.selection import Selection, terms_of
+from ..record import Record, Select, is_sha256
 from ..system.signatures import ATTACHMENTS
 from .schema import FULL_TEXT_TABLES, get_meta, set_meta
 
@@ -33,7 +34,7 @@ def erase_received(
         "AND NOT EXISTS (SELECT 1 FROM memories WHERE memories.id = pack_history.id)"
     )
     doomed = {seq for seq, name in rows if name in ids}
-    versions = old_versions(connection, None) if doomed else ()
+    versions = old_versions(connection) if doomed else ()
     if found := [(s, v) for s, v in versions if s in doomed and audience_of(v.record) in audiences]:
         erase_versions(connection, found)
 
@@ -74,7 +75,7 @@ def finish_erasing(connection: sqlite3.Connection, folder: Path) -> int:
         return 0
     connection.execute("BEGIN IMMEDIATE")  # No other hydrate may come to need a file meanwhile.
     if unused := set(str(get_meta(connection, "erasing") or "").split()):
-        unused -= {version.record.attachment for _, version in old_versions(connection, None)}
+        unused -= {version.record.attachment for _, version in old_versions(connection)}
         for (checksum,) in connection.execute("SELECT source_checksum FROM memories"):
             unused.discard(checksum)
     files = [
@@ -91,10 +92,12 @@ def finish_erasing(connection: sqlite3.Connection, folder: Path) -> int:
 
 
 def old_versions(
-    connection: sqlite3.Connection, name: str | None
+    connection: sqlite3.Connection, name: str | None = None, select: Select = None
 ) -> Iterator[tuple[int, OldVersion]]:
+    selection = Selection(terms_of(select))
     query = "SELECT seq, line, reason, at FROM pack_history ORDER BY seq DESC"
     for seq, line, reason, at in connection.execute(query):
         record = _decode(line)
-        if name is None or name in (record.id, record.source_uri, record.identifier):
+        is_named = name is None or name in (record.id, record.source_uri, record.identifier)
+        if is_named and selection.matches(record):
             yield seq, OldVersion(record, reason, at)

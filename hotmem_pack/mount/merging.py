@@ -23,6 +23,7 @@ from ..system.threads import Worker
 from . import deltas, states
 from .checks import check_input, report_plan
 from .history import erase_received
+from .selecting import selected_ids
 from .transaction import Transaction
 
 _decode = msgspec.json.Decoder(tuple[bytes, Record]).decode
@@ -161,6 +162,7 @@ class Merge:
             self.rules,
             now=timestamp(),
             local=self._local(),
+            matching=partial(selected_ids, self.connection),
         )
 
     def _local(self) -> dict[str, str]:

@@ -33,7 +33,6 @@ def _from_version_1(connection: sqlite3.Connection) -> None:
         if database.table(table).exists():
             database.table(table).add_column(column, kind, not_null_default=default)
     schema.create_tables(connection)
-    schema.create_indexes(connection)
     applied = connection.execute(_APPLIED_DELTAS).fetchall()
     connection.executemany("INSERT INTO pack_deltas VALUES (?, ?, '')", applied)
     # More labels count than did, so every row that could have one is looked at again.

@@ -13,7 +13,7 @@ from ..coverage import Coverage, hashed_name
 from ..errors import InvalidRecord, UsageError
 from ..folders import File, attach
 from ..lifecycle import annotate
-from ..pipeline.batches import BATCH_BYTES
+from ..pipeline.batches import BATCH_BYTES, BATCH_RECORDS
 from ..pipeline.opened import OpenedSource
 from ..record import Record
 from ..system.files import is_within
@@ -22,6 +22,7 @@ from ..system.sqlite import open_store, table_columns
 from ..system.threads import Worker
 from .rows import COLUMN_OF, expressions, to_record, to_records
 from .schema import COLUMNS, is_tracked, version_of
+from .selecting import selecting_sql
 from .states import stored_origins
 
 _EDITED_ORIGINS = """
@@ -72,31 +73,48 @@ def _batches(
     is_used = [
         f"max({text} IS NOT {defaults.get(COLUMN_OF[name], 'NULL')})" for name, text in sql.items()
     ]
-    span_query = (
-        f"SELECT max(rowid), max(length(CAST(fact_text AS BLOB))), {', '.join(is_used)} "
-        "FROM memories WHERE rowid BETWEEN :first AND "
-        "coalesce((SELECT rowid FROM memories WHERE rowid >= :first LIMIT 1 OFFSET 1023), 1e19)"
+    longest_and_used = (
+        f"SELECT max(rowid), max(length(CAST(fact_text AS BLOB))), {', '.join(is_used)}"
     )
+    chosen = selecting_sql(source.selection, sql)
+    source.skips_unselected = bool(chosen)
+    spans = _spans(connection, chosen)
 
-    def look_from(first: int) -> Any:
-        return connection.execute(span_query, {"first": first}).fetchone()
+    def look_ahead() -> Any:
+        span = next(spans, None)
+        return span and (span, *connection.execute(f"{longest_and_used} {span}").fetchone())
 
     with Worker() as worker:
-        first = -(2**63)
-        ahead = worker.submit(look_from, first)
-        while (found := ahead.result())[0] is not None:
-            last, longest, *used = found
+        ahead = worker.submit(look_ahead)
+        while found := ahead.result():
+            span, source.done, longest, *used = found
             names = list(compress(sql, used))
-            columns = ", ".join(sql[name] for name in names)
-            query = f"SELECT {columns} FROM memories WHERE rowid BETWEEN ? AND ?"
-            cursor = connection.execute(query, (first, last))
+            cursor = connection.execute(f"SELECT {', '.join(sql[name] for name in names)} {span}")
             count = max(1, 8 * BATCH_BYTES // (longest or 1))
             rows = cursor.fetchmany(count)
-            source.done, first = last, last + 1
-            ahead = worker.submit(look_from, first)
+            ahead = worker.submit(look_ahead)
             while rows:
                 yield names, rows
                 rows = cursor.fetchmany(count)
+
+
+def _spans(connection: sqlite3.Connection, chosen: str | None) -> Iterator[str]:
+    """SQL for each batch of rows: of all, or of those whose rowids the query `chosen` gives."""
+    if chosen:
+        cursor = connection.execute(f"{chosen} ORDER BY +rowid")
+        while rows := cursor.fetchmany(BATCH_RECORDS):
+            yield f"FROM memories WHERE rowid IN ({','.join(str(rowid) for (rowid,) in rows)})"
+        return
+    query = (
+        "SELECT max(rowid) FROM (SELECT rowid FROM memories WHERE rowid >= ? ORDER BY 1 LIMIT ?)"
+    )
+    first = -(2**63)
+    while (
+        first < 2**63
+        and (last := connection.execute(query, (first, BATCH_RECORDS)).fetchone()[0]) is not None
+    ):
+        yield f"FROM memories WHERE rowid BETWEEN {first} AND {last}"
+        first = last + 1
 
 
 def _one_by_one(source: OpenedSource, rows: list[Any], names: list[str]) -> Iterator[Record]:

@@ -74,10 +74,21 @@ _LATER_TABLES = {
     "pack_removed": "id TEXT PRIMARY KEY",
     "pack_sources": "path BLOB PRIMARY KEY, source TEXT",
 }
+
+
+def day_sql(updated_at: str = "updated_at", created_at: str = "created_at") -> str:
+    """The day of a row's date. It is NULL with no date, and empty for an unusual spelling."""
+    date = f"coalesce(nullif({updated_at}, ''), {created_at})"
+    return f"CASE {date} GLOB '????-??-*' WHEN 1 THEN substr({date}, 1, 10) WHEN 0 THEN '' END"
+
+
 _INDEXES = [
     "INDEX IF NOT EXISTS idx_memories_identifier ON memories(identifier)",
     "INDEX IF NOT EXISTS idx_memories_identifier_created ON memories(identifier, created_at)",
     "INDEX IF NOT EXISTS idx_memories_content_hash ON memories(content_hash)",
+    "INDEX IF NOT EXISTS pack_namespace ON memories(namespace)",
+    f"INDEX IF NOT EXISTS pack_day ON memories({day_sql()})",
+    "INDEX IF NOT EXISTS pack_rows_edited ON pack_rows(origin) WHERE fingerprint IS NOT received",
     "UNIQUE INDEX IF NOT EXISTS pack_rows_id ON pack_rows(id)",
     "INDEX IF NOT EXISTS pack_rows_private ON pack_rows(text_length) WHERE text_length NOT NULL",
 ]

@@ -13,7 +13,7 @@ from ..report import Report
 from ..source import ReadOptions
 from ..system.signatures import DATABASE
 
-_OPTIONS = ("format", "namespace", "audience", "include", "exclude", "allow_secrets")
+_OPTIONS = ("format", "namespace", "audience", "select", "include", "exclude", "allow_secrets")
 _FILES = (
     "SELECT source_uri, coalesce(nullif(source_checksum, ''), fact_text) "
     "FROM memories WHERE namespace = ?"
@@ -32,7 +32,11 @@ def remember_sources(connection: sqlite3.Connection, intake: Intake) -> None:
         place = source.named_path
         read = source.coverage.origins.keys()
         # A team's mount is not told of a source of which it may see nothing.
-        is_unseen = intake.is_for_others and read and read.isdisjoint(intake.origins_met)
+        is_unseen = (
+            (intake.is_for_others or intake.selection)
+            and read
+            and read.isdisjoint(intake.origins_met)
+        )
         if place and not (source.url or source.delta or is_unseen):
             has_moved = source.options.get("namespace") != given.get("namespace")
             one = Remembered(given, source.namespace if _is_folder(source) else "", has_moved)

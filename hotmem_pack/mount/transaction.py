@@ -2,8 +2,10 @@
 
 import json
 import sqlite3
+from collections import Counter
 from collections.abc import Container, Iterable, Iterator
 from itertools import islice
+from typing import Literal
 
 from msgspec.structs import replace
 
@@ -12,7 +14,7 @@ from ..destination import Action, Pair, Row, Version
 from ..lifecycle import audience_of
 from ..pipeline.batches import BATCH_RECORDS
 from ..record import Record, fingerprint_of, to_json
-from ..report import HydrateReport
+from ..report import MAX_LISTED_CHANGES, HydrateReport, RecordChange
 from .duplicates import reinstate_duplicates, set_aside_duplicates
 from .schema import UNIQUE_HASH_INDEX, create_triggers, ensure_unique_hashes
 from .writer import DUPLICATE, MountWriter, Replacement
@@ -48,10 +50,17 @@ class Transaction:
     """Works inside the caller's SQLite transaction, and counts what it does in `report`."""
 
     def __init__(
-        self, connection: sqlite3.Connection, report: HydrateReport, *, re_embed: bool = False
+        self,
+        connection: sqlite3.Connection,
+        report: HydrateReport,
+        audiences: Container[str],
+        *,
+        re_embed: bool = False,
     ) -> None:
         self.connection = connection
         self.report = report
+        self._audiences = audiences
+        self._listed: Counter[str] = Counter()
         self.writer = MountWriter(connection, report.vectors)
         self.writer.re_embed = re_embed
         self.writer.catch_up()
@@ -89,10 +98,17 @@ class Transaction:
             received and self._is_displaced(record, version)
         ):
             received = None
-        was_left = execute(
+        is_in_history, was_removed = execute(
             _WAS_LEFT, (fingerprint, None if version else hashed_name(record.id))
         ).fetchone()
-        return Pair(Version.of(record, fingerprint), version, received, *map(bool, was_left))
+        return Pair(
+            Version.of(record, fingerprint),
+            version,
+            received,
+            bool(is_in_history),
+            bool(was_removed),
+            id=record.id,
+        )
 
     def rows(self, names: Iterable[str] | None = None) -> Iterator[Row]:
         """Those that the mount knew when the transaction began, or those with these ids."""
@@ -127,6 +143,7 @@ class Transaction:
                         Replacement(stored.rowid, stored.record, record, fingerprint)
                     )
                     self._note_namespace(stored.record, record)
+                    self._list("updated", record)
                 else:
                     added.append((record, fingerprint))
                 if audience_of(record) == "private" and action != "skip":
@@ -156,6 +173,7 @@ class Transaction:
             self.writer.remove(name, stored)
             if stored.record:
                 self.report.removed += 1
+                self._list("removed", stored.record)
                 if name in private_ids:
                     self._private_texts.add(_text_key(stored.record))
                 if stored.changed_locally and counts_conflicts:
@@ -178,6 +196,7 @@ class Transaction:
         set_aside = [] if has_no_duplicates else set_aside_duplicates(self.writer)
         create_triggers(self.connection)
         self.report.digest = self.writer.digest()
+        self.report.changes[:0] = self.writer.added() if self.report.dry_run else []
         return reinstated, set_aside
 
     def restore_unique_hashes(self) -> None:
@@ -218,6 +237,13 @@ class Transaction:
         if old.namespace != new.namespace:
             message = f"it replaces a record of namespace {old.namespace!r} with this id"
             self.report.warn(new.id, "namespace-changed", f"{message}; `history` has that one")
+
+    def _list(self, action: Literal["updated", "removed"], record: Record) -> None:
+        self._listed[action] += 1
+        is_shown = self.report.dry_run and audience_of(record) in self._audiences
+        if is_shown and self._listed[action] <= MAX_LISTED_CHANGES:
+            name = record.source_uri or record.identifier
+            self.report.changes.append(RecordChange(action, record.id, name))
 
     def _conflict(self, record: Record, message: str) -> None:
         self.report.conflicts += 1

@@ -22,7 +22,7 @@ from ..record import (
     line_and_fingerprint,
     to_json,
 )
-from ..report import VectorCounts
+from ..report import MAX_LISTED_CHANGES, RecordChange, VectorCounts
 from ..system.sets import Fingerprints
 from .bulk import Columns, Executor, insert_columns, is_constant
 from .fulltext import index_entries, search_entries
@@ -255,6 +255,15 @@ class MountWriter:
             packed = bytes.fromhex(execute(query, (first, first + 4095)).fetchone()[0] or "")
             found.update(unpack("32s" * (len(packed) // 32), packed))
         return found
+
+    def added(self) -> list[RecordChange]:
+        """The first of the rows that this writer has added and kept."""
+        query = (
+            "SELECT id, coalesce(nullif(source_uri, ''), identifier) FROM memories "
+            "WHERE rowid >= ? ORDER BY rowid LIMIT ?"
+        )
+        rows = self.connection.execute(query, (self.first_new_rowid, MAX_LISTED_CHANGES))
+        return [RecordChange("added", *row) for row in rows]
 
     def _allow_equal_hashes(self) -> None:
         self.connection.execute(f"DROP INDEX IF EXISTS {UNIQUE_HASH_INDEX}")

@@ -87,3 +87,4 @@ class Manifest(Version, omit_defaults=True):
     delta: Base | None = None
     readings: dict[str, Origin] = {}
     screened: bool = False
+    selections: list[list[str]] = []

@@ -79,7 +79,7 @@ def write_delta(writer: FrameWriter, earlier: Intake, later: Intake) -> Manifest
 
     earlier.is_base = True
     with compare(earlier, later) as changes:
-        changes.check_audience()
+        changes.check_filters()
         for _, record in changes.upserts():
             line, fingerprint = line_and_fingerprint(record)
             contents.add([record], [line])

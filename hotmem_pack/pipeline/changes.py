@@ -3,6 +3,7 @@
 import sqlite3
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import cache
 
 import msgspec
 from blake3 import blake3
@@ -15,6 +16,7 @@ from ..system.spool import LineSpool
 from ..system.sqlite import scratch_database
 from .batches import Batch
 from .intake import Intake
+from .selection import Selection
 
 _decode = msgspec.json.Decoder(Record).decode
 
@@ -27,7 +29,7 @@ class Comparison:
         self._new = new
         self._database = database
 
-    def check_audience(self) -> None:
+    def check_filters(self) -> None:
         """A delta goes where its base went, so it must not hold more private records by mistake."""
         base, new = self._old.coverage.audience, self._new
         if not new.options.get("audience") and AUDIENCES.index(base) > AUDIENCES.index(
@@ -36,6 +38,11 @@ class Comparison:
             raise UsageError(
                 f"{self._old.sources[0].name} was made for the audience {base}; give --audience "
                 f"{base} again, or --audience private to ship everything"
+            )
+        if self._old.coverage.is_selected and not new.coverage.is_selected:
+            raise UsageError(
+                f"{self._old.sources[0].name} was made with --select; give that again, or pack "
+                "everything without --since"
             )
 
     def upserts(self) -> Iterator[tuple[Record | None, Record]]:
@@ -56,9 +63,20 @@ class Comparison:
 
     def certain_removals(self) -> Iterator[Record]:
         """`removals`, for a delta, which must not take an invalid record for a removed one."""
-        is_partial = self._new.coverage.partial
+        old, new = self._old.coverage, self._new.coverage
+
+        @cache
+        def covered(origin: str) -> Selection:
+            selections = new.selections_of(origin)
+            return Selection(*(selections if selections != old.selections_of(origin) else ()))
+
         for record in self.removals():
-            if is_partial:
+            if not covered(record.pack.get("origin", "")).matches(record):
+                raise UsageError(
+                    "the source was made with --select, so a delta would remove all other "
+                    "records; give the same --select here"
+                )
+            if new.partial:
                 raise UsageError(
                     "the source has or had invalid records, which a delta would take for removed "
                     "ones; mend them first",

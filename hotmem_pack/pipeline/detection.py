@@ -1,6 +1,6 @@
 """Telling which format a source is in."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from ..errors import UsageError
 from ..registry import Format, Match, built_in, find_format, formats
@@ -17,6 +17,10 @@ class OwnFormat(Format):
 
 def detect_format(source: OpenedSource) -> Format:
     """The format named by `--from`, or else the one that is surest of the source."""
+    if source.items:
+        if source.options.get("format") not in (None, "jsonl"):
+            raise UsageError("dicts are read as records, so `format` cannot apply to them")
+        return replace(built_in()[0], reader=f"{__package__}.python_data:read")
     if name := source.options.get("format"):
         return find_format(name)
     for entry in built_in():

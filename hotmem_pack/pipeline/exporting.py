@@ -2,10 +2,10 @@
 
 import os
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from datetime import UTC, datetime
-from functools import lru_cache
+from functools import lru_cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -36,6 +36,7 @@ from .intake import Intake
 from .opened import OpenedSource
 from .plans import Rules
 from .reconcile import reconcile
+from .selection import Selection
 from .written import write_list
 
 # Bookkeeping and derived values: nothing is lost when a format has no place for them.
@@ -77,7 +78,7 @@ class ExportJob(Export):
             elif guard_private and audience_of(record) == "private":
                 raise UsageError(
                     f"the source has private records, and readers of {target.name} would not know "
-                    "it; use --audience team to leave them out, or --audience private to write them"
+                    "it; use --audience team to withhold them, or --audience private to write them"
                 )
             else:
                 yield record
@@ -159,7 +160,7 @@ class ExportJob(Export):
         if self.since is None:
             raise UsageError("a delta needs the earlier state too; name it with --since")
         with compare(self.since, self.intake, watch_old, watch_new) as changes:
-            changes.check_audience()
+            changes.check_filters()
             yield changes
 
     def existing(self) -> Source:
@@ -208,13 +209,21 @@ class ExportJob(Export):
         keep: bool = False,
         mirror: bool = False,
         keep_hint: str = "export its JSONL",
+        records: Callable[[], Iterable[Record]] | None = None,
     ) -> Plan:
         rules = Rules(
             keep=keep, mirror=mirror, force=self.force, rewind=self.rewind, keep_hint=keep_hint
         )
-        plan = reconcile(pairs, rows, self.intake.summary(), stored, rules, now=timestamp())
+        summary, matching = self.intake.summary(), records and partial(_matching, records)
+        if summary.coverage.is_selected and stored and not (records or keep):
+            self.warn("not-removed", "the input was read with --select, so no record is removed")
+        plan = reconcile(pairs, rows, summary, stored, rules, now=timestamp(), matching=matching)
         plan.add_to(self.report)
         return plan
+
+
+def _matching(records: Callable[[], Iterable[Record]], selection: Selection) -> set[str]:
+    return {record.id for record in records() if selection.matches(record)}
 
 
 @lru_cache(maxsize=256)  # Many records have the same few sets of fields.

@@ -1,8 +1,7 @@
 """From sources to checked, fingerprinted records. Every command reads through this."""
 
-import os
-from collections.abc import Iterator, Sequence
-from contextlib import ExitStack
+from collections.abc import Iterator
+from contextlib import ExitStack, suppress
 from itertools import chain, islice
 from operator import attrgetter
 from pathlib import Path
@@ -17,18 +16,17 @@ from ..record import Record, complete, line_and_fingerprint
 from ..registry import Format
 from ..report import Report
 from ..source import ReadOptions
-from ..system.files import Place, is_url
 from .batches import BATCH_BYTES, BATCH_RECORDS, Batch
 from .detection import OwnFormat, detect_format
 from .filtering import excluded_removed, labelled_private
 from .limits import SHALLOW_BYTES, check_limits
-from .locate import locate
+from .locate import AnySource, Sources, each_source, locate
 from .opened import OpenedSource
 from .origins import combined, manifest_keys, state_of
 from .plans import InputSummary
 from .record_set import RecordSet
+from .selection import Selection, terms_of
 
-Places = Place | Sequence[Place]
 _checksum = attrgetter("source_checksum")
 
 
@@ -37,7 +35,7 @@ class Intake(RecordSet):
 
     def __init__(
         self,
-        places: Places,
+        places: Sources,
         options: ReadOptions,
         report: Report,
         *,
@@ -47,11 +45,10 @@ class Intake(RecordSet):
     ) -> None:
         if unknown := options.keys() - ReadOptions.__annotations__.keys():
             raise TypeError(f"unexpected keyword argument {min(unknown)!r}")
-        self.places = [places] if isinstance(places, str | os.PathLike) else list(places)
-        if not self.places:
-            raise UsageError("name at least one source")
-        self.options = options
         super().__init__(report)
+        self.selection = Selection(terms_of(options.get("select")))
+        self.options: ReadOptions = {**options, "select": next(iter(self.selection.groups), None)}
+        self.places = each_source(places)
         self.audiences = audiences_within(options.get("audience"))
         self.accept_delta = accept_delta
         self.is_for_others = "private" not in self.audiences
@@ -61,13 +58,15 @@ class Intake(RecordSet):
         trust = options.get("trust")
         signers = None if trust is None else Path(trust).expanduser().read_bytes()
         with ExitStack() as cleanup:
-            self.sources = [locate(place, options, report, cleanup) for place in self.places]
+            self.sources = [locate(place, self.options, report, cleanup) for place in self.places]
             self.formats = [detect_format(source) for source in self.sources]
             self._cleanup = cleanup.pop_all()
         for source, entry in zip(self.sources, self.formats, strict=True):
             source.cleanup, source.format, source.force = self._cleanup, entry.name, force
             source.destination = destination.resolve() if destination else None
             source.signers = signers
+            # `--namespace` may yet name a record.
+            source.selection = Selection() if options.get("namespace") else self.selection
 
     def __enter__(self) -> Self:
         return self
@@ -79,13 +78,14 @@ class Intake(RecordSet):
     @property
     def paths(self) -> list[Path]:
         """The local files and folders being read, which no output may replace."""
-        local = [place for place in self.places if place != "-" and not is_url(place)]
-        return [Path(place).expanduser() for place in local]
+        return [source.named_path for source in self.sources if source.named_path]
 
     @property
     def coverage(self) -> Coverage:
         """What the sources covered together. It is whole once they have been read."""
-        whole = combined((source.coverage for source in self.sources), self.audiences[0])
+        whole = combined(
+            (source.coverage for source in self.sources), self.audiences[0], self.selection
+        )
         whole.is_trimmed = bool(self.options.get("exclude"))
         return whole
 
@@ -105,6 +105,7 @@ class Intake(RecordSet):
             count=self.count,
             ids=self.ids,
             states={name: state_of(self.sums[name]) for name in (*coverage.origins, *self.sums)},
+            is_deleted=self.is_deleted,
             audience=self.audiences[0],
             private_ids=self.withheld.private_ids,
             screened_ids=self.withheld.screened_ids,
@@ -115,6 +116,16 @@ class Intake(RecordSet):
         """Known from the first batch on."""
         return self.sources[0].delta
 
+    def is_deleted(self, name: str, selection: Selection) -> bool:
+        """Whether a record that fitted `selection`, and was not read, is surely gone at the source.
+
+        An edit may instead have taken it out of the selection, which only a whole read can see.
+        """
+        is_whole = selection.groups == self.selection.groups and not any(
+            source.skips_unselected or source.coverage.is_selected for source in self.sources
+        )
+        return (is_whole or selection.survives_edits) and name not in self.withheld.unselected_ids
+
     def format_of(self, source: OpenedSource) -> Format:
         return self.formats[self.sources.index(source)]
 
@@ -123,7 +134,7 @@ class Intake(RecordSet):
         entry = self.format_of(source)
         return isinstance(entry, OwnFormat) and entry.is_signed
 
-    def earlier(self, place: Place) -> "Intake":
+    def earlier(self, place: AnySource) -> "Intake":
         """An earlier state of the same source, read under the same filters, to compare with."""
         options: ReadOptions = {**self.options, "format": None, "progress": None, "trust": None}
         return Intake(place, options, Report(), force=self.sources[0].force)
@@ -133,12 +144,13 @@ class Intake(RecordSet):
             yield from batch.records
 
     def batches(self, opened: Iterator[Record] | None = None) -> Iterator[Batch]:
-        """`opened` is for a caller that has begun to read the only source itself."""
+        """`opened` is for a caller that has begun to read the first source itself."""
         progress = self.options.get("progress")
         for source, entry in zip(self.sources, self.formats, strict=True):
             before = self._seen()
             self._check_trust(source)
             records = self._filtered(source, entry, opened or entry.read(source))
+            opened = None
             for batch in self._screened(source, self._batches_of(source, records)):
                 self._check_delta(source)
                 self.count += len(batch.records)
@@ -151,20 +163,26 @@ class Intake(RecordSet):
             if self._screened_out:
                 self.fingerprints.discard_all(self._screened_out)
             self._check_delta(source)
-            if self._seen() == before and not source.claimed_digest and not source.delta:
+            may_be_empty = source.claimed_digest or source.delta or source.skips_unselected
+            if self._seen() == before and not may_be_empty:
                 hint = "; --include reads files that are ignored" * bool(self.report.left_out)
                 raise UsageError(f"{source.name} holds no records; check the path and --from{hint}")
             self._check_claim(source)
         self._require_records()
+        if self.selection and not (self.count or self.report.withheld):
+            self.report.warn(self.sources[0].name, "none-selected", "no record fits --select")
 
     def lines_only(self) -> Iterator[Batch]:
-        """As `batches`, for one source, but a package's lines come unparsed and without records."""
+        """As `batches`, but a lone package's lines come unparsed and without records."""
         source = self.sources[0]
         records = self.formats[0].read(source)
         is_filtered = self.is_for_others or any(map(self.options.get, ("include", "exclude")))
         if self.is_base:
             is_filtered = source.coverage.audience not in self.audiences
-        if source.lines is None or source.delta or is_filtered or self.options.get("namespace"):
+        is_filtered |= bool(
+            len(self.sources) > 1 or self.selection or self.options.get("namespace")
+        )
+        if source.lines is None or source.delta or is_filtered or len(self.sources) > 1:
             yield from self.batches(records)
             return
         for lines in source.lines:
@@ -208,21 +226,25 @@ class Intake(RecordSet):
 
     def _require_records(self) -> None:
         """Refuse to go on with nothing, if that is because every record was invalid."""
-        if self.report.invalid and not self.count:
+        if self.report.invalid and not (self.count or self.selection):
             first = self.report.problems[0]
             raise UsageError(f"no record is valid; first, {first.where}: {first.message}")
 
     def _seen(self) -> int:
         report = self.report
-        return self.count + self.repeats + report.invalid + report.withheld
+        return (
+            self.count + self.repeats + report.invalid + report.withheld + self.withheld.unselected
+        )
 
     def _batches_of(self, source: OpenedSource, records: Iterator[Record]) -> Iterator[Batch]:
         namespace, audiences = self.options.get("namespace"), self.audiences
         add_id, sums, keeps_places = self.ids.add, self.sums, source.is_checked
-        batch, size, filed = Batch(), 0, 0
+        batch, size, filed, selects = Batch(), 0, 0, bool(self.selection)
         for record in records:
             if namespace and record.namespace != namespace:
                 self._name(source, record, namespace)
+            if selects and not self._is_selected(source, record):
+                continue
             if has_no_labels(record.metadata):
                 audience, info = "team", None
             else:
@@ -266,6 +288,18 @@ class Intake(RecordSet):
         if batch.records:
             self.fingerprints.update(batch.fingerprints[filed:])
             yield batch
+
+    def _is_selected(self, source: OpenedSource, record: Record) -> bool:
+        if source.delta:
+            raise UsageError("a delta cannot be filtered; give --select to `pack --since` instead")
+        if not record.id:
+            with suppress(InvalidRecord, UnicodeEncodeError, RecursionError):
+                complete(record)
+        if self.selection.matches(record):
+            return True
+        self.withheld.add_unselected(source, record)
+        source.is_altered = True
+        return False
 
     def _check_for_edit(self, source: OpenedSource, record: Record) -> None:
         if has_stale_trust(record):

@@ -1,14 +1,17 @@
-"""From what the user typed to a `Source`: a path, `-`, an archive or a URL."""
+"""From what the user gave to a `Source`: a path, a URL, a stream or records."""
 
 import os
 import shutil
 import sys
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import ExitStack
 from dataclasses import replace
+from itertools import chain, islice
 from pathlib import Path
-from typing import IO
+from typing import IO, Any
 
 from ..errors import UsageError
+from ..record import Record
 from ..report import Report
 from ..source import ReadOptions
 from ..system.archives import archive_kind, unpack
@@ -17,13 +20,50 @@ from ..system.homes import lies_in_home
 from ..system.staging import workspace
 from .opened import OpenedSource
 
+Item = Record | Mapping[str, Any]
+AnySource = Place | IO[bytes] | Iterable[Item]
+Sources = AnySource | Iterable[AnySource]
 
-def locate(place: Place, options: ReadOptions, report: Report, cleanup: ExitStack) -> OpenedSource:
-    name = os.fspath(place)
+
+def each_source(given: Any) -> list[AnySource]:
+    """Only the first item is looked at, to tell records from a list of sources."""
+    if _is_one_source(given):
+        return [given]
+    if isinstance(given, Mapping | Record):
+        return [[given]]
+    if isinstance(given, bytes) or not isinstance(given, Iterable):
+        raise UsageError(
+            f"a source is a path, a URL, a binary file or an iterable of records, not "
+            f"{type(given).__name__}"
+        )
+    items = iter(given)
+    if not (first := list(islice(items, 1))):
+        raise UsageError("name at least one source, or give at least one record")
+    if _is_one_source(first[0]) or isinstance(first[0], list | Iterator):
+        return [source for one in chain(first, items) for source in each_source(one)]
+    return [chain(first, items)]
+
+
+def _is_one_source(given: object) -> bool:
+    return isinstance(given, str | os.PathLike) or hasattr(given, "read")
+
+
+def locate(place: Any, options: ReadOptions, report: Report, cleanup: ExitStack) -> OpenedSource:
+    if not _is_one_source(place):
+        return OpenedSource(
+            "records", Path(os.devnull), options, report, cleanup, items=iter(place)
+        )
     if is_url(place):
-        return OpenedSource(without_secrets(name), Path(os.devnull), options, report, cleanup, name)
+        return OpenedSource(
+            without_secrets(place), Path(os.devnull), options, report, cleanup, place
+        )
+    is_stream = not isinstance(place, str | os.PathLike)
+    name = _name_of(place) if is_stream else os.fspath(place)
     source = OpenedSource(name, path := Path(name).expanduser(), options, report, cleanup)
-    if name == "-":
+    if is_stream:
+        source.path = _saved(place, cleanup, path.name)
+        source.is_in_home = path.is_file() and lies_in_home(path)
+    elif name == "-":
         source.name, source.path = "stdin", _saved(sys.stdin.buffer, cleanup)
     elif not name or not path.exists():
         raise UsageError(f"{name or 'a source with an empty name'} does not exist; check the path")
@@ -44,8 +84,17 @@ def locate(place: Place, options: ReadOptions, report: Report, cleanup: ExitStac
     return source
 
 
-def _saved(stream: IO[bytes], cleanup: ExitStack) -> Path:
-    path = cleanup.enter_context(workspace()) / "stdin"
+def _name_of(stream: Any) -> str:
+    """That of its file, which gives the namespace that the path would."""
+    if isinstance(stream.read(0), str):
+        raise UsageError('the file is open as text; open it with "rb"')
+    name = getattr(stream, "name", None)
+    return name if isinstance(name, str) and os.path.isfile(name) else "stdin"
+
+
+def _saved(stream: IO[bytes], cleanup: ExitStack, name: str = "stdin") -> Path:
+    path = cleanup.enter_context(workspace()) / "saved" / name
+    path.parent.mkdir()
     with path.open("wb") as copy:
         shutil.copyfileobj(stream, copy)
     return path

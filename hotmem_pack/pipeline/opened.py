@@ -13,6 +13,7 @@ from ..report import MAX_NOTICES, Finding, Report, Signature
 from ..source import Attachment, ReadOptions, Source, Value
 from ..system.machine import place_token, timestamp
 from ..system.schemas import schema_faults
+from .selection import Selection
 from .walking import Walk
 from .written import cover_written
 
@@ -28,6 +29,7 @@ class OpenedSource(FolderSource):
     force: bool = False
     format: str = ""
     named_path: Path | None = None  # What the user named. None for a URL or a stream.
+    items: Iterator[object] | None = None  # Records that a Python program gave.
     destination: Path | None = None  # Never read, should it lie inside the source.
     signers: bytes | None = None  # An allowed-signers file that a package must satisfy.
     as_of: str = field(default_factory=timestamp)  # Taken before anything is read.
@@ -39,6 +41,9 @@ class OpenedSource(FolderSource):
         self.attachments: dict[str, Attachment] = {}
         self.coverage = Coverage()
         self.delta: Delta | None = None
+        # A reader may pass over what does not fit this, and then says so.
+        self.selection = Selection()
+        self.skips_unselected = False
         self.walked: list[File] | None = None
         # The namespace and path of each file whose record was withheld for its audience.
         self.withheld_files: set[tuple[str, str]] = set()

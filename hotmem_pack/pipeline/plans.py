@@ -1,12 +1,13 @@
 """What `reconcile` is told of the command and of its input."""
 
-from collections.abc import Container, Mapping
+from collections.abc import Callable, Container, Mapping
 
 from msgspec import Struct
 
 from ..coverage import Coverage
 from ..errors import UsageError
 from ..record import Audience
+from .selection import Selection
 
 
 class Rules(Struct, frozen=True, kw_only=True):
@@ -31,6 +32,7 @@ class InputSummary(Struct, frozen=True, kw_only=True):
     count: int
     ids: Container[str]
     states: Mapping[str, str]  # By origin.
+    is_deleted: Callable[[str, Selection], bool]  # See `Intake.is_deleted`.
     audience: Audience = "private"  # What this command filtered it for.
     private_ids: Container[str] = ()  # Withheld for their audience.
     screened_ids: Container[str] = ()  # Withheld for a secret, or as files that nothing refers to.

@@ -17,8 +17,16 @@ from ..errors import RefusedError, UsageError
 from ..lifecycle import audiences_within, parse_instant
 from ..record import Audience
 from ..report import Notice
-from .origins import NO_RECORDS, after_reading, is_elsewhere, is_from_ever_new_places, is_older
+from .origins import (
+    NO_RECORDS,
+    after_reading,
+    as_of_for,
+    is_elsewhere,
+    is_from_ever_new_places,
+    is_older,
+)
 from .plans import InputSummary, Rules
+from .selected_rows import Matching, SelectedRows, later_selections
 
 
 def decide(pair: Pair, rules: Rules, *, is_authority: bool) -> Action:
@@ -50,13 +58,16 @@ def reconcile(
     *,
     now: str,
     local: Mapping[str, str] | None = None,
+    matching: Matching | None = None,
 ) -> Plan:
     """What to do with each pair, and which rows to remove. Raises `RefusedError`.
 
     Records that the store has just as they arrive may be left out of `pairs`. `local` has,
     by origin, the token of the folder that feeds the store, if that folder still exists.
     """
-    reconciler = _Reconciler(summary, stored, rules, now, local or {})
+    reconciler = _Reconciler(
+        summary, stored, rules, now, local or {}, SelectedRows(summary, matching)
+    )
     reconciler.take_pairs(pairs)
     reconciler.take_rows(rows)
     return reconciler.conclude()
@@ -90,7 +101,9 @@ class _Reconciler:
         rules: Rules,
         now: str,
         local: Mapping[str, str],
+        selected: SelectedRows,
     ) -> None:
+        self.selected = selected
         self.summary, self.rules, self.now, self.local = summary, rules, now, local
         names = {
             hashed_name(name): name
@@ -156,6 +169,10 @@ class _Reconciler:
             return (
                 pair.is_in_history or pair.was_removed or _would_publish(pair)
             ) and not rules.force
+        if later_selections(read, stored) and (
+            self.selected.has_newer(pair.id, read, stored) if pair.stored else pair.was_removed
+        ):
+            return True
         # A mount that has since been fed for a wider audience still has its old private records.
         is_outside = pair.incoming.audience not in audiences_within(read.audience)
         is_narrowing = pair.stored is not None and pair.stored.audience != pair.incoming.audience
@@ -186,6 +203,10 @@ class _Reconciler:
                 is_owners = origin in self.stored and self.stored[origin].narrowest not in filtered
                 if is_owners and name in summary.screened_ids:
                     continue
+            elif not summary.is_delta and not self.selected.may_remove(
+                name, self.read.get(owner), self.stored.get(owner), mirror=mirrors
+            ):
+                continue
             elif not (summary.is_delta or mirrors):
                 covering = origin if origin in self.read else self._deleted_from(name, origin)
                 if audience not in scopes.get(covering, ()):
@@ -222,7 +243,8 @@ class _Reconciler:
         for name, effect in sorted(self.effects.items()):
             if name not in older:
                 plan.removals += effect.gone
-        plan.origins = {} if self.rules.mirror else dict(self.stored)
+        replaces_all = self.rules.mirror and not self.summary.coverage.selections
+        plan.origins = {} if replaces_all else dict(self.stored)
         groups: defaultdict[str, _Effect] = defaultdict(_Effect)
         for name, read in self.read.items():
             groups[read.group].stored += self.effects[name].stored
@@ -233,8 +255,8 @@ class _Reconciler:
                 self._refuse_mismatch(name)
                 self._refuse_large_loss(name, groups[group] if group else self.effects[name])
             plan.origins[name] = remembered = self._remembered(name)
-            # A team's store is not told the name of an origin of which it may see nothing.
-            is_shared = remembered.narrowest != "private"
+            # A store for a team or a selection is not told of an origin that it gets nothing of.
+            is_shared = remembered.narrowest != "private" or remembered.selections
             if is_shared and name not in self.known and not self._has_records(name):
                 plan.origins[hashed_name(name)] = replace(plan.origins.pop(name), path="")
         return plan
@@ -261,8 +283,8 @@ class _Reconciler:
         read, stored = self.read.get(name), self.stored[name]
         if count:
             reason = f"the destination has moved on from {count:,} of its records"
-        elif read and read.as_of and stored.as_of and read.as_of < stored.as_of:
-            reason = f"it is as of {read.as_of}, and the destination's is as of {stored.as_of}"
+        elif read and read.as_of and read.as_of < (ours := as_of_for(read, stored)):
+            reason = f"it is as of {read.as_of}, and the destination's is as of {ours}"
         else:
             reason = "the destination has had this state, and has moved on"
         what = "those were" if count else "it was"

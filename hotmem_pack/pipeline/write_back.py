@@ -25,6 +25,7 @@ from .exporting import ExportJob
 from .intake import Intake
 from .opened import OpenedSource
 from .overwriting import OverwriteCheck, mark_as_exported
+from .selection import Selection
 from .written import WRITTEN_LIST, written_ids
 
 # Half written, a folder with a manifest cannot be read for its labels. So while it is written,
@@ -86,6 +87,8 @@ class _ExistingFiles:
         self.owners: dict[str, str] = {}  # By path, the id of the record that the file is for.
         self.uncovered: set[str] = set()
         self.is_whole = True
+        self._selections = [coverage.selections, *(o.selections for o in coverage.origins.values())]
+        self._unselected: set[str] = set()
         if not is_empty(root):
             self._read(coverage, root)
 
@@ -111,7 +114,9 @@ class _ExistingFiles:
         beyond = (
             name for name in self.files_of if name not in intake.ids or coverage.is_unread(name)
         )
-        self.protected = {path for name in beyond for path in self.files_of[name]}
+        self.protected = {
+            path for name in (*beyond, *self._unselected) for path in self.files_of[name]
+        }
         # Nothing that an agent wrote is replaced, nor is what could not be read.
         is_ours = not intake.is_for_others and export.target.match(source) is Match.CERTAIN
         is_in_doubt = has_failed and not is_ours
@@ -122,7 +127,19 @@ class _ExistingFiles:
         self.is_whole = not intake.report.invalid
 
     def _noted(self, source: OpenedSource) -> Iterator[Record]:
-        for record in self.export.target.read(source):
+        export, selection = (
+            self.export,
+            Selection(*{tuple(t) for one in self._selections for t in one}),
+        )
+        for record in export.target.read(source):
+            if (
+                selection
+                and not export.has(record.id)
+                and not (
+                    selection.matches(record) and export.intake.is_deleted(record.id, selection)
+                )
+            ):
+                self._unselected.add(record.id)
             self.files_of[record.id] = files = [source.file]
             attachment = source.attachments.get(record.attachment or "")
             if attachment and attachment.where != source.file:  # It lies beside its page.

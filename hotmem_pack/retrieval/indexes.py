@@ -65,7 +65,11 @@ class Indexes:
 
     @cached_property
     def visible(self) -> str:
-        """SQL that passes over the rows beyond the audience, without their being read."""
+        """SQL that passes over most rows beyond the audience or the selection, unread."""
+        return f"{self.for_audience} AND {self.view.may_be_selected}"
+
+    @property
+    def for_audience(self) -> str:
         if "team" not in self.view.audiences:
             return f"rowid IN {self._subquery('marks: public')}"
         if "private" not in self.view.audiences:

@@ -1,4 +1,4 @@
-"""A mount as one audience sees it at one instant. Every record served passes through here."""
+"""A mount as one audience sees it now, within a selection. Every record served passes here."""
 
 import sqlite3
 from collections.abc import Iterable, Iterator, Sequence
@@ -14,7 +14,9 @@ from ..lifecycle import audience_of, audiences_within
 from ..mount.access import reading
 from ..mount.rows import expressions, to_record, to_records, without_stale_trust
 from ..mount.schema import is_tracked
-from ..record import Record
+from ..mount.selecting import selecting_sql
+from ..pipeline.selection import Selection, terms_of
+from ..record import Record, Select
 from ..system.files import Place
 from .secrets import SecretCheck
 
@@ -23,7 +25,10 @@ _BATCH = 64
 
 
 class MountView:
-    def __init__(self, connection: sqlite3.Connection, audience: str | None) -> None:
+    def __init__(
+        self, connection: sqlite3.Connection, audience: str | None, selection: Selection
+    ) -> None:
+        self.selection = selection
         self.connection = connection
         self.audience = audience
         self.audiences = audiences_within(audience)
@@ -38,6 +43,8 @@ class MountView:
         if "NULL" in (self.sql["id"], self.sql["identifier"], self.sql["fact_text"]):
             raise UsageError("the mount's database is not HotMem's; name another folder")
         # Cheap conditions in SQL, which some rows pass that should not.
+        rowids = selecting_sql(selection, self.sql) if selection else None
+        self.may_be_selected = f"rowid IN ({rowids})" if rowids else "1"
         self.may_be_live = f"{self.sql['promotion_state']} IS NOT 'ARCHIVED'"
         self.may_have_labels = f"{self.sql['metadata']} != '{{}}'"
 
@@ -66,6 +73,7 @@ class MountView:
     def where(self, condition: str, arguments: Sequence[Any] = ()) -> Iterator[Row]:
         rows = self.unchecked(condition, arguments)
         seen = (row for row in rows if audience_of(row[1]) in self.audiences)
+        seen = (row for row in seen if self.selection.matches(row[1]))
         return ((rowid, without_stale_trust(record)) for rowid, record in seen)
 
     def in_order(self, rowids: Iterable[int]) -> Iterator[Row]:
@@ -93,6 +101,7 @@ def listed(rowids: Iterable[int]) -> str:
 
 
 @contextmanager
-def open_view(mount: Place, audience: str | None) -> Iterator[MountView]:
+def open_view(mount: Place, audience: str | None, *selects: Select) -> Iterator[MountView]:
+    selection = Selection(*map(terms_of, selects))
     with explained(), reading(Path(mount)) as connection:
-        yield MountView(connection, audience)
+        yield MountView(connection, audience, selection)

@@ -17,7 +17,10 @@ _NOT_KNOWLEDGE = ("index", "log", "source", "asset", "instructions", "message")
 
 def held_back(indexes: Indexes) -> int:
     """How many records the audience may not see."""
-    audiences = indexes.view.audiences
+    view, audiences = indexes.view, indexes.view.audiences
+    if view.selection and "private" not in audiences:
+        rows = view.unchecked(f"NOT ({indexes.for_audience}) AND {view.may_be_selected}")
+        return sum(view.selection.matches(record) for _, record in rows)
     if "team" not in audiences:
         return indexes.view.size - indexes.count("marks: public")
     return 0 if "private" in audiences else indexes.count("marks: private")
@@ -34,6 +37,7 @@ def folders(indexes: Indexes) -> Counter[str]:
         keys = sorted({key.lower() for key in AUDIENCE_KEYS})
         doubt += "".join(f""" OR instr({text}, '"{key}"')""" for key in keys)
         doubt += f" OR NOT json_valid({text})"
+    doubt = "1" if view.selection else doubt
     rows = view.connection.execute(
         f"SELECT rowid, {sql['namespace']}, {sql['source_uri']}, {doubt} FROM memories "
         f"WHERE {indexes.visible} ORDER BY rowid DESC LIMIT {COUNTED_ROWS}"

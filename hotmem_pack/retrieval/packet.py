@@ -27,7 +27,7 @@ _BACKTICKS = re.compile("`{3,}")
 
 @dataclass(kw_only=True)
 class ContextReport:
-    """`text` is the packet, of `size` bytes. `held_back` counts the whole mount, not matches."""
+    """`text` is the packet, of `size` bytes. `held_back` ignores the query."""
 
     text: str
     size: int

@@ -31,7 +31,7 @@ def best_passage(scorer: Scorer, rowid: int, record: Record) -> Passage:
     text = record.fact_text
     mentions = _mentions(scorer, rowid, text)
     if not mentions:
-        return Passage(_snippet(record.fact_summary or text))
+        return Passage(snippet(record.fact_summary or text))
     starts, headings = _sections(text)
     by_section: dict[int, list[Mention]] = {}
     for mention in mentions:
@@ -50,9 +50,9 @@ def best_passage(scorer: Scorer, rowid: int, record: Record) -> Passage:
     # A match in a heading is shown with what follows it, even if that is a deeper heading.
     is_in_heading = section > 0 and line_start == starts[section]
     end = [*starts, len(text), len(text)][section + 1 + is_in_heading]
-    snippet = "…" * (start > line_start) + _snippet(text[start:end])
+    shown = "…" * (start > line_start) + snippet(text[start:end])
     line = 1 + record.head.count("\n") + text.count("\n", 0, position)
-    return Passage(snippet, headings[section], line)
+    return Passage(shown, headings[section], line)
 
 
 def _mentions(scorer: Scorer, rowid: int, text: str) -> list[Mention]:
@@ -131,7 +131,7 @@ def _densest(scorer: Scorer, mentions: list[Mention]) -> tuple[float, int]:
     return best
 
 
-def _snippet(text: str) -> str:
+def snippet(text: str) -> str:
     end = SNIPPET_CHARACTERS
     if end < len(text):
         end = max(text.rfind(" ", end - 20, end + 1), 0) or end

@@ -9,7 +9,7 @@ from ..lifecycle import TRUST_TIERS, is_live, trust_of
 from ..mount.fulltext import names_of
 from ..record import Record
 from .indexes import Indexes
-from .mount_view import MountView, Row, listed, storable
+from .mount_view import MountView, Row, listed
 from .query import fold, phrase, words_of
 from .scoring import Scorer
 
@@ -27,13 +27,9 @@ TITLE_SHARE_WEIGHT = 1.0
 
 
 class Filters(NamedTuple):
-    """`trust` is the lowest tier to accept. Tag and kind are compared without case."""
+    """`trust` is the lowest tier to accept."""
 
     include_hidden: bool = False
-    namespace: str | None = None
-    tag: str | None = None
-    kind: str | None = None
-    role: str | None = None
     trust: str | None = None
 
     def check(self) -> None:
@@ -41,35 +37,22 @@ class Filters(NamedTuple):
             raise UsageError(f"unknown trust {self.trust!r}; use unverified, machine or human")
 
     def accepts(self, record: Record, view: MountView) -> bool:
-        info = record.pack
-        return (
-            self.namespace in (None, record.namespace)
-            and self.role in (None, info.get("role", ""))
-            and (self.kind is None or self.kind.lower() == info.get("kind", "").lower())
-            and (self.tag is None or self.tag.lower() in [str(tag).lower() for tag in record.tags])
-            and (self.trust is None or self.trust in _tiers_up_to(trust_of(record)))
-            and (self.include_hidden or is_live(record, view.now))
-        )
+        is_trusted = self.trust is None or self.trust in _tiers_up_to(trust_of(record))
+        return is_trusted and (self.include_hidden or is_live(record, view.now))
 
     def candidates(self, indexes: Indexes) -> list[int]:
         """Rows that may be accepted. SQL finds them far quicker than `accepts` could."""
         view = indexes.view
         conditions = [indexes.visible, "1" if self.include_hidden else view.may_be_live]
-        arguments = []
-        if self.namespace:
-            conditions.append(f"{view.sql['namespace']} = ?")
-            arguments.append(storable(self.namespace))
-        for label in (self.kind, self.role, "human" if self.trust == "human" else None):
-            if label and label.isascii() and label.isalnum():
-                conditions.append(f"instr(lower({view.sql['metadata']}), ?)")
-                arguments.append(f'"{label.lower()}"')
-        if self.kind or self.role or self.trust in TRUST_TIERS[1:]:
+        if self.trust in TRUST_TIERS[1:]:
             conditions.append(view.may_have_labels)
-        if self.tag and words_of(self.tag):
-            tagged = indexes.matching(f"tags: {phrase(storable(self.tag))}")
-            conditions.append(f"rowid IN ({listed(tagged)})")
-        query = f"SELECT rowid FROM memories WHERE {' AND '.join(conditions)}"
-        return view.values(query, *arguments)
+        if self.trust == "human":
+            conditions.append(f"""instr({view.sql["metadata"]}, '"human"')""")
+        for key, values, is_wanted in view.selection.conditions:
+            if key == "tag" and is_wanted and all(map(words_of, values)):
+                tagged = indexes.matching(f"tags: ({' OR '.join(map(phrase, values))})")
+                conditions.append(f"rowid IN ({listed(tagged)})")
+        return view.values(f"SELECT rowid FROM memories WHERE {' AND '.join(conditions)}")
 
 
 class Ranked(NamedTuple):
@@ -84,7 +67,7 @@ def _tiers_up_to(tier: Any) -> tuple[str, ...]:
 
 def rank(scorer: Scorer, filters: Filters, limit: int) -> list[Ranked]:
     budget = FIRST_BUDGET
-    if filters.tag:
+    if any(one.key in ("id", "identifier", "tag") for one in scorer.view.selection.conditions):
         scorer.restrict(filters.candidates(scorer.indexes))
     while True:
         scores = scorer.scores(budget)

@@ -94,11 +94,11 @@ class Scorer:
 
     def _is_seen(self, counted: _Counted) -> bool:
         """Whether the audience may see a row with the term. Others must not change what matches."""
-        if not counted.rows or "private" in self.view.audiences:
+        if not counted.rows or ("private" in self.view.audiences and not self.view.selection):
             return bool(counted.rows)
         places = [(index, expression) for index, expression, _ in counted.in_texts]
         places += [(index, _in_fields(counted.term)) for index in self.indexes.fields]
-        visible = f"AND +{self.indexes.visible} LIMIT 1"
+        visible = f"AND +({self.indexes.visible}) LIMIT 1"
         return any(self.view.values(f"{i.select('1')} {visible}", e) for i, e in places)
 
     def _count(self, term: Term) -> _Counted:

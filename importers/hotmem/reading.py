@@ -32,6 +32,7 @@ class Scope(msgspec.Struct, omit_defaults=True):
     unread: list[str] = []
     audience: Audience = "private"  # What it was filtered for.
     partial: bool = False  # Whether an invalid record, which could be any, was dropped.
+    selections: list[list[str]] = []
 
 
 class Manifest(msgspec.Struct):

@@ -9,6 +9,7 @@ from ...package import PACKAGE
 from ...package.reader import open_package
 from ...pipeline.intake import Intake
 from ...pipeline.label_counts import LabelCounts
+from ...pipeline.locate import AnySource
 from ...report import InspectReport
 from ...source import ReadOptions
 from ...system.files import Place, is_url
@@ -20,7 +21,7 @@ from .page import OPENING, render
 
 @explained()
 def write_overview(
-    source: Place, output: Place, *, force: bool = False, **options: Unpack[ReadOptions]
+    source: AnySource, output: Place, *, force: bool = False, **options: Unpack[ReadOptions]
 ) -> InspectReport:
     """`inspect`, and write a page of counts, links and the findings of `check` to `output`."""
     if output == "-" or is_url(output):

@@ -110,7 +110,7 @@ def _findings(checker: Checker) -> str:
     for finding in checker.findings:
         groups.setdefault((finding.severity, finding.code), []).append(finding)
     shown_files = None
-    if checker.intake.report.withheld:
+    if checker.intake.withheld:
         pages = [node for node in checker.nodes.values() if node.path]
         shown_files = {name for n in pages for name in (n.path, f"{n.namespace}/{n.path}")}
     sections = []
