@@ -1,6 +1,8 @@
 """Every command, through the CLI and the API, from a hundred records to a million."""
 
-from .harness import api, ours, publish
+import json
+
+from .harness import WORK, api, ours, publish
 from .inputs import edit_one_percent, make
 
 SIZES = (100, 100_000, 1_000_000)
@@ -22,18 +24,20 @@ JOBS = [
     ),
     ("inspect", "inspect our-mount", "inspect('our-mount')", ""),
     ("check", "check {0}", "check('{0}')", ""),
+    ("list", "list our-mount -n 10", "list_records('our-mount', limit=10)", ""),
     ("search", "search attribute -m our-mount", "search('attribute', 'our-mount')", ""),
     ("context", "context attribute -m our-mount", "context('our-mount', 'attribute')", ""),
 ]
 
 
 def main(seed: int, rounds: int) -> None:
-    results = {}
+    results, selected = {}, {}
     for size in SIZES:
         names = [records := make("records", size, seed), edit_one_percent(records)]
         for name, command, call, old in JOBS:
             by_command = ours(command.format(*names), clear=old, exits=(name == "diff",))
             results[name, size] = by_command, api(call.format(*names), clear=old)
+        selected[size] = _selections(records)
     rows = []
     for name, *_ in JOBS:
         times = [" / ".join(f"{run.seconds:.2f}" for run in results[name, size]) for size in SIZES]
@@ -42,3 +46,23 @@ def main(seed: int, rounds: int) -> None:
         rows.append([name, *times, f"{large / usual / 10:.2f}x", f"{peak:.0f} MB"])
     sizes = [f"{size:,}" for size in SIZES]
     publish("scale", ["Seconds, CLI / API", *sizes, "Growth per record", "Peak"], rows)
+    rows = [[name, *(selected[size][name] for size in SIZES)] for name in selected[SIZES[0]]]
+    publish("selecting", ["Records selected; seconds, CLI / API", *sizes], rows)
+
+
+def _selections(records: str) -> dict[str, str]:
+    with (WORK / records).open() as lines:
+        first = json.loads(next(lines))
+    day = first["created_at"][:10]
+    selections = {
+        "One id": [f"id={first['id']}"],
+        "One day": [f"after={day}", f"before={day}T23:59:59.999Z"],
+        "One namespace": [f"namespace={first['namespace']}"],
+    }
+    cells = {}
+    for name, terms in selections.items():
+        options = " ".join(f"--select {term}" for term in terms)
+        run = ours(f"import our-mount {options} -o our.jsonl", clear="our.jsonl")
+        call = api(f"import_jsonl('our-mount', 'our.jsonl', select={terms})", clear="our.jsonl")
+        cells[name] = f"{run.report['records']:,}; {run.seconds:.2f} / {call.seconds:.2f}"
+    return cells

@@ -48,7 +48,7 @@ def test_the_commands_run(page, scratch):
     assert result.returncode == 0, result.stderr.decode()
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/python-api.md"])
+@pytest.mark.parametrize("page", ["README.md", "docs/python-api.md", "docs/selecting.md"])
 def test_the_python_runs_as_a_script_with_no_main_guard(page, scratch):
     start = "import multiprocessing; multiprocessing.set_start_method('spawn')\n"
     (scratch / "script.py").write_text(start + "".join(blocks(page, "python")))

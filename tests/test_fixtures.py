@@ -91,3 +91,10 @@ def test_the_package_is_older_than_the_delta_that_follows_it(frozen):
         assert hp.hydrate(folder / "delta.hmpack", folder / "mount").digest == expected["after"]
     report = hp.hydrate(folder / "brain.hmpack", folder / "mount")
     assert (codes(report.problems), report.digest) == (["older-copy"], expected["after"])
+
+
+def test_a_package_of_a_selection_removes_nothing_else(tmp_path):
+    folder = shutil.copytree(ROOT / "tests/fixtures/v2", tmp_path / "frozen")
+    assert hp.verify(folder / "selection.hmpack").records == 1
+    report = hp.hydrate(folder / "selection.hmpack", folder / "mount", mirror=True)
+    assert (report.skipped, report.removed) == (1, 0)

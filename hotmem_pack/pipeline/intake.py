@@ -179,9 +179,7 @@ class Intake(RecordSet):
         is_filtered = self.is_for_others or any(map(self.options.get, ("include", "exclude")))
         if self.is_base:
             is_filtered = source.coverage.audience not in self.audiences
-        is_filtered |= bool(
-            len(self.sources) > 1 or self.selection or self.options.get("namespace")
-        )
+        is_filtered |= bool(self.selection or self.options.get("namespace"))
         if source.lines is None or source.delta or is_filtered or len(self.sources) > 1:
             yield from self.batches(records)
             return
