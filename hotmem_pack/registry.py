@@ -1,11 +1,11 @@
 """The table of formats."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from enum import IntEnum
 from functools import cache
 from importlib import import_module
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 from .destination import Export
 from .errors import UsageError
@@ -13,7 +13,7 @@ from .record import Record
 from .source import Source
 
 ENTRY_POINT_GROUP = "hotmem_pack.formats"
-# Named as plug-ins are. They are no entry points, since looking those up slows every command.
+# Named like plug-ins, but not entry points, since looking those up would slow every command.
 _BUILT_IN = ("hotmem_pack.jsonl:FORMAT", "hotmem_pack.package:PACKAGE", "hotmem_pack.mount:FORMAT")
 
 
@@ -24,6 +24,14 @@ class Match(IntEnum):
     FALLBACK = 1  # Could be, if nothing else is: any folder of Markdown, any JSON lines.
     LIKELY = 2
     CERTAIN = 3  # A marker that only this format has.
+
+
+class PostgresTable(NamedTuple):
+    """A table that a format's own program keeps in PostgreSQL."""
+
+    name: str
+    columns: tuple[str, ...]  # Enough to tell it from another program's table of the same name.
+    order_by: str  # SQL for the order in which its rows are read.
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -57,11 +65,22 @@ class Format:
     # Whether the writer takes `--since`, and the keys that it takes from `--set`.
     writes_changes: bool = False
     settings: tuple[str, ...] = ()
+    # For a store in PostgreSQL: its tables, of which only the first must exist, and the function
+    # that `read_postgres` calls. A URL that ends in `#NAME` chooses this format's tables.
+    postgres_tables: tuple[PostgresTable, ...] = ()
+    postgres_reader: str = ""
 
     def read(self, source: Source) -> Iterator[Record]:
         if self.reader is None:
             raise UsageError(f"{self.name} can be written but not read")
         records: Iterator[Record] = _load(self.reader)(source)
+        return records
+
+    def read_postgres(
+        self, source: Source, tables: Mapping[str, Iterable[dict[str, Any]]], *, is_whole: bool
+    ) -> Iterator[Record]:
+        """Each table's rows as records. `is_whole` is false if row security may hide some rows."""
+        records: Iterator[Record] = _load(self.postgres_reader)(source, tables, is_whole=is_whole)
         return records
 
     def load_writer(self) -> Callable[[Export], None]:
@@ -73,7 +92,7 @@ class Format:
         return writer
 
     def match(self, source: Source) -> Match:
-        """`detect`, for which a failure is no match: one bad plug-in must not stop the others."""
+        """`detect`, but a failure is no match: one bad plug-in must not stop the others."""
         try:
             return Match(self.detect(source))
         except Exception as error:

@@ -1,11 +1,11 @@
-"""Agent Memory Hall: its SQLite and JSON stores."""
+"""Agent Memory Hall: its SQLite, JSON and PostgreSQL stores."""
 
 import re
 import sqlite3
 from codecs import BOM_UTF8
 
 from hotmem_pack.errors import PackError
-from hotmem_pack.registry import Format, Match
+from hotmem_pack.registry import Format, Match, PostgresTable
 from hotmem_pack.source import Source
 
 STORE_NAMES = ("memory.db", "memory.json")
@@ -47,4 +47,17 @@ FORMAT = Format(
     lock_suffixes=(".lock",),
     marks_hidden=True,
     marks_expiry=True,
+    postgres_tables=(
+        PostgresTable(
+            "memories",
+            ("amh_version", "content_value", "memory_id", "created_at"),
+            order_by='created_at::text COLLATE "C", memory_id::text COLLATE "C"',
+        ),
+        PostgresTable(
+            "audit_log",
+            ("event_id", "memory_id", "timestamp"),
+            order_by='"timestamp"::text COLLATE "C", ctid',
+        ),
+    ),
+    postgres_reader=f"{__name__}.rows:records_from_rows",
 )

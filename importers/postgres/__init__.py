@@ -1,4 +1,4 @@
-"""PostgreSQL: a mirror of any source, and AMH's tables as a source."""
+"""PostgreSQL: a mirror of any source, and other formats' tables as a source."""
 
 from hotmem_pack.registry import Format, Match
 from hotmem_pack.source import Source
@@ -12,7 +12,7 @@ def detect(source: Source) -> Match:
 
 FORMAT = Format(
     name="postgres",
-    summary="A searchable mirror in PostgreSQL, or AMH's tables there",
+    summary="A searchable mirror in PostgreSQL, or another format's tables there",
     carries="every field, attachments and complete origins",
     tested="real program",
     detect=detect,

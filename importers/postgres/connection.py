@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 else:
     psycopg = require_extra("psycopg", "postgres")
 
-# Or Python would print psycopg's notes on cleaning up after a failure that is reported anyway.
+# Keeps psycopg's clean-up notes off stderr: the failure itself is reported anyway.
 logging.getLogger("psycopg").addHandler(logging.NullHandler())
 
 Connection: TypeAlias = "psycopg.Connection[tuple[Any, ...]]"
@@ -81,3 +81,12 @@ def transaction(url: str, *, writing: bool) -> Iterator[Connection]:
             yield connection
         finally:
             connection.close()
+
+
+def streamed(
+    connection: Connection, query: str, batch_rows: int, cursor_name: str = "rows"
+) -> Iterator[Any]:
+    """A query's rows, fetched in batches. Queries that are open at once need different names."""
+    with connection.cursor(cursor_name) as cursor:
+        cursor.itersize = batch_rows
+        yield from cursor.execute(query)

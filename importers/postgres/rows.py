@@ -9,7 +9,7 @@ from hotmem_pack.destination import Export
 from hotmem_pack.lifecycle import audience_of, expiry_of, parse_instant, status_of, trust_of
 from hotmem_pack.record import Record, line_and_fingerprint, to_json
 
-# The columns of `records`, less `words`, which the server makes.
+# The columns of `records`, except `words`, which the server makes.
 COLUMNS = (
     "id, namespace, identifier, origin, audience, role, status, trust, title, body, tags, "
     "updated_at, expires_at, attachment, has_vector, fingerprint, record"
@@ -33,7 +33,7 @@ def _text(text: str) -> str:
 
 
 def to_row(record: Record, export: Export) -> tuple[Any, ...]:
-    """Values for `COLUMNS`, then the links, then the text to index beside or for the body."""
+    """Values for `COLUMNS`, the links, the title and tags to index, and a huge body's words."""
     info = record.pack
     line, fingerprint = line_and_fingerprint(record)
     tags = [_text(tag if type(tag) is str else to_json(tag).decode()) for tag in record.tags]

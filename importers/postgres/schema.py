@@ -1,4 +1,4 @@
-"""The mirror's tables: making them, and telling them from anyone else's."""
+"""Creating and recognising the mirror's tables."""
 
 from importlib.resources import files
 
@@ -38,19 +38,19 @@ def has_mirror(connection: Connection, name: str) -> bool:
 
 
 def origins(connection: Connection) -> dict[str, StoredOrigin]:
-    """The origins that the mirror holds whole. An earlier mirror has no column `held`."""
+    """The origins that the mirror has all records of. An earlier mirror has no column `held`."""
     rows = connection.execute(
         "SELECT origin, to_jsonb(o) ->> 'held', audience "
         "FROM hotmem_pack.origins AS o ORDER BY origin"
     )
-    return {origin: origin_from_json(held, audience) for origin, held, audience in rows}
+    return {origin: origin_from_json(text, audience) for origin, text, audience in rows}
 
 
-def store_origins(connection: Connection, held: dict[str, StoredOrigin]) -> None:
+def store_origins(connection: Connection, stored: dict[str, StoredOrigin]) -> None:
     if ("held",) not in connection.execute(_COLUMNS, [SCHEMA, "origins"]):
         connection.execute("ALTER TABLE hotmem_pack.origins ADD COLUMN held text")
     connection.execute("DELETE FROM hotmem_pack.origins")
-    rows = [(name, one.audience, to_json(one).decode()) for name, one in held.items()]
+    rows = [(name, one.audience, to_json(one).decode()) for name, one in stored.items()]
     connection.cursor().executemany("INSERT INTO hotmem_pack.origins VALUES (%s, %s, %s)", rows)
 
 

@@ -41,7 +41,7 @@ CREATE TABLE hotmem_pack.attachments (
 
 CREATE TABLE hotmem_pack.origins (origin text PRIMARY KEY, audience text NOT NULL, held text);
 
--- Without punctuation, lest the parser take words for tags, paths or hosts; and with each
+-- Without punctuation, or the parser would take words for tags, paths or hosts; and with each
 -- character of an unspaced script as a word.
 CREATE FUNCTION hotmem_pack.plain_words(text) RETURNS text
 LANGUAGE sql IMMUTABLE PARALLEL SAFE AS $$

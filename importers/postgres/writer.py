@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 from contextlib import suppress
 from itertools import count
-from typing import Any
 
 from hotmem_pack.destination import Export, Pair, Row, Version
 from hotmem_pack.errors import InvalidRecord, UsageError
@@ -11,7 +10,7 @@ from hotmem_pack.record import parse_line
 from hotmem_pack.source import Attachment
 
 from . import schema
-from .connection import Connection, transaction
+from .connection import Connection, streamed, transaction
 from .rows import COLUMNS, HASHED, key_of, to_row
 
 _LOCK = int.from_bytes(b"hmpack")
@@ -27,7 +26,7 @@ _INCOMING = f"""
     FROM hotmem_pack.records WITH NO DATA
 """
 # A fingerprint leaves the vector out, and a stored vector is kept if none arrives.
-_DROP_SAME = """
+_DROP_SAME_FINGERPRINT = """
     DELETE FROM pg_temp.incoming AS i USING hotmem_pack.records AS r WHERE i.id = r.id
     AND i.fingerprint = r.fingerprint AND (NOT i.has_vector OR i.record = r.record)
 """
@@ -74,19 +73,22 @@ _DROP_UNUSED_ATTACHMENTS = """
 
 
 def write(export: Export) -> None:
-    mirror, keep = _switch(export, "mirror"), _switch(export, "keep")
+    mirror, keep = _is_on(export, "mirror"), _is_on(export, "keep")
     if mirror and keep:
         raise UsageError("keep=true removes nothing and mirror=true removes all the rest; pick one")
     with transaction(export.url or "", writing=True) as connection:
-        # One writer at a time, and an error for one from whom a policy would hide rows.
+        # One writer at a time, and an error, not missing rows, if row security applies to it.
         connection.execute(f"SELECT pg_advisory_xact_lock({_LOCK}); SET LOCAL row_security = off")
         is_new = not schema.has_mirror(connection, export.name)
         if is_new:
             schema.create_tables(connection, export.name)
-        _receive(connection, export)
-        connection.execute(_DROP_IDENTICAL if mirror else _DROP_SAME)
+        _load_incoming(connection, export)
+        connection.execute(_DROP_IDENTICAL if mirror else _DROP_SAME_FINGERPRINT)
         removed = _reconcile(connection, export, keep=keep, mirror=mirror, is_new=is_new)
-        export.changes |= _merge(connection) | {"removed": removed}
+        updated = connection.execute(_UPDATE).rowcount
+        added = connection.execute(_INSERT).rowcount
+        export.changes |= {"added": added, "updated": updated, "removed": removed}
+        connection.execute(_RELINK)
         _store_attachments(connection, export)
         if is_new:
             schema.create_indexes(connection)
@@ -94,14 +96,14 @@ def write(export: Export) -> None:
             connection.commit()
 
 
-def _switch(export: Export, name: str) -> bool:
+def _is_on(export: Export, name: str) -> bool:
     value = export.settings.get(name, "false").lower()
     if value not in ("true", "false"):
         raise UsageError(f"--set {name} takes true or false")
     return value == "true"
 
 
-def _receive(connection: Connection, export: Export) -> None:
+def _load_incoming(connection: Connection, export: Export) -> None:
     connection.execute(_INCOMING)
     with connection.cursor().copy("COPY pg_temp.incoming FROM STDIN") as copy:
         for record in export.records():
@@ -113,17 +115,17 @@ def _reconcile(
     connection: Connection, export: Export, *, keep: bool, mirror: bool, is_new: bool
 ) -> int:
     """Take out of `incoming` what is not to be written, and return how many rows were removed."""
-    offered: list[str] = []
-    keys: dict[str, str] = {}  # By id, the key of a row whose id could not be its key.
+    incoming_keys: list[str] = []
+    keys: dict[str, str] = {}  # By record id, the key of each row whose id had to be hashed.
 
     def pairs() -> Iterator[Pair]:
-        for key, is_minor, *labels in _rows(connection, _PAIRS):
-            offered.append(key)
-            held = None if is_minor is None else Version(b"held", *labels[4:])
-            yield Pair(Version(b"offered", *labels[:4]), held, is_minor=bool(is_minor))
+        for key, is_minor, *labels in streamed(connection, _PAIRS, 5000):
+            incoming_keys.append(key)
+            stored = None if is_minor is None else Version(b"stored", *labels[4:])
+            yield Pair(Version(b"incoming", *labels[:4]), stored, is_minor=bool(is_minor))
 
-    def stored() -> Iterator[Row]:
-        for key, origin, audience, line in _rows(connection, _STORED):
+    def stored_rows() -> Iterator[Row]:
+        for key, origin, audience, line in streamed(connection, _STORED, 5000):
             name = key
             if line:
                 with suppress(InvalidRecord):
@@ -132,11 +134,11 @@ def _reconcile(
                 keys[name] = key
             yield name, origin, audience, True
 
-    held, hint = schema.origins(connection), "--set keep=true"
+    origins, hint = schema.origins(connection), "--set keep=true"
     plan = export.reconcile(
-        () if is_new else pairs(), stored(), held, keep=keep, mirror=mirror, keep_hint=hint
+        () if is_new else pairs(), stored_rows(), origins, keep=keep, mirror=mirror, keep_hint=hint
     )
-    actions = list(zip(offered, plan.actions, strict=True))
+    actions = list(zip(incoming_keys, plan.actions, strict=True))
     if older := sum(action == "skip" for _, action in actions):
         message = f"the mirror has newer versions of {older:,} records; --force replaces them"
         export.warn("older", message)
@@ -148,22 +150,9 @@ def _reconcile(
     return connection.execute("DELETE FROM hotmem_pack.records WHERE id = ANY(%s)", [gone]).rowcount
 
 
-def _rows(connection: Connection, query: str) -> Iterator[Any]:
-    with connection.cursor("rows") as cursor:
-        cursor.itersize = 5000
-        yield from cursor.execute(query)
-
-
-def _merge(connection: Connection) -> dict[str, int]:
-    updated = connection.execute(_UPDATE).rowcount
-    added = connection.execute(_INSERT).rowcount
-    connection.execute(_RELINK)
-    return {"added": added, "updated": updated}
-
-
 def _store_attachments(connection: Connection, export: Export) -> None:
     connection.execute(_DROP_UNUSED_ATTACHMENTS)
-    lacking = connection.execute(
+    missing = connection.execute(
         "SELECT attachment FROM hotmem_pack.records WHERE attachment IS NOT NULL "
         "EXCEPT SELECT checksum FROM hotmem_pack.attachments"
     ).fetchall()
@@ -177,6 +166,6 @@ def _store_attachments(connection: Connection, export: Export) -> None:
             if next(parts) == 0:
                 copy.write_row((checksum, 0, b""))
 
-        for (checksum,) in lacking:
+        for (checksum,) in missing:
             if attachment := export.attachment(checksum):
                 store(attachment)
