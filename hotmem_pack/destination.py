@@ -20,7 +20,6 @@ from .system.folder_update import FolderUpdate as FolderUpdate
 from .system.scripts import UNSPACED as UNSPACED
 from .system.sets import LogicalId as LogicalId
 from .system.spool import LineSpool
-from .system.staging import restrict as restrict, stage as stage, workspace as workspace
 
 # `stale` is a skip that is reported, as the input is the older.
 Action = Literal["add", "skip", "update", "conflict", "stale"]

@@ -17,7 +17,7 @@ from .payloads import to_record
 
 
 class Stored(NamedTuple):
-    """The record of a memory that the vector store holds. `id` is None if it is the memory's."""
+    """The record of a memory in the vector store. `id` is None if it has the memory's id."""
 
     namespace: str
     identifier: str
@@ -46,7 +46,7 @@ class History:
             f"(SELECT memory_id FROM {table} WHERE {self.is_change} AND memory_id NOT NULL)"
         )
         first = connection.execute(f"SELECT {column('id')}, memory_id FROM {table} ORDER BY rowid")
-        # The log only grows, so its first row tells this store from all others, for good.
+        # The log only grows, so its first row always identifies this store.
         self.origin = f"{NAME}:{derive_id(repr(first.fetchone()))[:12]}"
 
     def deleted(self) -> set[str]:
@@ -57,12 +57,12 @@ class History:
         return {name for name, is_deleted, _ in self.connection.execute(query) if is_deleted}
 
     def _deleted_exports(self, stored: dict[str, Stored] | None) -> dict[str, str]:
-        """By memory, the id of an exported record that no memory stands for any more."""
+        """By deleted memory, the id of the record it came from, unless another memory has that."""
         if stored is None or not self.has_ledger:
             return {}
-        held = {place.id or name for name, place in stored.items()}
+        stored_ids = {in_store.id or name for name, in_store in stored.items()}
         exported = ledger.record_ids(self.connection, self.deleted())
-        return {name: own for name, own in exported.items() if own not in held}
+        return {memory: record for memory, record in exported.items() if record not in stored_ids}
 
     def replay(self, stored: dict[str, Stored] | None) -> Iterator[Record]:
         """Every memory and earlier version; with `stored`, only what the vector store lacks."""
@@ -71,12 +71,12 @@ class History:
             f"SELECT coalesce(max(rowid), 0) FROM {self.table}"
         ).fetchone()
         source.progress(0, total)
-        lost = 0
+        missing = 0
         if stored is None:
             yield from self._unchanged({})
         else:
             for record in self._unchanged(stored):
-                lost += 1
+                missing += 1
                 yield annotate(record, status="deprecated")
         rows = self.connection.execute(
             f"SELECT {self.columns}, {self.old_text}, {self.is_deletion}, rowid FROM {self.table} "
@@ -89,20 +89,20 @@ class History:
                 continue
             last = versions.pop()
             last.id = exported.get(name) or name
-            place = stored.get(name) if stored else None
+            in_store = stored.get(name) if stored else None
             for number, version in enumerate(versions):
-                yield _as_revision(version, number, (place and place.id) or last.id, place)
-            if place:
+                yield _as_revision(version, number, (in_store and in_store.id) or last.id, in_store)
+            if in_store:
                 continue
             if is_deleted or stored is not None:
-                lost += not is_deleted
+                missing += not is_deleted
                 annotate(last, status="revoked" if is_deleted else "deprecated")
             yield last
         source.line = 0
-        if lost:
+        if missing:
             source.warn(
                 "not-in-store",
-                f"{lost} memories of the history are not in the vector store, so Mem0 no longer "
+                f"{missing} memories of the history are not in the vector store, so Mem0 no longer "
                 "finds them; they are read as deprecated",
             )
 
@@ -166,13 +166,13 @@ class History:
 
 @lru_cache(maxsize=1024)
 def _pack_info(origin: str, actor: str | None, role: str | None) -> Any:
-    """Worked out once for all the rows that share it."""
+    """Computed once for all the rows that share it."""
     return to_record("", {"data": "-", "actor_id": actor, "role": role}, origin, "").pack
 
 
-def _as_revision(version: Record, number: int, current: str, place: Stored | None) -> Record:
+def _as_revision(version: Record, number: int, current: str, in_store: Stored | None) -> Record:
     version.id, version.parent_memory = derive_id(version.id, str(number)), current
-    if place:
-        version.namespace, version.identifier = place.namespace, place.identifier
+    if in_store:
+        version.namespace, version.identifier = in_store.namespace, in_store.identifier
     link = Link(target=current, id=current, rel="superseded_by")
     return annotate(version, role="revision", status="superseded", links=[link])

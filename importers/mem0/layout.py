@@ -1,12 +1,12 @@
-"""Which of Mem0's files a source has, told by their contents."""
+"""Finding Mem0's files in a source, by their contents."""
 
 from pathlib import Path
 from typing import NamedTuple
 
 import msgspec
 
-from hotmem_pack.errors import RefusedError
-from hotmem_pack.source import Source, open_store, table_columns
+from hotmem_pack.errors import InvalidRecord, RefusedError
+from hotmem_pack.source import Source, open_store, read_json, table_columns
 
 HISTORY_FILE = "history.db"
 QDRANT_FOLDER = "qdrant"
@@ -72,9 +72,9 @@ def qdrant_in(folder: Path) -> Path | None:
 def vector_sizes(meta: Path) -> dict[str, int | None]:
     """The collections that Qdrant's meta.json lists, each with the size of its vectors."""
     try:
-        collections = msgspec.json.decode(meta.read_text("utf-8-sig"), type=_Meta).collections
-    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
-        raise RefusedError(f"{meta} is damaged ({error}); restore a copy") from error
+        collections = read_json(meta, _Meta).collections
+    except InvalidRecord as error:
+        raise RefusedError(f"{meta} is damaged: it {error}; restore a copy") from error
     return {
         name: entry.vectors.size if entry.vectors else None for name, entry in collections.items()
     }
@@ -103,7 +103,7 @@ def _collections(source: Source) -> tuple[Path, ...]:
 
 
 def _holds_memories(path: Path) -> bool:
-    """Whether a point has Mem0's keys, as a pickle spells them. Qdrant serves other programs."""
+    """Whether a point has Mem0's keys, as pickled. Other programs use Qdrant too."""
     query = "SELECT 1 FROM points WHERE instr(point, ?) AND instr(point, ?) LIMIT 1"
     with open_store(path) as connection:
         return bool(connection.execute(query, (b"\x8c\x04data", b"\x8c\x04hash")).fetchone())

@@ -22,7 +22,7 @@ JAVASCRIPT_VECTORS = "mem0-js"
 
 
 class Memories:
-    """Notes in `stored` each memory that it meets, readable or not."""
+    """Makes records of memories, and lists every memory in `stored`, readable or not."""
 
     def __init__(self, source: Source, origin: str, deleted: set[str]) -> None:
         self.source = source
@@ -60,7 +60,7 @@ class Memories:
         name = str(name)
         record = to_record(name, payload, self.origin, self.namespace)
         if EXPIRY in record.pack.get("native", ()):
-            self.source.warn("bad-expiry", f"{EXPIRY} is no date, so it is ignored, as by Mem0")
+            self.source.warn("bad-expiry", f"{EXPIRY} is not a date, so it is ignored, as by Mem0")
         is_checked = self.source.is_checked and payload.get("hash")
         if is_checked and payload["hash"] != text_hash(record.fact_text):
             self.source.lint("bad-hash", f"the hash of memory {name} is not that of its text")
@@ -70,8 +70,8 @@ class Memories:
             if original.id not in self.restored_ids:
                 self.restored_ids.add(original.id)
                 record = original
-        own_id = None if record.id == name else record.id
-        self.stored[name] = Stored(record.namespace, record.identifier, own_id)
+        record_id = None if record.id == name else record.id
+        self.stored[name] = Stored(record.namespace, record.identifier, record_id)
         # The store may be an older copy than the history.
         return annotate(record, status="revoked") if name in self.deleted else record
 

@@ -1,4 +1,4 @@
-"""Between a record and a payload, the flat object in which Mem0 keeps a memory."""
+"""Converting between a record and a payload, the flat object in which Mem0 keeps a memory."""
 
 import re
 from datetime import UTC, date, datetime, time, timedelta
@@ -40,7 +40,7 @@ _DAY = timedelta(days=1)
 
 
 class Carried(msgspec.Struct, omit_defaults=True):
-    """The envelope and our additions. It is kept as JSON text: not every store takes more."""
+    """`carry`'s envelope and our additions. Kept as JSON text, as some stores take no objects."""
 
     record: dict[str, Any]
     hash: str = ""  # Version 1 had this and `is_summary` in place of `body` and `undo`.
@@ -87,9 +87,9 @@ def to_record(memory_id: str, payload: Payload, origin: str, namespace: str) -> 
         metadata=_custom(payload),
     )
     expires_at = _expires_at(payload.get(EXPIRY))
-    # Values under keys that we have a use for, which do not mean what we would.
-    odd = {"pack": True, CARRIED: not carried_in(payload), EXPIRY: not expires_at}
-    native |= {key: payload[key] for key in odd if odd[key] and payload.get(key) is not None}
+    # The user's own values under keys that we reserve are kept as native data.
+    is_users = {"pack": True, CARRIED: not carried_in(payload), EXPIRY: not expires_at}
+    native |= {k: payload[k] for k in is_users if is_users[k] and payload.get(k) is not None}
     annotate(record, format=NAME, origin=origin, role="memory", audience="private", native=native)
     return annotate(record, expires_at=expires_at) if expires_at else record
 
@@ -109,11 +109,11 @@ def restored(carried: Carried, payload: Payload) -> Record:
     record.updated_at = _text(payload.get("updated_at"))
     record.content_hash = content_hash(record)
     if not is_same_metadata:
-        unwritten = {key: record.metadata[key] for key in record.metadata.keys() & _RESERVED}
-        record.metadata = _custom(payload) | unwritten
+        reserved = {key: record.metadata[key] for key in record.metadata.keys() & _RESERVED}
+        record.metadata = _custom(payload) | reserved
     if not is_same_expiry:
         annotate(record, expires_at=_expires_at(payload.get(EXPIRY)))
-    # What was added in Mem0 is one user's, and nobody has vouched for it.
+    # What was added in Mem0 is one user's, and nobody has verified it.
     return annotate(record, audience="private", trust="")
 
 
@@ -144,7 +144,7 @@ def to_payload(record: Record, user_id: str | None) -> Payload:
 
 
 def version_of(payload: Payload) -> str:
-    """Names what `to_payload` gave. Ledgers hold it, so it is made as version 1 made it."""
+    """An id for a result of `to_payload`. Ledgers store it, so it is computed as in version 1."""
     own = msgspec.json.decode(payload[CARRIED], type=Carried)
     first = Carried(own.record, text_hash(payload["data"]), bool(own.undo), own.for_user)
     return derive_id(to_json(first).decode())
@@ -156,7 +156,7 @@ def is_same_version(stored: Payload, new: Payload) -> bool:
 
 
 def _owner(native: Payload) -> str:
-    return next((f"{mark}{native[key]}" for key, mark in OWNERS.items() if native.get(key)), "")
+    return next((f"{prefix}{native[key]}" for key, prefix in OWNERS.items() if native.get(key)), "")
 
 
 def _custom(values: Payload) -> Payload:
@@ -179,7 +179,7 @@ def _expires_at(value: Any) -> str:
 
 
 def _expiration_date(record: Record) -> str | None:
-    """The last day that the record is live for the whole of, so that Mem0 never shows it late."""
+    """The last whole day on which the record is live, so that Mem0 never shows it expired."""
     expiry = expiry_of(record)
     if expiry is None:
         return None

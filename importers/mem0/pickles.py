@@ -72,7 +72,7 @@ def load_point(data: bytes) -> tuple[Any, Any, Any]:
 
 
 def _check_opcodes(data: bytes) -> None:
-    """Keep out the opcodes by which a few damaged bytes make `pickle` take gigabytes."""
+    """Refuse the opcodes with which a few damaged bytes make `pickle` take gigabytes."""
     position = 0
     while skipped := _skip_opcodes(data, position):
         position = skipped.end()
@@ -89,12 +89,12 @@ class _Plain:
     """Turns unpickled values into JSON's. A pickle can repeat a value, or hold it in itself."""
 
     def __init__(self, size: int) -> None:
-        self.room = MAX_EXPANSION * size
+        self.budget = MAX_EXPANSION * size
 
     def of(self, value: Any, depth: int = 0) -> Any:
         kind = type(value)
-        self.room -= len(value) + 1 if kind is str or kind is bytes else 1
-        if self.room < 0 or depth > MAX_DEPTH:
+        self.budget -= len(value) + 1 if kind is str or kind is bytes else 1
+        if self.budget < 0 or depth > MAX_DEPTH:
             raise InvalidRecord(
                 f"the payload is over {MAX_DEPTH} levels deep or {MAX_EXPANSION} times its size"
             )

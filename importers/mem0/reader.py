@@ -1,7 +1,6 @@
 """Reads Mem0's files directly. Opening them through Mem0 could change or erase them."""
 
 from collections.abc import Iterator
-from itertools import chain
 from pathlib import Path
 
 from hotmem_pack.errors import UsageError
@@ -24,13 +23,13 @@ def read(source: Source) -> Iterator[Record]:
     parts = find_parts(source)
     if not any(parts):
         raise UsageError(
-            f"{source.name} is no store of Mem0's; give a folder with {HISTORY_FILE} and "
+            f"{source.name} is not a Mem0 store; give a folder with {HISTORY_FILE} and "
             f"{QDRANT_FOLDER}/, one of those, or saved get_all JSON"
         )
     history = History(source, source.open_store(parts.history)) if parts.history else None
     origin = history.origin if history else f"{NAME}:{source.namespace}"
     if history and not (parts.collections or parts.vectors):
-        _point_at(source, parts.history)
+        _set_file(source, parts.history)
         return _history_alone(source, history)
     source.saw_all_of(origin)
     return _store(source, parts, history, origin)
@@ -51,14 +50,17 @@ def _history_alone(source: Source, history: History, partial: bool = False) -> I
 
 def _store(source: Source, parts: Parts, history: History | None, origin: str) -> Iterator[Record]:
     memories = Memories(source, origin, history.deleted() if history else set())
-    for path in chain(parts.collections, [parts.vectors] if parts.vectors else []):
-        _point_at(source, path)
-        yield from (memories.of_javascript if path == parts.vectors else memories.of_qdrant)(path)
+    for path in parts.collections:
+        _set_file(source, path)
+        yield from memories.of_qdrant(path)
+    if parts.vectors:
+        _set_file(source, parts.vectors)
+        yield from memories.of_javascript(parts.vectors)
     if history:
-        _point_at(source, parts.history)
+        _set_file(source, parts.history)
         yield from history.replay(memories.stored)
 
 
-def _point_at(source: Source, path: Path | None) -> None:
+def _set_file(source: Source, path: Path | None) -> None:
     if path and path != source.path:
         source.file = path.relative_to(source.path).as_posix()

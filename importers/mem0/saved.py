@@ -2,20 +2,18 @@
 
 import sqlite3
 from collections.abc import Iterator
-from contextlib import closing
 from typing import Any
 
 import msgspec
 
 from hotmem_pack.errors import InvalidRecord, RefusedError, UsageError
 from hotmem_pack.record import Record
-from hotmem_pack.source import Source
+from hotmem_pack.source import MAX_DOCUMENT_BYTES, Source, scratch_database
 
 from . import NAME
 from .memories import Memories
 from .payloads import Payload, from_javascript
 
-MAX_BYTES = 256 << 20
 DEFAULT_TOP_K = 20
 _EVENT_KEYS = (
     *("id", "memory_id", "old_memory", "new_memory", "event"),
@@ -25,10 +23,10 @@ _NOT_PAYLOAD = frozenset({"id", "memory", "metadata", "score"})
 
 
 def load(source: Source) -> list[Any]:
-    """The items of the list. Warns of what it shows to be missing."""
-    if source.path.stat().st_size > MAX_BYTES:
+    """The items of the list. Warns if the list shows that some are missing."""
+    if source.path.stat().st_size > MAX_DOCUMENT_BYTES:
         raise UsageError(
-            f"{source.name} is over the limit of {MAX_BYTES >> 20} MiB for a saved list; "
+            f"{source.name} is over the limit of {MAX_DOCUMENT_BYTES >> 20} MiB for a saved list; "
             "save it in pages, or give the store itself"
         )
     try:
@@ -66,7 +64,7 @@ def is_history(items: list[Any]) -> bool:
 
 def as_log(source: Source, items: list[Any]) -> sqlite3.Connection:
     """Saved events as the table that they came from."""
-    log = source.keep_open(closing(sqlite3.connect(":memory:")))
+    log = source.keep_open(scratch_database())
     log.execute(f"CREATE TABLE history ({', '.join(_EVENT_KEYS)})")
     log.executemany(
         f"INSERT INTO history VALUES ({', '.join('?' * len(_EVENT_KEYS))})",

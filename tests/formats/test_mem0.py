@@ -4,7 +4,6 @@ import pickle
 import shutil
 import sqlite3
 import struct
-import sys
 import tempfile
 from codecs import BOM_UTF8
 from collections import Counter
@@ -323,11 +322,22 @@ def test_without_an_embedder_nothing_is_sent_or_written(tmp_path):
     assert os.listdir(tmp_path) == ["config.json"]
 
 
-def test_a_missing_library_names_the_extra(tmp_path, monkeypatch):
-    monkeypatch.setitem(sys.modules, "mem0", None)
-    with pytest.raises(UsageError, match="'mem0' extra"):
+@pytest.mark.parametrize(
+    ("library", "message"),
+    [
+        ("raise ImportError", "^this needs the 'mem0' extra"),
+        ("print('Install it?'); input()", "does not work .EOFError"),
+        ("import os; os._exit(7)", "ended with code 7"),
+    ],
+    ids=["missing", "prompts", "dies"],
+)
+def test_a_library_that_fails_is_explained_and_nothing_is_written(
+    tmp_path, monkeypatch, library, message
+):
+    monkeypatch.syspath_prepend(write_tree(tmp_path / "site", {"mem0.py": library}))
+    with pytest.raises(UsageError, match=message):
         hotmem_pack.export(SAMPLE, "mem0", tmp_path / "out", settings={"embedder": "fastembed"})
-    assert not list(tmp_path.iterdir())
+    assert os.listdir(tmp_path) == ["site"]
 
 
 def test_a_folder_of_other_things_is_not_written_into(tmp_path):

@@ -2,6 +2,7 @@ import json
 import os
 import re
 import shutil
+import signal
 import subprocess
 import threading
 from datetime import UTC, datetime
@@ -32,6 +33,25 @@ def listed():
 def id_of(word):
     return next(item["id"] for item in listed() if word in item["memory"])
 """
+# Exports with no `__main__` guard, and counts the states that the process has meanwhile.
+EXPORT = """
+import os, sys
+import hotmem_pack
+def state():
+    os.umask(umask := os.umask(0))
+    modules = {name: id(module) for name, module in sys.modules.copy().items() if name == "mem0"}
+    return repr((umask, hash(frozenset(os.environ.items())), modules))
+def watch(frame, event, _):
+    if "importers" in frame.f_code.co_filename:
+        states.add(state())
+os.umask(0o022)
+states, modules = {state()}, dict(sys.modules)
+settings = {"embedder": "openai", "base_url": os.environ["OPENAI_BASE_URL"]}
+sys.setprofile(watch)
+report = hotmem_pack.export(sys.argv[1], "mem0", sys.argv[2], settings=settings)
+sys.setprofile(None)
+print(report.changes, len(states | {state()}), modules.items() <= sys.modules.items())
+"""
 
 
 class Embedder(BaseHTTPRequestHandler):
@@ -40,6 +60,7 @@ class Embedder(BaseHTTPRequestHandler):
     def do_POST(self):
         (text,) = json.loads(self.rfile.read(int(self.headers["Content-Length"])))["input"]
         self.server.texts.append(text)
+        self.server.on_request()
         body = json.dumps({"data": [{"embedding": [0.5] * self.server.size, "index": 0}]}).encode()
         self.send_response(400 if text == "Refused." else 200)
         self.send_header("Content-Type", "application/json")
@@ -83,7 +104,8 @@ class Peer:
 @pytest.fixture
 def peer(tmp_path):
     with ThreadingHTTPServer(("127.0.0.1", 0), Embedder) as embedder:
-        embedder.texts, embedder.size = [], 10
+        embedder.texts, embedder.size, embedder.on_request = [], 10, lambda: None
+        embedder.handle_error = lambda *details: None  # An interrupted export hangs up.
         threading.Thread(target=embedder.serve_forever, daemon=True).start()
         yield Peer(tmp_path / "home", embedder)
         embedder.shutdown()
@@ -252,16 +274,53 @@ def test_a_failure_in_an_existing_store_is_exit_1_and_spares_the_other_records(p
     assert live_texts(out) == ["New.", "Old."]
 
 
-def test_telemetry_is_off_without_being_asked_and_the_environment_returns(peer):
-    del peer.env["MEM0_TELEMETRY"]
-    script = """
-import os, sys
-from hotmem_pack.importers.mem0.instance import _quiet_mem0
-with _quiet_mem0():
-    print(sys.modules["mem0.memory.telemetry"].MEM0_TELEMETRY)
-print("MEM0_TELEMETRY" in os.environ, os.environ["MEM0_DIR"])
-"""
-    assert peer.python("-c", script).stdout == f"False\nFalse {peer.home}\n"
+def open_to_others(folder):
+    return [path.name for path in (folder, *folder.rglob("*")) if path.stat().st_mode & 0o077]
+
+
+@pytest.mark.parametrize("first", ["", "import mem0"])
+def test_an_export_from_python_changes_no_umask_variable_or_module(peer, tmp_path, first):
+    script, out = write_tree(tmp_path, {"a.py": first + EXPORT}) / "a.py", tmp_path / "out"
+    assert peer.python(script, SAMPLES / "mem0", out).stdout == "{'added': 7} 1 True\n"
+    assert live_texts(out) == live_texts(SAMPLES / "mem0") and open_to_others(out) == []
+
+
+def test_mem0_gets_telemetry_off_and_a_scratch_home(peer, tmp_path):
+    peer.env["MEM0_TELEMETRY"] = "True"
+    # This `mem0` only reports its environment, so that a failure of the test sends nothing.
+    probe = "import os; raise ValueError(os.environ['MEM0_TELEMETRY'], os.environ['MEM0_DIR'])"
+    peer.env["PYTHONPATH"] = str(write_tree(tmp_path / "site", {"mem0.py": probe}))
+    message = peer.export(SAMPLES / "mem0", tmp_path / "out", expect=2)
+    telemetry, home = re.search(r"\('(\w+)',\s+'(.*?)'\)", message).groups()
+    assert telemetry == "False" and home != str(peer.home) and not os.path.exists(home)
+
+
+@pytest.mark.parametrize("is_empty", [True, False])
+def test_a_folder_that_exists_becomes_private_and_other_files_keep_their_modes(
+    peer, tmp_path, is_empty
+):
+    out = tmp_path / "out"
+    if not is_empty:
+        shutil.copytree(SAMPLES / "mem0", out, ignore=shutil.ignore_patterns("get_all.json"))
+    script = write_tree(out, {".run.sh": "true"}) / ".run.sh"
+    for path in (out, *out.rglob("*")):
+        path.chmod(0o755)
+    assert peer.export(SAMPLES / "mcp-memory", out, "--force")["changes"] == {"added": 12}
+    assert open_to_others(out) == [script.name] and script.stat().st_mode & 0o777 == 0o755
+
+
+def test_ctrl_c_ends_mem0_while_it_waits_for_the_embedder(peer, tmp_path):
+    asked, done = threading.Event(), threading.Event()
+    peer.embedder.on_request = lambda: (asked.set(), done.wait(120))
+    command = [peer.bin / "python", "-m", "hotmem_pack", "export", SAMPLES / "mem0", "--to", "mem0"]
+    command += ["-o", tmp_path / "out", "--set", "embedder=openai", "--set", f"base_url={peer.url}"]
+    with subprocess.Popen(command, env=peer.env, stderr=subprocess.PIPE) as export:
+        assert asked.wait(60)
+        export.send_signal(signal.SIGINT)
+        # Mem0's process shares this pipe, which ends only when both have.
+        assert b"Traceback" not in export.communicate(timeout=20)[1]
+    done.set()
+    assert export.returncode != 0 and os.listdir(tmp_path) == []
 
 
 def test_an_older_package_does_not_take_mem0_back_and_nothing_private_gets_there(peer, tmp_path):
