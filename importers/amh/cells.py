@@ -11,7 +11,7 @@ _PLAIN_TYPES = frozenset({str, int, type(None)})
 
 
 def storable(row: dict[str, Any]) -> dict[str, Any]:
-    """The row, with the values that JSON has no spelling for wrapped in an object."""
+    """The row, with the values that JSON cannot hold wrapped in an object."""
     if _PLAIN_TYPES.issuperset(map(type, row.values())):
         return row
     return {name: _wrapped(value) for name, value in row.items()}
@@ -31,8 +31,8 @@ def sql_value(value: Any) -> Any:
         match value:
             case {"$blob": str(encoded)}:
                 return b64decode(encoded, validate=True)
-            case {"$real": str(spelled)}:
-                return float(spelled)
+            case {"$real": str(text)}:
+                return float(text)
     is_too_large = type(value) is int and not -(2**63) <= value < 2**63
     if is_too_large or isinstance(value, dict | list):
         return msgspec.json.encode(value).decode()

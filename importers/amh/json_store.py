@@ -11,7 +11,7 @@ from hotmem_pack.errors import RefusedError, UsageError
 from hotmem_pack.record import Record, stored_json
 from hotmem_pack.source import Source
 
-from .memories import Row
+from .memories import DEFAULTS, NULLABLE, Row
 from .rows import CARRY_TABLE, records_from_rows
 
 KEYS = {"memories": "records", "audit_log": "audit", CARRY_TABLE: CARRY_TABLE}
@@ -22,14 +22,9 @@ _NESTED = {
     "source_ref": ("source", "ref"),
     "source_tier": ("source", "tier"),
 }
-_OPTIONAL = ("version", "valid_until", "supersedes", "content_hash")
+_OPTIONAL = ("version", *NULLABLE)
 _JSON_TEXT = ("trust_proof", "provenance_chain")
-_DEFAULTS = dict.fromkeys(_OPTIONAL + _JSON_TEXT) | {
-    "amh_version": "0.1",
-    "content_format": "text/plain",
-    "source_ref": "",
-    "source_tier": "llm_derived",
-}
+_DEFAULTS = dict.fromkeys(_OPTIONAL) | DEFAULTS
 _UNREADABLE = (msgspec.DecodeError, UnicodeDecodeError, RecursionError)
 _encode = msgspec.json.Encoder().encode
 _decode_object = msgspec.json.Decoder(dict[str, Any]).decode
@@ -72,7 +67,7 @@ def read(source: Source, path: Path) -> Iterator[Record]:
 
 def _damaged(source: Source, error: Exception) -> RefusedError:
     return RefusedError(
-        f"{source.name} is not a whole AMH store ({error}); if AMH was writing it, try again, "
+        f"{source.name} is not a complete AMH store ({error}); if AMH was writing it, try again, "
         "or else restore a copy before AMH overwrites it"
     )
 

@@ -1,7 +1,7 @@
 """One row of `memories` as a record, and back.
 
-A record implies a plain row. Only the columns in which the real row differs from that are kept,
-under `native.amh`, and each gives way once the record says otherwise.
+A record alone gives a default row. Only the columns in which the real row differs from that are
+kept, under `native.amh`. A kept column is dropped once the record contradicts it.
 """
 
 from datetime import datetime
@@ -28,6 +28,13 @@ Row = dict[str, Any]
 
 STATUSES = ("active", "superseded", "revoked", "expired")
 MEMORY_TYPES = ("fact", "preference", "constraint", "lesson", "risk")
+NULLABLE = ("valid_until", "supersedes", "content_hash", "trust_proof", "provenance_chain")
+DEFAULTS: Row = {
+    "amh_version": "0.1",
+    "content_format": "text/plain",
+    "source_ref": "",
+    "source_tier": "llm_derived",
+}
 TRUST_BY_TIER = {"raw_source": "unverified", "llm_derived": "machine", "human_confirmed": "human"}
 _TIER_BY_TRUST = {trust: tier for tier, trust in TRUST_BY_TIER.items()}
 _NEAREST_STATUS = {"draft": "active", "deprecated": "superseded"}
@@ -73,19 +80,19 @@ def amh_hash(row: Row) -> str:
 
 
 def has_right_hash(row: Row, right_hash: str) -> bool:
-    """If not, the text was edited behind AMH's back. Its first revisions hashed the value alone."""
+    """If not, the text was edited outside AMH. Its early versions hashed the value alone."""
     if row["content_hash"] in (right_hash, None):
         return True
     value = row["content_value"].encode()
     return row["content_hash"] in (sha256(value).hexdigest(), blake3(value).hexdigest())
 
 
-def kept_of(record: Record) -> dict[str, Any]:
+def native_of(record: Record) -> dict[str, Any]:
     kept = record.pack.get("native", {}).get("amh")
     return kept if isinstance(kept, dict) else {}
 
 
-def keep(record: Record, **values: Any) -> None:
+def add_native(record: Record, **values: Any) -> None:
     """Add to `native.amh`."""
     info = record.pack
     native = info.get("native", {})
@@ -97,16 +104,8 @@ def keep(record: Record, **values: Any) -> None:
         annotate(record, native=native)
 
 
-def without_kept(record: Record) -> Record:
-    """A copy without `native.amh`, which the store's own tables give back."""
-    if not kept_of(record):
-        return record
-    native = {key: value for key, value in record.pack["native"].items() if key != "amh"}
-    return annotate(msgspec.structs.replace(record), native=native)
-
-
 def new_record(row: Row, origin: str) -> Record:
-    """What a valid row says in the record's own terms."""
+    """The record for a valid row."""
     record = Record(
         id=row["memory_id"],
         identifier=f"{row['namespace']}/{row['memory_id']}",
@@ -120,7 +119,7 @@ def new_record(row: Row, origin: str) -> Record:
     return annotate(record, **_labels(row) | {"format": "amh", "origin": origin, "role": "memory"})
 
 
-def is_as_read(record: Record, row: Row) -> bool:
+def is_rebuilt_from(record: Record, row: Row) -> bool:
     """Whether reading this row gives the record, so that nothing needs to be carried."""
     info = record.pack
     read = new_record(row, info.get("origin", ""))
@@ -144,21 +143,24 @@ def _labels(row: Row) -> PackInfo:
     return labels
 
 
-def carried_form(record: Record) -> dict[str, Any]:
-    """What a row has no column for. A record with no text has a stand-in in its row."""
-    return carry(without_kept(record), _text_of(record))
+def envelope_of(record: Record) -> dict[str, Any]:
+    """What a row has no column for. `native.amh` is not in it, as the store's tables hold that."""
+    if native_of(record):
+        native = {key: value for key, value in record.pack["native"].items() if key != "amh"}
+        record = annotate(msgspec.structs.replace(record), native=native)
+    return carry(record, _text_of(record))
 
 
 def restored_record(row: Row, carried: Any, is_edited: bool) -> tuple[Record, Row]:
-    """A record from elsewhere, with whatever AMH has done to it since, and its `plain_row`.
+    """A record from elsewhere, with whatever AMH has done to it since, and its `default_row`.
 
     `is_edited` says that the text no longer fits the row's hash.
     """
     if not isinstance(carried, dict):
-        raise InvalidRecord("its entry in hotmem_pack is damaged; mend or delete that entry")
+        raise InvalidRecord("its entry in hotmem_pack is damaged; repair or delete that entry")
     record, is_edited = unwrap(carried, row["content_value"], is_edited)
     record.id = row["memory_id"]
-    written = plain_row(record)
+    written = default_row(record)
     if is_edited:
         row = row | {"source_tier": written["source_tier"]}  # The tier was that of the old text.
     if _changeable(row) == _changeable(written):
@@ -172,25 +174,25 @@ def restored_record(row: Row, carried: Any, is_edited: bool) -> tuple[Record, Ro
         annotate(record, trust=labels["trust"])
     if parse_instant(row["valid_until"]) != parse_instant(written["valid_until"]):
         annotate(record, expires_at=labels.get("expires_at", ""))
-    return record, plain_row(record)
+    return record, default_row(record)
 
 
-def keep_columns(record: Record, row: Row, plain: Row, right_hash: str) -> None:
+def keep_columns(record: Record, row: Row, default: Row, right_hash: str) -> None:
     """Keep what `row_of` needs to give this very row again."""
-    plain["content_hash"] = right_hash
-    if row == plain:
+    default["content_hash"] = right_hash
+    if row == default:
         return
-    # A column that its user added is kept even where it is NULL, but not on others' records.
+    # A column that the user added is kept even if NULL, but only on AMH's own records.
     absent = ... if record.pack.get("format") == "amh" else None
-    columns = {name: value for name, value in row.items() if plain.get(name, absent) != value}
+    columns = {name: value for name, value in row.items() if default.get(name, absent) != value}
     if "trust_proof" in columns or "content_hash" in columns:
-        keep(record, columns=columns, proven=[right_hash, plain["source_tier"]])
+        add_native(record, columns=columns, proven=[right_hash, default["source_tier"]])
     elif columns:
-        keep(record, columns=columns)
+        add_native(record, columns=columns)
 
 
-def plain_row(record: Record) -> Row:
-    """The row that the record alone implies, as yet without its hash."""
+def default_row(record: Record) -> Row:
+    """The row that the record alone gives, without its hash."""
     info, status, expiry = record.pack, status_of(record), expiry_of(record)
     links = info.get("links", ())
     parents = [link["id"] for link in links if link.get("rel") == "supersedes" and link.get("id")]
@@ -220,35 +222,34 @@ def plain_row(record: Record) -> Row:
 
 def row_of(record: Record) -> tuple[Row, list[str]]:
     """The record's row, and the kept columns that had to be dropped."""
-    plain, kept = plain_row(record), kept_of(record)
+    default, kept = default_row(record), native_of(record)
     columns = kept.get("columns", {})
     if not columns:
-        plain["content_hash"] = amh_hash(plain)
-        return plain, []
+        default["content_hash"] = amh_hash(default)
+        return default, []
     try:
-        row = plain | columns
-        validate(row)
+        validate(row := default | columns)
     except (InvalidRecord, TypeError):
-        plain["content_hash"] = amh_hash(plain)
-        return plain, ["columns"]
+        return default | {"content_hash": amh_hash(default)}, ["columns"]
     tier = row["source_tier"]
-    row.update({name: plain[name] for name in _outdated(record, row)})
+    row.update({name: default[name] for name in _contradicted(record, row)})
     right_hash, dropped = amh_hash(row), []
-    is_as_proven = kept.get("proven") == [right_hash, plain["source_tier"]]
-    if is_as_proven and "content_hash" in columns:
-        row["source_tier"] = tier  # The row returns as it was, with the hash that belies its tier.
+    # `proven` is the hash and the tier at the time when the proof and the hash were kept.
+    is_unchanged = kept.get("proven") == [right_hash, default["source_tier"]]
+    if is_unchanged and "content_hash" in columns:
+        row["source_tier"] = tier  # The row is written as it was read, wrong hash included.
     else:
         row["content_hash"] = right_hash
-    if row["trust_proof"] and not is_as_proven:
+    if row["trust_proof"] and not is_unchanged:
         row["trust_proof"] = None
         dropped.append("trust_proof")
     return row, dropped
 
 
-def _outdated(record: Record, row: Row) -> list[str]:
+def _contradicted(record: Record, row: Row) -> list[str]:
     """The columns of `row` that contradict the record."""
     labels = _labels(row)
-    holds = {
+    agrees = {
         "memory_id": False,
         "content_value": row["content_value"] == record.fact_text,
         "namespace": row["namespace"] == record.namespace,
@@ -256,7 +257,7 @@ def _outdated(record: Record, row: Row) -> list[str]:
         "source_tier": labels["trust"] == trust_of(record),
         "valid_until": parse_instant(row["valid_until"]) == expiry_of(record),
     }
-    return [name for name, is_true in holds.items() if not is_true]
+    return [name for name, is_right in agrees.items() if not is_right]
 
 
 def _text_of(record: Record) -> str:

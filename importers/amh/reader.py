@@ -1,4 +1,4 @@
-"""Finding the store, and reading it as the kind of file that it is."""
+"""Finding the store, and reading it as SQLite or JSON."""
 
 from collections.abc import Iterator
 
@@ -16,9 +16,10 @@ def read(source: Source) -> Iterator[Record]:
     if source.path.is_dir():
         stores = stores_in(source)
         if len(stores) != 1:
-            names = " and ".join(STORE_NAMES)
-            held = "both" if stores else "neither"
-            raise UsageError(f"{source.name} holds {held} of {names}; name the store's file")
+            which = "both {} and {}" if stores else "neither {} nor {}"
+            raise UsageError(
+                f"{source.name} has {which.format(*STORE_NAMES)}; name the store's file"
+            )
         store = stores[0]
         source.file = store.path.name
     if store.head.startswith(SQLITE_MAGIC):

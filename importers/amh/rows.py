@@ -1,7 +1,7 @@
 """AMH's tables as records, one for each memory, whatever kind of store the rows came from.
 
-A row of another table rides on the memory that its `memory_id` names, and so shares its audience.
-Rows about no one memory, such as principals and grants, ride on one memory that is not public.
+A row of another table is kept in the record that its `memory_id` names, and so has its audience.
+Store-wide rows, such as principals and grants, are kept in one record that is not public.
 """
 
 import sqlite3
@@ -23,7 +23,7 @@ from .memories import Row
 CARRY_TABLE = "hotmem_pack"
 ORIGIN_PREFIX = "amh:"
 _BATCH_ROWS = 500
-_FITTEST = (True, True, True, True)
+_BEST_RANK = (True, True, True, True)
 _encode = msgspec.json.Encoder().encode
 _decode = msgspec.json.Decoder().decode
 
@@ -42,34 +42,34 @@ def records_from_rows(
     else that is to come back with the store.
     """
     with scratch_database() as scratch:
-        side = _SideRows(scratch)
+        others = _OtherRows(scratch)
         for name in sorted(tables.keys() - {"memories"}):
-            side.add(name, tables[name])
+            others.add(name, tables[name])
         rows = iter(tables["memories"])
         first = list(islice(rows, 1))
-        origin = _origin(source, side.first_event or next(iter(first), {}))
+        origin = _origin(source, others.first_event or next(iter(first), {}))
         if is_whole:
             source.saw_all_of(origin)
-        records = _records(source, chain(first, rows), side, origin)
-        yield from _with_store(source, records, side, origin, extras or {})
+        records = _records(source, chain(first, rows), others, origin)
+        yield from _with_store_rows(source, records, others, origin, extras or {})
 
 
 def _origin(source: Source, first: Row) -> str:
-    """A store has no name, but the start of its audit log is its own and outlives any memory."""
+    """A store has no name, but its first audit event identifies it, and outlasts any memory."""
     parts = (ascii(first.get(name)) for name in ("event_id", "memory_id"))
     return ORIGIN_PREFIX + (source.options.get("namespace") or derive_id(*parts)[:12])
 
 
-class _SideRows:
-    """The rows of every table but `memories`, on disk until their memory claims them."""
+class _OtherRows:
+    """The rows of every table but `memories`, on disk until their memory is read."""
 
     def __init__(self, scratch: sqlite3.Connection) -> None:
         self.scratch = scratch
         self.first_event: Row | None = None
         self.has_carried = False
         scratch.executescript(
-            "PRAGMA journal_mode=OFF; CREATE TABLE side (memory_id, name, entry);"
-            "CREATE INDEX by_memory ON side (memory_id);"
+            "CREATE TABLE others (memory_id, name, entry);"
+            "CREATE INDEX by_memory ON others (memory_id);"
             "CREATE TABLE carried (memory_id PRIMARY KEY, entry)"
         )
 
@@ -79,7 +79,9 @@ class _SideRows:
             cursor = self.scratch.executemany("REPLACE INTO carried VALUES (?, ?)", pairs)
             self.has_carried = cursor.rowcount > 0
         else:
-            self.scratch.executemany("INSERT INTO side VALUES (?, ?, ?)", self._keyed(table, rows))
+            self.scratch.executemany(
+                "INSERT INTO others VALUES (?, ?, ?)", self._keyed(table, rows)
+            )
 
     def _keyed(self, table: str, rows: Iterable[Row]) -> Iterator[tuple[str | None, str, bytes]]:
         order = Order()
@@ -91,35 +93,37 @@ class _SideRows:
             yield owner if type(owner) is str else None, table, _encode(entry)
 
     def carried(self, memory_id: Any) -> Any:
-        """What we left beside a memory that came from elsewhere; None for any other."""
+        """The envelope that we wrote for a memory from another format, or else None."""
         if not (self.has_carried and isinstance(memory_id, str)):
             return None
         query = "SELECT entry FROM carried WHERE memory_id = ?"
         found = self.scratch.execute(query, (memory_id,)).fetchone()
         return found and (stored_json(found[0]) or False)
 
-    def claim(self, ids: list[str]) -> dict[str, dict[str, list[Any]]]:
+    def take(self, ids: list[str]) -> dict[str, dict[str, list[Any]]]:
         """Take out the rows of these memories, by memory and table."""
-        marks = ",".join("?" * len(ids))
-        query = f"DELETE FROM side WHERE memory_id IN ({marks}) RETURNING rowid, *"
-        claimed: dict[str, dict[str, list[Any]]] = {}
+        slots = ",".join("?" * len(ids))
+        query = f"DELETE FROM others WHERE memory_id IN ({slots}) RETURNING rowid, *"
+        taken: dict[str, dict[str, list[Any]]] = {}
         for _, owner, table, entry in sorted(self.scratch.execute(query, ids)):
-            claimed.setdefault(owner, {}).setdefault(table, []).append(_decode(entry))
-        return claimed
+            taken.setdefault(owner, {}).setdefault(table, []).append(_decode(entry))
+        return taken
 
-    def unclaimed(self) -> dict[str, list[Any]]:
+    def remaining(self) -> dict[str, list[Any]]:
         tables: dict[str, list[Any]] = {}
-        for table, entry in self.scratch.execute("SELECT name, entry FROM side ORDER BY rowid"):
+        for table, entry in self.scratch.execute("SELECT name, entry FROM others ORDER BY rowid"):
             tables.setdefault(table, []).append(_decode(entry))
         return tables
 
 
 def _as_text(entry: Any) -> str:
-    """We write an entry as JSON text, but whoever edits a JSON store may unfold it."""
+    """We write an entry as JSON text, but whoever edits a JSON store may make it an object."""
     return entry if type(entry) is str else _encode(entry).decode()
 
 
-def _records(source: Source, rows: Iterator[Row], side: _SideRows, origin: str) -> Iterator[Record]:
+def _records(
+    source: Source, rows: Iterator[Row], others: _OtherRows, origin: str
+) -> Iterator[Record]:
     order, number = Order(), 0
     while batch := list(islice(rows, _BATCH_ROWS)):
         records, owners = [], []
@@ -127,61 +131,61 @@ def _records(source: Source, rows: Iterator[Row], side: _SideRows, origin: str) 
             source.line = number = number + 1
             source.progress(number)
             try:
-                record = _record(source, row, side, origin, order)
+                record = _record(source, row, others, origin, order)
             except InvalidRecord as error:
                 name = row["memory_id"] if type(row.get("memory_id")) is str else ""
                 source.reject("invalid-record", str(error), id=name)
                 owners.append(name)
                 continue
             records.append((number, record))
-            # Who did what to a public memory is still the team's business only.
-            if not side.has_carried or audience_of(record) != "public":
+            # A public memory's audit events are not public.
+            if not others.has_carried or audience_of(record) != "public":
                 owners.append(record.id)
-        claimed = side.claim(owners)
+        taken = others.take(owners)
         for source.line, record in records:
-            if record.id in claimed:
-                memories.keep(record, rows=claimed[record.id])
+            if record.id in taken:
+                memories.add_native(record, rows=taken[record.id])
             yield record
     source.line = 0
 
 
-def _record(source: Source, row: Row, side: _SideRows, origin: str, order: Order) -> Record:
+def _record(source: Source, row: Row, others: _OtherRows, origin: str, order: Order) -> Record:
     memories.validate(row)
-    carried = side.carried(row["memory_id"])
+    carried = others.carried(row["memory_id"])
     right_hash = memories.amh_hash(row)
     is_edited = not memories.has_right_hash(row, right_hash)
     if carried is None:
         record = memories.new_record(row, origin)
-        if side.has_carried and _descends_from_private(row, side):
+        if others.has_carried and _descends_from_private(row, others):
             annotate(record, audience="private")
         if is_edited:
             drop_trust(record)
-        plain = memories.plain_row(record)
+        default = memories.default_row(record)
     else:
-        record, plain = memories.restored_record(row, carried, is_edited)
-    memories.keep_columns(record, row, plain, right_hash)
-    is_amhs = carried is None or record.pack.get("format") == "amh"
-    if is_amhs and (key := order.key(row["created_at"])):
-        memories.keep(record, order=key)
-    _examine(source, row, record, is_edited)
+        record, default = memories.restored_record(row, carried, is_edited)
+    memories.keep_columns(record, row, default, right_hash)
+    is_from_amh = carried is None or record.pack.get("format") == "amh"
+    if is_from_amh and (key := order.key(row["created_at"])):
+        memories.add_native(record, order=key)
+    _report_oddities(source, row, record, is_edited)
     return record
 
 
-def _descends_from_private(row: Row, side: _SideRows) -> bool:
-    """AMH knows no privacy, so it drops the label when it transfers or supersedes a memory."""
+def _descends_from_private(row: Row, others: _OtherRows) -> bool:
+    """AMH has no audiences, so it drops the label when it transfers or supersedes a memory."""
     ancestors = [row["supersedes"]]
     match stored_json(row.get("provenance_chain")):
         case {"origin": {"memory_id": first}}:
             ancestors.append(first)
     for ancestor in ancestors:
-        match side.carried(ancestor):
+        match others.carried(ancestor):
             case {"record": {"metadata": dict(metadata)}}:
                 if audience_of(Record(metadata=metadata)) == "private":
                     return True
     return False
 
 
-def _examine(source: Source, row: Row, record: Record, is_edited: bool) -> None:
+def _report_oddities(source: Source, row: Row, record: Record, is_edited: bool) -> None:
     if is_edited:
         source.warn("hash-mismatch", f"the text of {record.id} does not match its content_hash")
     if row["status"] not in memories.STATUSES:
@@ -194,37 +198,37 @@ def _examine(source: Source, row: Row, record: Record, is_edited: bool) -> None:
         source.lint("anti-ouroboros", message)
 
 
-def _with_store(
+def _with_store_rows(
     source: Source,
     records: Iterator[Record],
-    side: _SideRows,
+    others: _OtherRows,
     origin: str,
     extras: Mapping[str, Any],
 ) -> Iterator[Record]:
-    """Hold back the record that is fittest to bear the store's own rows, until all are known."""
-    bearer, best = None, None
+    """Add the store-wide rows to the best record for them, which is held back until the end."""
+    holder, best = None, None
     for record in records:
-        if best != _FITTEST and audience_of(record) != "public":
-            fitness = _fitness(record, origin)
-            if best is None or fitness > best:
-                if bearer:
-                    yield bearer
-                bearer, best = record, fitness
+        if best != _BEST_RANK and audience_of(record) != "public":
+            rank = _rank(record, origin)
+            if best is None or rank > best:
+                if holder:
+                    yield holder
+                holder, best = record, rank
                 continue
         yield record
-    rows = side.unclaimed()
+    rows = others.remaining()
     store = {**extras, "rows": rows} if rows else dict(extras)
-    if bearer:
-        # Even when empty, so that the writer can tell when the bearer has been deleted.
-        if store or bearer.pack.get("origin") == origin:
-            memories.keep(bearer, store=store)
-        yield bearer
+    if holder:
+        # Even when empty, so that the writer can tell when the holder has been deleted.
+        if store or holder.pack.get("origin") == origin:
+            memories.add_native(holder, store=store)
+        yield holder
     elif store:
         message = "every memory is public or invalid, so the store's other tables are left out"
         source.warn("tables-left-out", message)
 
 
-def _fitness(record: Record, origin: str) -> tuple[bool, ...]:
-    """The bearer should be the last record that a filter or another format would leave out."""
+def _rank(record: Record, origin: str) -> tuple[bool, ...]:
+    """The best holder is the record that a filter or another format is least likely to drop."""
     is_own = record.pack.get("origin") == origin
     return audience_of(record) == "team", is_own, not is_hidden(record), record.ttl_seconds is None

@@ -5,47 +5,36 @@ from collections.abc import Iterable, Iterator
 from contextlib import closing
 from itertools import groupby
 from pathlib import Path
-from typing import TYPE_CHECKING
 
+from hotmem_pack.destination import Export
 from hotmem_pack.errors import UsageError
 from hotmem_pack.record import Record
 from hotmem_pack.source import Source, table_columns
 
 from .cells import sql_value
-from .memories import Row
+from .memories import DEFAULTS, NULLABLE, Memory, Row
 from .rows import CARRY_TABLE, records_from_rows
 
-if TYPE_CHECKING:
-    from hotmem_pack.destination import Export
-
-# The first column is the key; a question mark allows NULL.
+# The columns of each table. The first is its key.
 _TABLES = {
-    "memories": "memory_id amh_version version status agent_id namespace memory_type "
-    "content_format content_value source_type source_ref source_tier created_at created_by "
-    "valid_until? supersedes? content_hash? trust_proof? provenance_chain?",
-    "audit_log": "event_id memory_id operation agent_id timestamp details?",
-    "principals": "principal_id principal_type display_name? status created_at",
+    "memories": " ".join(Memory.__annotations__),
+    "audit_log": "event_id memory_id operation agent_id timestamp details",
+    "principals": "principal_id principal_type display_name status created_at",
     "grants": "grant_id granter_principal_id grantee_principal_id namespace_id permissions "
-    "granted_at expires_at? status",
+    "granted_at expires_at status",
     CARRY_TABLE: "memory_id entry",
 }
-_IDENTITY_TABLES = ("principals", "grants")  # A library user's store may not have them.
-_DEFAULTS = {
-    "amh_version": "'0.1'",
-    "version": "1",
-    "status": "'active'",
-    "content_format": "'text/plain'",
-    "source_ref": "''",
-    "source_tier": "'llm_derived'",
-}
+_IDENTITY_TABLES = ("principals", "grants")  # A store made through AMH's library may lack them.
+_NULLABLE = {*NULLABLE, "details", "display_name", "expires_at"}
+_DEFAULTS = DEFAULTS | {"version": 1, "status": "active"}
 _INDEXES = {
-    "idx_memories_namespace": "memories(namespace)",
-    "idx_memories_type": "memories(memory_type)",
-    "idx_memories_agent": "memories(agent_id)",
-    "idx_memories_status": "memories(status)",
-    "idx_memories_hash": "memories(content_hash)",
-    "idx_audit_memory": "audit_log(memory_id)",
-    "idx_grants_grantee_ns": "grants(grantee_principal_id, namespace_id)",
+    "idx_memories_namespace": ("memories", "namespace"),
+    "idx_memories_type": ("memories", "memory_type"),
+    "idx_memories_agent": ("memories", "agent_id"),
+    "idx_memories_status": ("memories", "status"),
+    "idx_memories_hash": ("memories", "content_hash"),
+    "idx_audit_memory": ("audit_log", "memory_id"),
+    "idx_grants_grantee_ns": ("grants", "grantee_principal_id", "namespace_id"),
 }
 _SCHEMA_ACTIONS = frozenset(
     {
@@ -94,40 +83,38 @@ def _quoted(name: str) -> str:
 
 
 def write(
-    export: "Export", tables: dict[str, Iterable[Row]], statements: list[str], lacks: set[str]
+    export: Export, tables: dict[str, Iterable[Row]], statements: list[str], lacks: set[str]
 ) -> None:
+    from sqlite_utils import Database  # Slow to import, and reading does not need it.
+
     with closing(sqlite3.connect(export.path, isolation_level=None)) as connection:
+        database = Database(connection, execute_plugins=False, recursive_triggers=False)
         connection.executescript("PRAGMA journal_mode=OFF; PRAGMA synchronous=OFF; BEGIN")
         unwanted = {CARRY_TABLE, *lacks.intersection(_IDENTITY_TABLES)} - tables.keys()
-        for table in _TABLES:
-            if table not in unwanted:
-                connection.execute(_definition(table))
+        for table in [table for table in _TABLES if table not in unwanted]:
+            key, *others = _TABLES[table].split()
+            database.create_table(
+                table,
+                {name: int if name == "version" else str for name in (key, *others)},
+                pk=key,
+                not_null=set(others) - _NULLABLE,
+                defaults={name: _DEFAULTS[name] for name in others if name in _DEFAULTS},
+            )
         # An index may name a column that only the rows will add, so it gets a second try.
-        later = [statement for statement in statements if not _define(connection, statement)]
+        later = [sql for sql in statements if not _run_definition(connection, sql)]
         for table, rows in tables.items():
-            if refused := _fill(connection, table, rows):
+            if refused := _insert(connection, table, rows):
                 export.lose(f"amh.{table}", refused)
-        for name, columns in _INDEXES.items():
-            if columns.partition("(")[0] not in unwanted:
-                connection.execute(f"CREATE INDEX IF NOT EXISTS {name} ON {columns}")
+        for name, (table, *columns) in _INDEXES.items():
+            if table not in unwanted:
+                database.table(table).create_index(columns, name, if_not_exists=True)
         for statement in later:
-            if not _define(connection, statement):
+            if not _run_definition(connection, statement):
                 export.lose("amh.schema")
         connection.execute("COMMIT")
 
 
-def _definition(table: str) -> str:
-    key, *others = _TABLES[table].split()
-    columns = [f"{key} TEXT PRIMARY KEY"]
-    for column in others:
-        name = column.removesuffix("?")
-        kind = "INTEGER" if name == "version" else "TEXT"
-        default = f" DEFAULT {_DEFAULTS[name]}" if name in _DEFAULTS else ""
-        columns.append(f"{name} {kind}{' NOT NULL' * (name == column)}{default}")
-    return f"CREATE TABLE {table} ({', '.join(columns)})"
-
-
-def _define(connection: sqlite3.Connection, statement: str) -> bool:
+def _run_definition(connection: sqlite3.Connection, statement: str) -> bool:
     """Run a statement that came with the records, if all it does is declare a table or an index."""
 
     def authorize(action: int, subject: str | None, *_: str | None) -> int:
@@ -146,24 +133,24 @@ def _define(connection: sqlite3.Connection, statement: str) -> bool:
     return True
 
 
-def _fill(connection: sqlite3.Connection, table: str, rows: Iterable[Row]) -> int:
+def _insert(connection: sqlite3.Connection, table: str, rows: Iterable[Row]) -> int:
     """Insert the rows, with any columns that the table lacks. Returns how many it refused."""
     refused = 0
-    for names, alike in groupby(rows, key=tuple):
+    for names, same_columns in groupby(rows, key=tuple):
         try:
-            _widen(connection, table, names)
+            _ensure_columns(connection, table, names)
         except (sqlite3.OperationalError, sqlite3.ProgrammingError, ValueError) as error:
             if table == "memories":
                 raise UsageError(
                     f"a memory has a key that cannot be a column ({error}); write to a .json name"
                 ) from error
-            refused += sum(1 for _ in alike)
+            refused += sum(1 for _ in same_columns)
             continue
         # A JSON store may leave `version` out; REPLACE puts the default in place of a NULL.
         verb = "REPLACE" if table == "memories" else "INSERT OR IGNORE"
-        columns, marks = ", ".join(map(_quoted, names)), ", ".join("?" * len(names))
-        statement = f"{verb} INTO {_quoted(table)} ({columns}) VALUES ({marks})"
-        for row in alike:
+        columns, slots = ", ".join(map(_quoted, names)), ", ".join("?" * len(names))
+        statement = f"{verb} INTO {_quoted(table)} ({columns}) VALUES ({slots})"
+        for row in same_columns:
             try:
                 refused += not connection.execute(statement, tuple(row.values())).rowcount
             except (sqlite3.ProgrammingError, sqlite3.InterfaceError, OverflowError):
@@ -172,7 +159,8 @@ def _fill(connection: sqlite3.Connection, table: str, rows: Iterable[Row]) -> in
     return refused
 
 
-def _widen(connection: sqlite3.Connection, table: str, names: tuple[str, ...]) -> None:
+def _ensure_columns(connection: sqlite3.Connection, table: str, names: tuple[str, ...]) -> None:
+    """Create the table, or add the columns it lacks. Plain SQL, as these columns have no type."""
     query = "SELECT lower(name) FROM pragma_table_info(?)"
     present = {name for (name,) in connection.execute(query, (table,))}
     if not present:

@@ -562,6 +562,32 @@ def test_a_mirror_beside_amh_tables_needs_a_choice(url, amh, wiki):
     assert query(url, "TABLE memories") == before
 
 
+PLUG_IN = """
+from hotmem_pack.record import Record, complete
+from hotmem_pack.registry import Format, Match, PostgresTable
+def read(source, tables, is_whole):
+    return (complete(Record(identifier="n", fact_text=row["text"])) for row in tables["notes"])
+FORMAT = Format(
+    name="notes", summary="", carries="", tested="description", detect=lambda source: Match.NO,
+    postgres_tables=(PostgresTable("notes", ("text",), "text"), PostgresTable("gone", ("a",), "a")),
+    postgres_reader="notes:read",
+)
+"""
+
+
+def test_a_plug_in_can_declare_its_own_tables(url, amh, tmp_path, monkeypatch):
+    files = {
+        "notes.py": PLUG_IN,
+        "notes-1.dist-info/METADATA": "Name: notes\nVersion: 1\n",
+        "notes-1.dist-info/entry_points.txt": "[hotmem_pack.formats]\nnotes = notes:FORMAT\n",
+    }
+    monkeypatch.setenv("PYTHONPATH", str(write_tree(tmp_path / "site", files)))
+    query(url, "CREATE TABLE notes AS SELECT unnest(ARRAY['Two.', 'One.']) AS text")
+    assert b"#amh or #notes" in run("import", url, expect=2).stderr
+    lines = run("import", f"{url}#notes").stdout.splitlines()
+    assert [json.loads(line)["fact_text"] for line in lines] == ["One.", "Two."]
+
+
 @pytest.mark.parametrize("has_times", [True, False])
 def test_an_older_package_does_not_take_the_mirror_back(url, wiki, tmp_path, has_times):
     hotmem_pack.pack(wiki, old := tmp_path / "old.hmpack")
