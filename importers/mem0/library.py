@@ -4,6 +4,7 @@ Mem0 takes its telemetry switch and its home folder from the environment when it
 creates files under the process's umask. In a child we can set those without changing the caller's.
 """
 
+import gc
 import os
 import pickle
 import subprocess
@@ -118,4 +119,7 @@ def _serve() -> None:
 
 
 if __name__ == "__main__":
+    # As in our command line: collecting Mem0's many objects takes a third of a short export.
+    gc.set_threshold(100_000, 50)
     _serve()
+    gc.freeze()
