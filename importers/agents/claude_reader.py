@@ -11,24 +11,23 @@ from hotmem_pack.source import Source
 
 from ..markdown.reading.folder import read_folder
 from ..markdown.reading.meaning import as_text
-from .detection import claude_depth, is_project_name, own_name
-from .homes import memory_files
+from .detection import claude_depth, folder_name, is_project_name
+from .homes import VISIBLE_NAME, memory_files
 
-_PART = r"[^./][^/]*"
-_LEVELS = ("projects", _PART, "memory")
+_LEVELS = ("projects", VISIBLE_NAME, "memory")
 
 
 def read(source: Source) -> Iterator[Record]:
     depth = claude_depth(source.path) or 0
     levels = _LEVELS[len(_LEVELS) - depth :]
     project = Path(os.path.abspath(source.path)).parent.name
-    if own_name(source.path) == "memory" and is_project_name(project):
-        # Every project's folder has this name, and one must not replace another in a mount.
+    if folder_name(source.path) == "memory" and is_project_name(project):
+        # Every project's folder is named "memory", so as a namespace that would mix them up.
         source.namespace = source.options.get("namespace") or project
     prefix = "".join(f"{level}/" for level in levels)
-    on_the_way = ["/".join(levels[:end]) + "/?" for end in range(1, depth + 1)]
-    is_memory = re.compile(rf"{prefix}({_PART}/)*{_PART}\.md").fullmatch
-    files = memory_files(source, is_memory, "|".join([*on_the_way, f"{prefix}({_PART}/)+"]))
+    parents = ["/".join(levels[:end]) + "/?" for end in range(1, depth + 1)]
+    is_memory = re.compile(rf"{prefix}({VISIBLE_NAME}/)*{VISIBLE_NAME}\.md").fullmatch
+    files = memory_files(source, is_memory, "|".join([*parents, f"{prefix}({VISIBLE_NAME}/)+"]))
     origin = f"claude-memory:{source.namespace}"
     source.saw_all_of(origin)
     for record, page in read_folder(

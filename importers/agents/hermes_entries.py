@@ -1,40 +1,33 @@
 """The text of Hermes's memory files: entries with a line of `§` between them."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 
 from ..markdown import with_lf
 
 SEPARATOR = "\n§\n"
 # Hermes reads in text mode, where any line end will do.
 _separators = re.compile(r"(?:\r\n|\r|\n)§(?:\r\n|\r|\n)").finditer
-_lone_sign = re.compile(r"\n(?=§(?:\n|\Z))")
+_before_separator_line = re.compile(r"\n(?=§(?:\n|\Z))")
 
 
-def tidy(text: str) -> str:
-    """As Hermes would load it."""
+def normalized(text: str) -> str:
+    """The text as Hermes would load it."""
     return with_lf(text).strip()
 
 
 def slices(text: str) -> list[tuple[str, str]]:
     """Each entry, repeats included, with its part of the text. The parts add up to the text."""
     found: list[tuple[str, str]] = []
-    taken = 0
-    for start, end in _spans(text):
-        if entry := tidy(text[start:end]):
+    start, taken = int(text.startswith("\ufeff")), 0
+    for end, next_start in [*(gap.span() for gap in _separators(text)), (len(text), 0)]:
+        if entry := normalized(text[start:end]):
             found.append((entry, text[taken:end]))
             taken = end
+        start = next_start
     if found:
         found[-1] = (found[-1][0], found[-1][1] + text[taken:])
     return found
-
-
-def _spans(text: str) -> Iterator[tuple[int, int]]:
-    start = int(text.startswith("\ufeff"))
-    for separator in _separators(text):
-        yield start, separator.start()
-        start = separator.end()
-    yield start, len(text)
 
 
 def entries(text: str) -> list[str]:
@@ -45,10 +38,10 @@ def entries(text: str) -> list[str]:
 
 def as_entry(text: str) -> str:
     """Any text as one entry: a line of `§` inside it is indented, or it would end the entry."""
-    text = tidy(text)
-    return _lone_sign.sub("\n ", text) if "§" in text else text
+    text = normalized(text)
+    return _before_separator_line.sub("\n ", text) if "§" in text else text
 
 
 def joined(texts: Iterable[str]) -> str:
-    """The one form that Hermes goes on editing. It backs any other up, and stops."""
+    """Entries in Hermes's own form. Hermes backs up a file in any other, and will not edit it."""
     return SEPARATOR.join(map(as_entry, texts))

@@ -1,8 +1,8 @@
 """A Hermes home as one private record for each entry."""
 
-import os
 import re
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Any
 
 from hotmem_pack.folders import File, asset_record, unreadable
@@ -29,8 +29,8 @@ def read(source: Source) -> Iterator[Record]:
     invalid_before = source.invalid
     paths = {folder + name for name in HERMES_FILES}
     files = memory_files(source, paths.__contains__, "memories/?")
-    texts = {file: _text_of(source, file) for file in files if _is_small(source, file)}
-    # The entries of a file that cannot be read are unknown, and must not pass for deleted.
+    texts = dict(_texts(source, files))
+    # The entries of a file that cannot be read are unknown, so none may count as deleted.
     if source.invalid == invalid_before and None not in texts.values():
         source.saw_all_of(_origin(source))
     for name in sorted(names & _OTHER_MEMORY.keys()):
@@ -47,28 +47,25 @@ def _origin(source: Source) -> str:
     return f"hermes:{source.namespace}"
 
 
-def _is_small(source: Source, file: File) -> bool:
-    is_small = os.path.getsize(file.location) <= MAX_RECORD_BYTES
-    if not is_small:
-        unreadable(source, file.path, f"over the limit of {MAX_RECORD_BYTES >> 20} MiB")
-    return is_small
-
-
-def _text_of(source: Source, file: File) -> str | None:
-    """With its BOM, if it has one, so that it can be written back."""
-    try:
-        with file.open() as stream:
-            return stream.read().decode()
-    except UnicodeDecodeError:
-        message = "not UTF-8, so it travels as an asset; save it as UTF-8 to read its entries"
-        source.warn("not-utf8", message, file.path)
-        return None
+def _texts(source: Source, files: list[File]) -> Iterator[tuple[File, str | None]]:
+    """Each file's text, or None if it is not UTF-8. A BOM is kept, to be written back."""
+    for file in files:
+        path = Path(file.location)
+        if path.stat().st_size > MAX_RECORD_BYTES:
+            unreadable(source, file.path, f"over the limit of {MAX_RECORD_BYTES >> 20} MiB")
+            continue
+        try:
+            yield file, path.read_bytes().decode()
+        except UnicodeDecodeError:
+            message = "not UTF-8, so it travels as an asset; save it as UTF-8 to read its entries"
+            source.warn("not-utf8", message, file.path)
+            yield file, None
 
 
 def _entry_records(source: Source, file: File, text: str) -> Iterator[Record]:
     namespace, path = source.namespace, file.path
     labels = _labelled(source, file, Record(), role="memory").pack
-    for position, (entry, source.line, as_written) in enumerate(_located(text)):
+    for position, (entry, source.line, as_written) in enumerate(_entries_with_lines(text)):
         if "§" in entry and _has_padded_separator(entry):
             message = "a § line with a space after it does not end an entry, here or in Hermes"
             source.warn("padded-separator", f"{message}; take the space out if it should")
@@ -78,7 +75,7 @@ def _entry_records(source: Source, file: File, text: str) -> Iterator[Record]:
             if len(as_written) > 1:
                 source.lint("duplicate", "the entry is repeated, and Hermes loads it once")
         yield Record(
-            # An entry has no name but its text: an edit is a removal and an addition.
+            # Only its text identifies an entry, so an edit is a removal and an addition.
             id=derive_id(namespace, path, entry),
             identifier=f"{namespace}/{path}",
             namespace=namespace,
@@ -89,20 +86,20 @@ def _entry_records(source: Source, file: File, text: str) -> Iterator[Record]:
         )
 
 
-def _located(text: str) -> Iterator[tuple[str, int, list[list[Any]]]]:
-    """Each entry, its line and, unless the text is in Hermes's own form, its parts of the text."""
+def _entries_with_lines(text: str) -> Iterator[tuple[str, int, list[list[Any]]]]:
+    """Each entry, its line number and, if the file is not in Hermes's own form, its `slices`."""
     found, line = entries(text), 1
     if joined(found) == text:
         for entry in found:
             yield entry, line, []
             line += entry.count("\n") + _SEPARATOR_LINES
         return
-    located: dict[str, tuple[str, int, list[list[Any]]]] = {}
+    by_entry: dict[str, tuple[str, int, list[list[Any]]]] = {}
     for position, (entry, part) in enumerate(slices(text)):
         line += part.count("\n")
         first = line - entry.count("\n") - part[len(part.rstrip()) :].count("\n")
-        located.setdefault(entry, (entry, first, []))[2].append([position, part])
-    yield from located.values()
+        by_entry.setdefault(entry, (entry, first, []))[2].append([position, part])
+    yield from by_entry.values()
 
 
 def _labelled(source: Source, file: File, record: Record, **info: Any) -> Record:

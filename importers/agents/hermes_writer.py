@@ -9,13 +9,13 @@ import msgspec
 
 from hotmem_pack.destination import Export
 from hotmem_pack.errors import UsageError
-from hotmem_pack.record import Record
+from hotmem_pack.record import Record, read_native
 
 from .detection import is_hermes_memories
-from .hermes_entries import SEPARATOR, as_entry, entries, joined, tidy
-from .homes import additions, home_of, place_in
+from .hermes_entries import SEPARATOR, as_entry, entries, joined, normalized
+from .homes import adding_to_home, checked_path, home_of
 
-# What reading the home gives again, for an entry that came from one.
+# The fields that survive for an entry that came from a home, since reading derives them again.
 _KEPT_FOR_OWN = (
     *("fact_text", "id", "identifier", "namespace", "source_uri", "source_format"),
     *(f"pack.{key}" for key in ("format", "origin", "role", "kind", "audience", "native")),
@@ -24,7 +24,7 @@ _KEPT_FOR_ASSET = ("attachment", "byte_length", "byte_offset", "memory_type", "s
 
 
 class _Layout(msgspec.Struct):
-    """`native` of an entry. `as_written` has its parts of a file that was not in Hermes's form."""
+    """`native` of an entry. `as_written` has its slices of a file that is not in Hermes's form."""
 
     position: int = 0
     as_written: list[tuple[int, str]] = []
@@ -37,14 +37,14 @@ def write(export: Export) -> None:
     user = _MemoryFile(export, f"{folder}USER.md", "user_char_limit", 1375)
     for record in export.records():
         is_about_user = record.pack.get("kind") == "user" or record.identifier == "hermes:user"
-        (user if is_about_user else memory).offer(record)
-    with ExitStack() as locks, additions(export, home) as (new, update):
+        (user if is_about_user else memory).add(record)
+    with ExitStack() as locks, adding_to_home(export, home) as update:
         for file in (memory, user):
             if file.own or file.others or file.asset:
-                place = place_in(home, file.path)
+                place = checked_path(home, file.path)
                 locks.enter_context(_hermes_lock(place))
                 update.allow(file.path)
-                file.write(place, new / file.path)
+                file.write(place, update.staged / file.path)
             file.report_overflow()
 
 
@@ -55,12 +55,12 @@ class _MemoryFile:
         if not (given.isdecimal() and len(given) < 10):
             raise UsageError(f"{setting} must be a number of characters, not {given!r}")
         self.limit = int(given)
-        self.own: list[Record] = []
+        self.own: list[Record] = []  # Entries that came from a Hermes home.
         self.others: list[Record] = []
         self.asset: Record | None = None
         self.overflow = 0
 
-    def offer(self, record: Record) -> None:
+    def add(self, record: Record) -> None:
         is_own = record.pack.get("format") == "hermes"
         if record.memory_type == "file":
             if is_own and not self.asset and self.export.attachment(record):
@@ -72,32 +72,31 @@ class _MemoryFile:
         elif is_own:
             self.own.append(record)
         elif len(entry) > self.limit:
-            self._overflow(1)
+            self._withhold_for_size(1)
         else:
             self.others.append(record)
             if len(self.others) > 4 * self.limit:
-                self._shortlist()
+                self._trim_candidates()
 
-    def _shortlist(self) -> None:
-        """Keep the most important candidates: far more than can fit, in bounded memory."""
+    def _trim_candidates(self) -> None:
+        """Drop the least important records, to bound memory. More stay than can ever fit."""
         self.others.sort(key=_rank)
-        self._overflow(len(self.others[self.limit :]))
+        self._withhold_for_size(len(self.others[self.limit :]))
         del self.others[self.limit :]
 
-    def _overflow(self, count: int) -> None:
+    def _withhold_for_size(self, count: int) -> None:
         self.overflow += count
         for _ in range(count):
             self.export.withhold("size-limit")
 
     def write(self, place: Path, new: Path) -> None:
         self.own.sort(key=lambda record: (record.pack.get("origin", ""), _layout(record).position))
-        self._shortlist()
+        self._trim_candidates()
         if self.asset and not (place.exists() or self.own or self.others):
             return self._write_asset(self.asset, new)
         if self.asset:
             self.export.withhold("attachment")
-        present = entries(_read(place))
-        if text := self._merged(present):
+        if text := self._merged(entries(_read(place))):
             new.parent.mkdir(exist_ok=True)
             new.write_bytes(text.encode())
 
@@ -110,7 +109,7 @@ class _MemoryFile:
 
     def _merged(self, present: list[str]) -> str | None:
         """The file's new text, or None if it gains nothing."""
-        # One home's file returns whole: its owner may have raised the limit in config.yaml.
+        # A file from a single home is restored whole: its config.yaml may have a higher limit.
         is_restore = (
             not present
             and len({record.pack.get("origin") for record in self.own}) == 1
@@ -123,7 +122,7 @@ class _MemoryFile:
             if entry not in kept:
                 grown = size + len(entry) + len(SEPARATOR) * bool(kept)
                 if grown > self.limit and not (is_own and is_restore):
-                    self._overflow(1)
+                    self._withhold_for_size(1)
                     continue
                 kept[entry], size = None, grown
             self._count_losses(record, entry, is_own)
@@ -135,11 +134,11 @@ class _MemoryFile:
                 f"unless memory.{self.setting} in config.yaml is above that"
             )
             self.export.warn("over-limit", message, self.path)
-        original = self._as_written() if is_restore else ""
+        original = self._original_text() if is_restore else ""
         is_same = list(map(as_entry, entries(original))) == list(kept)
         return original if is_same else SEPARATOR.join(kept)
 
-    def _as_written(self) -> str:
+    def _original_text(self) -> str:
         parts = sorted(part for record in self.own for part in _layout(record).as_written)
         is_whole = [position for position, _ in parts] == list(range(len(parts)))
         return "".join(text for _, text in parts) if is_whole else ""
@@ -147,7 +146,7 @@ class _MemoryFile:
     def _count_losses(self, record: Record, entry: str, is_own: bool) -> None:
         text_field = "fact_text" if record.fact_text else "fact_summary"
         self.export.lose_all_but(record, _KEPT_FOR_OWN if is_own else [text_field])
-        if not is_own and "§" in entry and entry != tidy(_text(record)):
+        if not is_own and "§" in entry and entry != normalized(_text(record)):
             self.export.lose(text_field)
 
     def report_overflow(self) -> None:
@@ -169,10 +168,7 @@ def _rank(record: Record) -> tuple[bool, float, str, str]:
 
 
 def _layout(record: Record) -> _Layout:
-    try:
-        return msgspec.convert(record.pack.get("native", {}), _Layout)
-    except msgspec.ValidationError:
-        return _Layout()
+    return read_native(record, _Layout) or _Layout()
 
 
 def _read(path: Path) -> str:

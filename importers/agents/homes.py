@@ -1,4 +1,4 @@
-"""Reading from and writing into a home, where memory lies next to credentials."""
+"""Reading from and writing into an agent's home, where memory files lie beside credentials."""
 
 import os
 import re
@@ -12,6 +12,9 @@ from hotmem_pack.errors import UsageError
 from hotmem_pack.folders import File, unreadable, walk
 from hotmem_pack.source import Source
 
+# A pattern for one part of a path that is not a dot-file.
+VISIBLE_NAME = r"[^./][^/]*"
+
 
 def memory_files(source: Source, is_memory: Callable[[str], object], folders: str) -> list[File]:
     """The files that `is_memory` accepts, in the folders that the pattern `folders` matches."""
@@ -22,7 +25,7 @@ def memory_files(source: Source, is_memory: Callable[[str], object], folders: st
     for file in walk(source, admit=lambda path: bool(is_memory(path) or is_folder(path))):
         if not is_memory(file.path):
             continue
-        if not os.path.islink(file.location) or is_memory(_target(file, root)):
+        if not os.path.islink(file.location) or is_memory(_link_target(file, root)):
             files.append(file)
         else:
             reason = "the link leads to a file that is not memory, so it is not read"
@@ -30,12 +33,12 @@ def memory_files(source: Source, is_memory: Callable[[str], object], folders: st
     return files
 
 
-def _target(link: File, root: str) -> str:
+def _link_target(link: File, root: str) -> str:
     return normalize("NFC", Path(os.path.realpath(link.location)).relative_to(root).as_posix())
 
 
-def place_in(home: Path, relative: str) -> Path:
-    """Where a file goes. A link on the way could lead to a credential, or out of the home."""
+def checked_path(home: Path, relative: str) -> Path:
+    """The path to write to. Links are refused: one could lead to a credential, or outside."""
     path = home.resolve() / relative
     if Path(os.path.realpath(path)) != path:
         raise UsageError(f"{home / relative} is, or lies in, a link; nothing is written through it")
@@ -51,13 +54,10 @@ def home_of(export: Export) -> Path:
 
 
 @contextmanager
-def additions(export: Export, home: Path) -> Iterator[tuple[Path, FolderUpdate]]:
-    """An empty folder, whose files go to the same places in `home` when the block ends.
-
-    One that is there already is replaced only if the update was told to `allow` it.
-    """
+def adding_to_home(export: Export, home: Path) -> Iterator[FolderUpdate]:
+    """`Export.adding_to`, but a link or a file in the way stops the whole export."""
     with export.adding_to(home) as update:
-        yield update.staged, update
+        yield update
         for new in update.staged.rglob("*") if home.exists() else ():
             if new.is_file():
-                place_in(home, new.relative_to(update.staged).as_posix())
+                checked_path(home, new.relative_to(update.staged).as_posix())

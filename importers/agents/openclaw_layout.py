@@ -1,30 +1,32 @@
-"""The memory files of an OpenClaw workspace, and the ledger of those that an export wrote."""
+"""The memory files of an OpenClaw workspace, and the ledger: the files that exports wrote."""
 
 import os
 import re
 from contextlib import suppress
 from pathlib import Path
-from typing import TypeVar
+from typing import Any
 
 import msgspec
 
 from hotmem_pack.coverage import StoredOrigin
+from hotmem_pack.errors import InvalidRecord
+from hotmem_pack.source import read_json
 
-Value = TypeVar("Value")
+from .homes import VISIBLE_NAME
+
 WORKSPACE = "workspace/"  # In the state folder.
 IMPORTS = "memory/imports/hotmem/"
 LEDGER = f"{IMPORTS}.ledger.json"
 ORIGINS = f"{IMPORTS}.origins.json"
 PERSONA_FILES = ("AGENTS.md", "IDENTITY.md", "SOUL.md")
-_PART = r"[^./][^/]*"
-FOLDERS = rf"memory(/{_PART})*/|memory"
+FOLDERS = rf"memory(/{VISIBLE_NAME})*/|memory"
 is_memory = re.compile(
-    rf"MEMORY\.md|USER\.md|DREAMS\.md|dreams\.md|memory(/{_PART})+\.md|{IMPORTS[:-1]}(/{_PART})+"
+    rf"(MEMORY|USER|DREAMS|dreams|memory(/{VISIBLE_NAME})+)\.md|{IMPORTS[:-1]}(/{VISIBLE_NAME})+"
 ).fullmatch
 _is_excerpt = re.compile(r"memory/\d{4}-\d\d-\d\d-\d{4}\.md").fullmatch
 
 
-class Written(msgspec.Struct, omit_defaults=True):
+class LedgerEntry(msgspec.Struct, omit_defaults=True):
     """What an export wrote for a record: each file's SHA-256 by path, with the page first."""
 
     origin: str
@@ -42,25 +44,26 @@ def role_of(path: str) -> str:
     return "source" if _is_excerpt(path) else "memory"
 
 
-def read_ledger(workspace: Path) -> dict[str, Written]:
+def read_ledger(workspace: Path) -> dict[str, LedgerEntry]:
     """By record id. Without a ledger, every page counts as the owner's own."""
-    ledger = _read_own(workspace, LEDGER, dict[str, Written])
+    ledger = _read_or_empty(workspace, LEDGER, dict[str, LedgerEntry])
     return {
-        name: written
-        for name, written in ledger.items()
-        if written.files and all(map(_is_import, written.files))
+        name: entry
+        for name, entry in ledger.items()
+        if entry.files and all(map(_is_import, entry.files))
     }
 
 
 def read_origins(workspace: Path) -> dict[str, StoredOrigin]:
-    return _read_own(workspace, ORIGINS, dict[str, StoredOrigin])
+    return _read_or_empty(workspace, ORIGINS, dict[str, StoredOrigin])
 
 
-def _read_own(workspace: Path, name: str, shape: type[dict[str, Value]]) -> dict[str, Value]:
+def _read_or_empty(workspace: Path, name: str, shape: object) -> dict[str, Any]:
+    """A file that is missing, damaged or behind a link counts as empty."""
     path = workspace.resolve() / name
     if os.path.realpath(path) == str(path) and path.is_file():
-        with suppress(msgspec.DecodeError, UnicodeDecodeError, RecursionError):
-            return msgspec.json.decode(path.read_bytes(), type=shape)
+        with suppress(InvalidRecord):
+            return dict(read_json(path, shape))
     return {}
 
 

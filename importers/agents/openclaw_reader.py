@@ -24,11 +24,11 @@ def read(source: Source) -> Iterator[Record]:
     folders = f"{prefix}?|{prefix}({FOLDERS})" if prefix else FOLDERS
     files = memory_files(source, is_wanted, folders)
     workspace = source.inside(prefix)
-    _note_unread(source, prefix, {file.path for file in files})
+    _report_unread(source, prefix, {file.path for file in files})
     exported = {
         prefix + path: checksum
-        for written in read_ledger(workspace).values()
-        for path, checksum in written.files.items()
+        for entry in read_ledger(workspace).values()
+        for path, checksum in entry.files.items()
     }
     origin = f"openclaw:{source.namespace}"
     source.saw_all_of(origin)
@@ -39,19 +39,19 @@ def read(source: Source) -> Iterator[Record]:
         origin=origin,
         role_of=lambda path: role_of(path.removeprefix(prefix)),
     ):
-        # Only a page that is just as it was exported holds nothing of the owner's.
+        # An exported page keeps its audience until it is edited: an edit may be private.
         if page and exported.get(page.path) == page.checksum:
             yield record
         else:
-            yield label(record, source.file.removeprefix(prefix))
+            yield label_private(record, source.file.removeprefix(prefix))
 
 
-def label(record: Record, path: str) -> Record:
+def label_private(record: Record, path: str) -> Record:
     annotate(record, audience="private")
     return annotate(record, kind="user") if path == "USER.md" else record
 
 
-def _note_unread(source: Source, prefix: str, paths: set[str]) -> None:
+def _report_unread(source: Source, prefix: str, paths: set[str]) -> None:
     for name in sorted(names_in(source.path / prefix)):
         if name.endswith(".md") and prefix + name not in paths:
             source.leave_out()

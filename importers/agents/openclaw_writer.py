@@ -16,19 +16,19 @@ from ..markdown.syntax.names import stays_inside
 from ..markdown.writing.folder import ASSET_FIELDS, Style, own_page, put, write_carried
 from ..markdown.writing.placing import Makeup, Place, Placer, is_file
 from .detection import is_openclaw_state
-from .homes import additions, home_of, place_in
+from .homes import adding_to_home, checked_path, home_of
 from .openclaw_layout import (
     IMPORTS,
     LEDGER,
     ORIGINS,
     PERSONA_FILES,
     WORKSPACE,
-    Written,
+    LedgerEntry,
     is_memory,
     read_ledger,
     read_origins,
 )
-from .openclaw_reader import label
+from .openclaw_reader import label_private
 
 # OpenClaw halves the score of a file with such a name every 30 days.
 _is_dated = re.compile(r"\d{4}-\d\d-\d\d").match
@@ -40,25 +40,26 @@ def write(export: Export) -> None:
     if workspace != home and workspace.is_symlink():
         raise UsageError(f"{workspace} is a link; name the folder that it leads to")
     others = export.keep_open(Spool())
-    offered: dict[str, Version] = {}
-    with additions(export, workspace) as (export.path, update):
+    incoming: dict[str, Version] = {}
+    with adding_to_home(export, workspace) as update:
+        export.path = update.staged  # The Markdown helpers write to `export.path`.
         for record in export.records():
             if not _write_own(export, record, workspace):
                 line, fingerprint = line_and_fingerprint(record)
                 others.extend([line])
-                offered[record.id] = Version.of(record, fingerprint[:16].hex().encode())
-        _Imports(export, workspace, update).write(others, offered)
+                incoming[record.id] = Version.of(record, fingerprint[:16].hex().encode())
+        _ImportedPages(export, workspace, update).write(others, incoming)
 
 
 def _write_own(export: Export, record: Record, workspace: Path) -> bool:
-    """Put a file from a workspace in its old place, unless another file is there."""
+    """Write a file that came from a workspace to its old path. False if that is not possible."""
     path = record.source_uri.removeprefix(WORKSPACE)
     is_own = record.pack.get("format") == "openclaw" and is_file(record) and stays_inside(path)
     if not (is_own and (is_memory(path) or path in PERSONA_FILES)):
         return False
     attachment, data = export.attachment(record), b""
     if record.memory_type != "file":
-        own = own_page(record, partial(label, path=path))
+        own = own_page(record, partial(label_private, path=path))
         attachment, data = None, carried_page(record, path) if own is None else own
     elif not attachment:
         return False
@@ -76,18 +77,16 @@ def _write_own(export: Export, record: Record, workspace: Path) -> bool:
     return True
 
 
-class _Imports(Placer):
+class _ImportedPages(Placer):
     """The pages below `IMPORTS`. A record keeps its page from one export to the next."""
 
     def __init__(self, export: Export, workspace: Path, update: FolderUpdate) -> None:
         super().__init__(Makeup(), (), ())
         self.export, self.workspace, self.update = export, workspace, update
-        for path in (LEDGER, ORIGINS):
-            update.allow(path)
         self.ledger = read_ledger(workspace)
         self.placed: dict[str, Place] = {}
-        taken = {path for written in self.ledger.values() for path in written.files}
-        for path in taken:
+        taken = {path for entry in self.ledger.values() for path in entry.files}
+        for path in (LEDGER, ORIGINS, *taken):
             update.allow(path)
         for root in (workspace, export.path):
             files = (path for path in (root / IMPORTS).rglob("*") if not path.is_dir())
@@ -108,43 +107,46 @@ class _Imports(Placer):
         self.placed[record.id] = place
         return place
 
-    def write(self, records: Spool, offered: dict[str, Version]) -> None:
-        """The only pages taken out are our own, unedited, of records now hidden or withheld."""
-        export, before, held = self.export, dict(self.ledger), read_origins(self.workspace)
-        hidden = [name for name in before if name not in offered and export.has(name)]
-        pairs = [Pair(version, _version(before.get(name))) for name, version in offered.items()]
-        pairs += [
-            Pair(Version(b"hidden", before[n].origin, ""), _version(before[n])) for n in hidden
-        ]
-        rows = ((name, one.origin, one.audience, True) for name, one in before.items())
-        plan = export.reconcile(pairs, rows, held, keep=True)
-        actions = dict(zip([*offered, *hidden], plan.actions, strict=True))
+    def write(self, records: Spool, incoming: dict[str, Version]) -> None:
+        """A page is removed only if we wrote it, it is unedited, and it is hidden or withheld."""
+        export, before = self.export, dict(self.ledger)
+        stored_origins = read_origins(self.workspace)
+        stored = {
+            name: Version(entry.fingerprint.encode(), entry.origin, entry.audience)
+            for name, entry in before.items()
+        }
+        hidden = [name for name in before if name not in incoming and export.has(name)]
+        versions = incoming | {name: Version(b"hidden", before[name].origin, "") for name in hidden}
+        pairs = [Pair(version, stored.get(name)) for name, version in versions.items()]
+        rows = ((name, entry.origin, entry.audience, True) for name, entry in before.items())
+        plan = export.reconcile(pairs, rows, stored_origins, keep=True)
+        actions = dict(zip(versions, plan.actions, strict=True))
         write_carried(export, records, self, Style(wikilinks=False, indexes=lambda entries: ()))
-        for name, version in offered.items():
+        for name, version in incoming.items():
             files = {path: _checksum(export.path / path) for path in self.placed[name] if path}
-            new = Written(version.origin, files, version.fingerprint.decode(), version.audience)
-            self._settle(name, new, actions[name])
+            new = LedgerEntry(version.origin, files, version.fingerprint.decode(), version.audience)
+            self._accept_or_discard(name, new, actions[name])
         left_over = plan.kept
         for name in (*plan.removals, *(name for name in hidden if actions[name] != "stale")):
             if self._is_edited(before[name]):
                 left_over.append(name)
             else:
-                for path in self.ledger.pop(name).files:
-                    self.update.removals += [path] * place_in(self.workspace, path).exists()
+                old = self.ledger.pop(name).files
+                self.update.removals += [p for p in old if checked_path(self.workspace, p).exists()]
         for name in sorted(left_over):
             message = "an earlier export wrote this page, and this one does not; it stays"
             export.warn("left-over", message, next(iter(before[name].files)))
-        if self.ledger != before:
+        if has_changed := self.ledger != before:
             put(export, LEDGER, to_json(self.ledger))
         # A workspace that gains nothing is not touched, even to note the time.
-        if plan.origins and (
-            self.ledger != before or (before and held.keys() != plan.origins.keys())
-        ):
+        has_other_origins = before and stored_origins.keys() != plan.origins.keys()
+        if plan.origins and (has_changed or has_other_origins):
             put(export, ORIGINS, to_json(plan.origins))
 
-    def _settle(self, name: str, new: Written, action: Action) -> None:
+    def _accept_or_discard(self, name: str, new: LedgerEntry, action: Action) -> None:
+        """Enter a record's staged files in the ledger, or delete them if the old ones stay."""
         export, old = self.export, self.ledger.get(name)
-        is_there = old and all((self.workspace / path).exists() for path in old.files)
+        exists = old and all((self.workspace / path).exists() for path in old.files)
         is_edited = old and self._is_edited(old)
         if action == "stale":
             export.withhold("older")
@@ -152,21 +154,15 @@ class _Imports(Placer):
             export.withhold("edited")
             message = "it was edited in the workspace, so it stays; --force replaces it"
             export.warn("kept", message, next(iter(new.files)))
-        elif new != old or is_edited or not is_there:
+        elif new != old or is_edited or not exists:
             self.ledger[name] = new
             return
         for path in new.files:
             (export.path / path).unlink()
 
-    def _is_edited(self, written: Written) -> bool:
-        places = {self.workspace / path: checksum for path, checksum in written.files.items()}
+    def _is_edited(self, entry: LedgerEntry) -> bool:
+        places = {self.workspace / path: checksum for path, checksum in entry.files.items()}
         return any(os.path.lexists(p) and _checksum(p) != known for p, known in places.items())
-
-
-def _version(written: Written | None) -> Version | None:
-    if written is None:
-        return None
-    return Version(written.fingerprint.encode(), written.origin, written.audience)
 
 
 def _checksum(path: Path) -> str:

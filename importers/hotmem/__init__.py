@@ -6,21 +6,10 @@ from hotmem_pack.registry import Format, Match
 from hotmem_pack.source import Source
 
 from ..markdown.reading.sampling import ends_of
-from .layout import (
-    ATTACHMENTS,
-    BUNDLE_BODIES,
-    BUNDLE_DATA,
-    DELTA_V1,
-    HANDOFF_V1,
-    MANIFEST,
-    MEMORIES,
-    OPERATIONS,
-    PACKAGE_V1,
-    SNAPSHOT_V2,
-    stated_format,
-)
+from . import layout
+from .layout import ATTACHMENTS, BUNDLE_BODIES, BUNDLE_DATA, MANIFEST, stated_format
 
-_KNOWN = (PACKAGE_V1, SNAPSHOT_V2, DELTA_V1, HANDOFF_V1)
+_KNOWN = (layout.PACKAGE_V1, layout.SNAPSHOT_V2, layout.DELTA_V1, layout.HANDOFF_V1)
 
 
 def _detect(format_id: str, payload: str | None, source: Source) -> Match:
@@ -29,7 +18,7 @@ def _detect(format_id: str, payload: str | None, source: Source) -> Match:
         return Match.CERTAIN
     if stated in _KNOWN or payload is None:
         return Match.NO
-    # One whose manifest is damaged, gone or of another version is claimed, to be refused.
+    # Match even if the manifest is damaged, missing or newer, so that the reader can refuse it.
     spellings = {payload, f"{payload}.gz"}
     if not any(map(source.has, spellings)):
         return Match.NO
@@ -38,7 +27,7 @@ def _detect(format_id: str, payload: str | None, source: Source) -> Match:
 
 
 def _detect_bundle(source: Source) -> Match:
-    """A page is not enough: a bundle has a data file beside it, and nothing that is not its own."""
+    """A bundle is one page and at least one data file, with no unrelated file beside them."""
     if not any(map(source.has, BUNDLE_DATA)):
         return Match.NO
     entries = _entries(source)
@@ -68,7 +57,7 @@ PACKAGE = _writable(
     name="hotmem-package",
     summary="HotMem's interchange package, plain or gzip",
     carries="every field and attachments",
-    detect=partial(_detect, PACKAGE_V1, MEMORIES),
+    detect=partial(_detect, layout.PACKAGE_V1, layout.MEMORIES),
     reader=f"{__name__}.package:read",
     writer=f"{__name__}.package:write",
     settings=("compress",),
@@ -77,7 +66,7 @@ SNAPSHOT = _writable(
     name="hotmem-snapshot",
     summary="HotMem's Snapshot v2",
     carries="every field and attachments",
-    detect=partial(_detect, SNAPSHOT_V2, None),
+    detect=partial(_detect, layout.SNAPSHOT_V2, None),
     reader=f"{__name__}.snapshot:read",
     writer=f"{__name__}.snapshot:write",
 )
@@ -85,7 +74,7 @@ DELTA = _writable(
     name="hotmem-delta",
     summary="HotMem's delta; written with --since",
     carries="added and changed records, and attachments; a removed record is archived",
-    detect=partial(_detect, DELTA_V1, OPERATIONS),
+    detect=partial(_detect, layout.DELTA_V1, layout.OPERATIONS),
     reader=f"{__name__}.delta:read",
     writer=f"{__name__}.delta:write",
     settings=("compress",),
@@ -95,7 +84,7 @@ HANDOFF = _checked(
     name="hotmem-handoff",
     summary="HotMem's session handoff package",
     carries="its memories and resume brief; the transcript stays behind",
-    detect=partial(_detect, HANDOFF_V1, None),
+    detect=partial(_detect, layout.HANDOFF_V1, None),
     reader=f"{__name__}.handoff:read",
 )
 BUNDLE = Format(

@@ -20,10 +20,10 @@ from ..markdown.syntax.pages import Page, load_page
 from .layout import ATTACHMENTS, BUNDLE_BODIES, BUNDLE_DATA, BUNDLE_SETTINGS, load_json
 
 FORMAT_NAME = "hotmem-bundle"
-# Settings that every record takes, unless it has its own; and those that only the page takes.
+# Settings that apply to every record that has no value of its own.
 _INHERITED = ("identifier", "namespace", "tier", "tags", "provenance")
-_OWN = ("source", "importance", "metadata")
-_SETTINGS = frozenset({*_INHERITED, *_OWN})
+_PAGE_ONLY = ("source", "importance", "metadata")
+_SETTINGS = frozenset({*_INHERITED, *_PAGE_ONLY})
 _TEXT_KEYS = {"facts": ("fact", "fact_text"), "events": ("event", "fact_text", "text")}
 _decode = msgspec.json.Decoder().decode
 
@@ -41,10 +41,8 @@ def read(source: Source) -> Iterator[Record]:
     yield bundle.page(page) if page else bundle.asset(body)
     for file in files.values():
         source.file = file.path
-        if file.path == "facts.json":
-            yield from bundle.facts(file)
-        elif file.path == "events.jsonl":
-            yield from bundle.events(file)
+        if file.path in ("facts.json", "events.jsonl"):
+            yield from bundle.items(Path(file.location), file.path.partition(".")[0])
         else:
             yield bundle.asset(file)
     if source.invalid:  # A file that could not be read may hold any record.
@@ -89,7 +87,7 @@ class _Bundle:
         text = page.head + page.body
         summary = as_text(self.settings.get("summary")) or (None if text else page.path)
         fields = {"source": "bundle", "fact_text": text, "fact_summary": summary}
-        own, rest = _split(_without(self.settings, (*_INHERITED, "summary")), _OWN)
+        own, rest = _split(_without(self.settings, (*_INHERITED, "summary")), _PAGE_ONLY)
         record = self._from_settings(fields | own, "page", "page")
         return annotate(record, status=stated_status(self.settings | page.fields), native=rest)
 
@@ -109,27 +107,19 @@ class _Bundle:
         except InvalidRecord as error:
             raise RefusedError(f"the metadata of {self.source.name} {error}; mend it") from None
 
-    def facts(self, file: File) -> Iterator[Record]:
-        shared = self._shared("facts")
-        for number, item in enumerate(load_json(Path(file.location), list[msgspec.Raw]), 1):
+    def items(self, path: Path, kind: str) -> Iterator[Record]:
+        """The "facts" of a JSON array, or the "events" of a JSONL file."""
+        source, is_array = self.source, kind == "facts"
+        shared = self.inherited | {"source": f"bundle:{kind}", "source_uri": source.file}
+        items = load_json(path, list[msgspec.Raw]) if is_array else numbered_lines(source, path)
+        for number, item in enumerate(items, 1):
             try:
-                yield self._item(item, "facts", shared)
+                yield self._item(item, kind, shared)
             except InvalidRecord as error:
-                self.source.reject("invalid-record", f"item {number}: {error}")
+                place = f"item {number}: " if is_array else ""
+                source.reject("invalid-record", f"{place}{error}")
 
-    def events(self, file: File) -> Iterator[Record]:
-        shared = self._shared("events")
-        for line in numbered_lines(self.source, Path(file.location)):
-            try:
-                yield self._item(line, "events", shared)
-            except InvalidRecord as error:
-                self.source.reject("invalid-record", str(error))
-
-    def _shared(self, kind: str) -> dict[str, Any]:
-        """The fields of every item of the current file, unless it has its own."""
-        return self.inherited | {"source": f"bundle:{kind}", "source_uri": self.source.file}
-
-    def _item(self, encoded: bytes | msgspec.Raw, kind: str, shared: dict[str, Any]) -> Record:
+    def _item(self, encoded: Any, kind: str, shared: dict[str, Any]) -> Record:
         try:
             item = _decode(encoded)
         except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
@@ -166,7 +156,7 @@ class _Bundle:
 
 
 def _audience(labels: dict[str, Any], inherited: Audience | None) -> Audience | None:
-    """No part of a private bundle is wider than the bundle."""
+    """Everything in a private bundle is private, whatever its own labels say."""
     return inherited if inherited == "private" else stated_audience(labels)[0] or inherited
 
 

@@ -13,21 +13,12 @@ from hotmem_pack.coverage import Delta
 from hotmem_pack.destination import Changes, Export, LogicalId
 from hotmem_pack.errors import InvalidRecord, RefusedError
 from hotmem_pack.record import Record, complete, parse_line
-from hotmem_pack.report import Notice
 from hotmem_pack.source import Source
 
+from . import rows
 from .layout import DELTA_V1, OPERATIONS, PACKAGE_V1
 from .reading import Manifest, damaged, payload_lines, verified
-from .rows import (
-    UNFINGERPRINTED,
-    as_fields,
-    as_twin,
-    fingerprint,
-    hotmem_loads,
-    incoming,
-    outgoing,
-    without_twin_mark,
-)
+from .rows import for_hotmem, hotmem_fingerprint, hotmem_loads, with_duplicate_marker
 from .writing import Contents, Folder
 
 
@@ -49,7 +40,7 @@ class _Operation(msgspec.Struct):
 
 
 _decode_operation = msgspec.json.Decoder(_Operation).decode
-_Write = tuple[Record | None, Record]  # The row that HotMem holds, and the one to replace it.
+_Write = tuple[Record | None, Record]  # The row that HotMem has stored, and the one to replace it.
 
 
 def read(source: Source) -> Iterator[Record]:
@@ -70,30 +61,31 @@ def read(source: Source) -> Iterator[Record]:
     for line in payload_lines(source, manifest, OPERATIONS, manifest.counts.total_ops):
         try:
             operation = _decode_operation(line)
-            record = incoming(parse_line(bytes(operation.record)))
+            record = rows.from_hotmem(parse_line(bytes(operation.record)))
             if record.id != operation.record_id:
                 raise InvalidRecord("record_id is not the id of the record")
         except (msgspec.DecodeError, UnicodeDecodeError, RecursionError, InvalidRecord) as error:
-            raise damaged(source, Notice(source.where, "invalid-operation", str(error))) from None
+            raise damaged(source, source.where, str(error), "invalid-operation") from None
         if operation.expected_pre_fingerprint:
             expected[record.id] = bytes.fromhex(operation.expected_pre_fingerprint)
         yield record
 
 
 def _fingerprint_for(expected: dict[str, bytes], record: Record) -> bytes:
-    """The delta's maker knew the record as we write it or as a mount holds it, twin or not."""
-    held = without_twin_mark(replace(record))
-    written, wanted = outgoing(held), expected.get(record.id)
-    if wanted and wanted in map(fingerprint, (written, held, as_twin(written), as_twin(held))):
+    """The fingerprint of a stored record, in whichever form the delta's writer knew it."""
+    stored = rows.without_duplicate_marker(replace(record))
+    forms = [for_hotmem(stored), stored]
+    wanted = expected.get(record.id)
+    if wanted and wanted in map(hotmem_fingerprint, [*forms, *map(with_duplicate_marker, forms)]):
         return wanted
-    return fingerprint(written)
+    return hotmem_fingerprint(forms[0])
 
 
 def write(export: Export) -> None:
-    folder, maker = Folder(export), _Maker(export)
-    with export.compared(maker.old.add, maker.note_result) as changes:
-        total = folder.write_payload(OPERATIONS, maker.operations(changes, folder))
-    if archived := maker.counts["archived"]:
+    folder, builder = Folder(export), _Builder(export)
+    with export.compared(builder.old.add, builder.note_result) as changes:
+        total = folder.write_payload(OPERATIONS, builder.operations(changes, folder))
+    if archived := builder.counts["archived"]:
         export.warn(
             "removals-archived",
             f"HotMem's deltas cannot delete, so {archived} removed records are archived: "
@@ -106,45 +98,44 @@ def write(export: Export) -> None:
         source={"kind": "hotmem-pack"},
         base={
             "package_format": PACKAGE_V1,
-            "logical_id": maker.old.contents.logical_id.hexdigest(),
-            "record_count": maker.old.count,
+            "logical_id": builder.old.logical_id.hexdigest(),
+            "record_count": builder.old.count,
             "state_fingerprint": None,
         },
         counts={
-            "added": maker.counts["added"],
-            "changed": total - maker.counts["added"],
+            "added": builder.counts["added"],
+            "changed": total - builder.counts["added"],
             "removed_since_base": 0,
             "total_ops": total,
         },
-        resulting_state_fingerprint=maker.state.hexdigest(),
-        embedding=maker.new.contents.embedding,
+        resulting_state_fingerprint=builder.state.hexdigest(),
+        embedding=builder.new.embedding,
     )
 
 
-class _State:
-    """One side of a delta, as a package of it would give it to HotMem."""
+class _State(Contents):
+    """The records before or after a delta, as HotMem would load them from a package."""
 
     def __init__(self) -> None:
-        self.contents, self.count = Contents(), 0
-        self.twins: dict[str, Record] = {}
+        super().__init__()
+        self.duplicates: dict[str, Record] = {}
 
     def add(self, records: list[Record]) -> list[Record]:
-        written = self.contents.add(records)
-        self.count += len(records)
+        written = super().add(records)
         for record, given in zip(records, written, strict=True):
             if record.content_hash != given.content_hash:
-                self.twins[record.id] = record
+                self.duplicates[record.id] = record
         return written
 
     def row(self, record: Record | None) -> Record | None:
-        """What HotMem holds for a record of this state."""
+        """The row that HotMem stores for a record of this state, if any."""
         if record is None or not hotmem_loads(record):
             return None
-        return outgoing(as_twin(record) if record.id in self.twins else record)
+        return for_hotmem(with_duplicate_marker(record) if record.id in self.duplicates else record)
 
 
-class _Maker:
-    """Turns changes into operations, and keeps what the manifest says of their result."""
+class _Builder:
+    """Turns changes into operations, and sums up their result for the manifest."""
 
     def __init__(self, export: Export) -> None:
         self.export = export
@@ -153,14 +144,14 @@ class _Maker:
         self.counts: Counter[str] = Counter()
 
     def note_result(self, records: list[Record]) -> None:
-        rows = filter(hotmem_loads, self.new.add(records))
-        self.state.update([fingerprint(row).hex() for row in rows])
+        loaded = filter(hotmem_loads, self.new.add(records))
+        self.state.update([hotmem_fingerprint(row).hex() for row in loaded])
 
     def operations(self, changes: Changes, folder: Folder) -> Iterator[dict[str, Any]]:
         export = self.export
         for old, new in self._in_safe_order(changes):
-            if old and fingerprint(old) == fingerprint(new):  # HotMem would skip the operation.
-                for name in (*UNFINGERPRINTED, "embedding"):
+            if old and hotmem_fingerprint(old) == hotmem_fingerprint(new):  # HotMem would skip it.
+                for name in (*rows.UNFINGERPRINTED, "embedding"):
                     if getattr(old, name) != getattr(new, name):
                         export.lose(name)
                 continue
@@ -173,24 +164,25 @@ class _Maker:
                     export.withhold("blank")  # HotMem would refuse the whole delta for it.
 
     def _in_safe_order(self, changes: Changes) -> Iterator[_Write]:
-        """A write deletes any other row that has its hash, so it waits for that row's own write."""
+        """In HotMem a write deletes any other row with its hash, so that row is updated first."""
         waiting: dict[str, _Write] = {}
         for old, new in self._writes(changes):
             keeps_hash = old and old.content_hash == new.content_hash
-            if keeps_hash or not self.old.contents.has_hash(new.content_hash):
+            if keeps_hash or not self.old.has_hash(new.content_hash):
                 yield old, new
             else:
                 waiting[new.content_hash] = old, new
-        held = {old.content_hash for old, _ in waiting.values() if old}
-        for wanted in sorted(waiting, key=held.__contains__):
+        old_hashes = {old.content_hash for old, _ in waiting.values() if old}
+        for wanted in sorted(waiting, key=old_hashes.__contains__):
             while write := waiting.pop(wanted, None):
                 yield write
                 wanted = write[0].content_hash if write[0] else ""
 
     def _writes(self, changes: Changes) -> Iterator[_Write]:
-        # A record that has not changed is still written if it becomes a twin, or stops being one.
-        twins = self.old.twins | self.new.twins
-        switched = {name: twins[name] for name in self.old.twins.keys() ^ self.new.twins.keys()}
+        # An unchanged record is still written if it gains or loses the duplicate marker.
+        duplicates = self.old.duplicates | self.new.duplicates
+        in_one = self.old.duplicates.keys() ^ self.new.duplicates.keys()
+        switched = {name: duplicates[name] for name in in_one}
         for record in changes.certain_removals():
             switched.pop(record.id, None)
             if old := self.old.row(record):
@@ -205,21 +197,21 @@ class _Maker:
         archived = replace(row, promotion_state="ARCHIVED")
         if is_private:  # Its text must not be sent, or stay there.
             archived = Record(id=row.id, identifier=row.id, fact_text="(withdrawn)")
-            archived = outgoing(replace(complete(archived), promotion_state="ARCHIVED"))
-        if self.new.contents.has_hash(row.content_hash):
-            archived = as_twin(archived)
-        self.state.update([fingerprint(archived).hex()])
+            archived = for_hotmem(replace(complete(archived), promotion_state="ARCHIVED"))
+        if self.new.has_hash(row.content_hash):
+            archived = with_duplicate_marker(archived)
+        self.state.update([hotmem_fingerprint(archived).hex()])
         self.counts["archived"] += 1
         return archived
 
 
 def _operation(old: Record | None, record: Record) -> dict[str, Any]:
-    resulting = fingerprint(record).hex()
+    resulting = hotmem_fingerprint(record).hex()
     return {
         "op": "upsert",
         "op_id": sha256(f"upsert:{record.id}:{resulting}".encode()).hexdigest(),
         "record_id": record.id,
-        "expected_pre_fingerprint": fingerprint(old).hex() if old else None,
-        "record": as_fields(record),
+        "expected_pre_fingerprint": hotmem_fingerprint(old).hex() if old else None,
+        "record": rows.as_fields(record),
         "resulting_fingerprint": resulting,
     }

@@ -9,8 +9,8 @@ import msgspec
 from hotmem_pack.record import Record
 from hotmem_pack.source import Source
 
-from .layout import HANDOFF_V1, MEMORIES, load_json
-from .reading import Manifest, memories, payload_lines, verified
+from .layout import HANDOFF_V1, load_json
+from .reading import Manifest, memories, verified
 
 BRIEF = "resume-brief.json"
 SESSION = "session.jsonl"
@@ -42,8 +42,7 @@ def read(source: Source) -> Iterator[Record]:
         source.leave_out()
         message = "the transcript is verified but, as in HotMem, not loaded; keep the package"
         source.warn("transcript-not-read", message, SESSION)
-    lines = payload_lines(source, manifest, MEMORIES, manifest.counts.get("memories"))
-    yield from memories(source, lines)
+    yield from memories(source, manifest, manifest.counts.get("memories"))
     if BRIEF in manifest.files and (brief := load_json(source.path / BRIEF, _Brief)).text:
         source.file = BRIEF
         yield _brief_record(manifest, brief)

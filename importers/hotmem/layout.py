@@ -1,12 +1,12 @@
-"""The names by which HotMem's artifacts are told apart."""
+"""The format names and file names of HotMem's artifacts, and loading their JSON files."""
 
 from pathlib import Path
-from typing import TypeVar
+from typing import TypeVar, cast
 
 import msgspec
 
-from hotmem_pack.errors import PackError, RefusedError
-from hotmem_pack.source import Source
+from hotmem_pack.errors import InvalidRecord, PackError, RefusedError
+from hotmem_pack.source import Source, read_json
 
 PACKAGE_V1 = "hotmem-interchange-v1"
 SNAPSHOT_V2 = "hotmem-snapshot-v2"
@@ -22,7 +22,6 @@ BUNDLE_BODIES = ("memory.md", "index.md", "README.md")
 BUNDLE_SETTINGS = ("metadata.json", "metadata.yaml")
 BUNDLE_DATA = (*BUNDLE_SETTINGS, "facts.json", "events.jsonl")
 
-MAX_DOCUMENT_BYTES = 256 << 20
 Shape = TypeVar("Shape")
 
 
@@ -39,14 +38,10 @@ def stated_format(source: Source) -> str | None:
 
 
 def load_json(path: Path, shape: type[Shape]) -> Shape:
-    """A file that is one JSON document, and so is read whole."""
+    """`read_json` for a file that the source cannot be read without."""
     if not path.is_file():
         raise RefusedError(f"{path} is missing, or is not a file; get a whole copy")
-    if path.stat().st_size > MAX_DOCUMENT_BYTES:
-        raise RefusedError(f"{path} is over the limit of {MAX_DOCUMENT_BYTES >> 20} MiB")
     try:
-        return msgspec.json.decode(path.read_text("utf-8-sig"), type=shape)
-    except UnicodeDecodeError:
-        raise RefusedError(f"{path} is not UTF-8; save it so, or get a new copy") from None
-    except (msgspec.DecodeError, RecursionError) as error:
-        raise RefusedError(f"{path} cannot be read ({error}); mend it, or get a new copy") from None
+        return cast(Shape, read_json(path, shape))
+    except InvalidRecord as error:
+        raise RefusedError(f"{path} {error}; mend it, or get a new copy") from None

@@ -6,9 +6,9 @@ from hotmem_pack.destination import Export
 from hotmem_pack.record import Record
 from hotmem_pack.source import Source
 
-from .layout import MEMORIES, PACKAGE_V1
-from .reading import Manifest, memories, payload_lines, verified
-from .writing import Contents, Folder, payload
+from .layout import PACKAGE_V1
+from .reading import Manifest, Scope, memories, verified
+from .writing import Folder
 
 
 class _Manifest(Manifest):
@@ -17,18 +17,18 @@ class _Manifest(Manifest):
 
 def read(source: Source) -> Iterator[Record]:
     manifest = verified(source, PACKAGE_V1, _Manifest)
-    return memories(source, payload_lines(source, manifest, MEMORIES, manifest.record_count))
+    return memories(source, manifest, manifest.record_count)
 
 
 def write(export: Export) -> None:
-    folder, contents = Folder(export), Contents()
-    count = folder.write_payload(MEMORIES, payload(folder, contents, export.records()))
+    folder = Folder(export)
+    contents = folder.write_memories(export.records())
     folder.write_manifest(
         format=PACKAGE_V1,
         schema_version=1,
-        record_count=count,
+        record_count=contents.count,
         logical_id=contents.logical_id.hexdigest(),
         embedding=contents.embedding,
         source={"kind": "hotmem-pack"},
-        hotmem_pack=folder.scope(),
+        hotmem_pack=Scope(**export.scope()),
     )

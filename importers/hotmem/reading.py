@@ -14,18 +14,18 @@ from hotmem_pack.record import Audience, Record
 from hotmem_pack.report import Notice
 from hotmem_pack.source import Source, decompressed_chunks, is_within, numbered_lines, parse_lines
 
-from .layout import ATTACHMENTS, MANIFEST, load_json, stated_format
-from .rows import incoming, without_twin_mark
+from .layout import ATTACHMENTS, MANIFEST, MEMORIES, load_json, stated_format
+from .rows import from_hotmem, without_duplicate_marker
 
 
-class Listed(msgspec.Struct, omit_defaults=True):
+class ListedFile(msgspec.Struct, omit_defaults=True):
     size: int
     sha256: str | None = None
     decompressed_sha256: str | None = None
 
 
 class Scope(msgspec.Struct, omit_defaults=True):
-    """What only we put in a manifest: which origins are whole, so that deletions travel."""
+    """Our own key in a manifest. It says which origins are complete, so deletions can apply."""
 
     origins: dict[str, Audience] = {}
     readings: dict[str, Origin] = {}
@@ -37,7 +37,7 @@ class Scope(msgspec.Struct, omit_defaults=True):
 class Manifest(msgspec.Struct):
     """The keys that all of HotMem's manifests share."""
 
-    files: dict[str, Listed]
+    files: dict[str, ListedFile]
     schema_version: int | None = None
     hotmem_pack: Scope | None = None
 
@@ -46,7 +46,7 @@ AnyManifest = TypeVar("AnyManifest", bound=Manifest)
 
 
 def verified(source: Source, format_id: str, shape: type[AnyManifest]) -> AnyManifest:
-    """The manifest of a source whose files are all as it says."""
+    """The manifest, after checking every file that it lists. Raises `RefusedError`."""
     if not source.path.is_dir():
         raise UsageError(f"{source.name} is not a folder; name the folder that holds {MANIFEST}")
     if not source.has(MANIFEST):
@@ -74,18 +74,20 @@ def verified(source: Source, format_id: str, shape: type[AnyManifest]) -> AnyMan
         if (fault := _fault(source, name, listed))
     ]
     if faults:
-        raise damaged(source, *faults)
-    _take_attachments(source, manifest)
+        raise RefusedError(f"{source.name} is damaged; get a new copy", faults)
+    for name, listed in manifest.files.items():
+        if listed.sha256 and name.startswith(f"{ATTACHMENTS}/"):
+            attach(source, File(name, str(source.path / name)), listed.sha256, listed.size)
     if manifest.hotmem_pack:
         source.declare(Coverage.of_copy(manifest.hotmem_pack))
     return manifest
 
 
-def damaged(source: Source, *faults: Notice) -> RefusedError:
-    return RefusedError(f"{source.name} is damaged; get a new copy", faults)
+def damaged(source: Source, where: str, fault: str, code: str = "damaged") -> RefusedError:
+    return RefusedError(f"{source.name} is damaged; get a new copy", [Notice(where, code, fault)])
 
 
-def _fault(source: Source, name: str, listed: Listed) -> str | None:
+def _fault(source: Source, name: str, listed: ListedFile) -> str | None:
     path = source.path / name
     if "\0" in name or os.path.isabs(name) or not is_within(path, source.path):
         return "the manifest lists it, but it lies outside the folder and is not read"
@@ -108,34 +110,24 @@ def _fault(source: Source, name: str, listed: Listed) -> str | None:
     return None
 
 
-def _take_attachments(source: Source, manifest: Manifest) -> None:
-    for name, listed in manifest.files.items():
-        if listed.sha256 and name.startswith(f"{ATTACHMENTS}/"):
-            attach(source, File(name, str(source.path / name)), listed.sha256, listed.size)
-
-
-def listed_name(source: Source, manifest: Manifest, name: str) -> str:
-    """`name`, or its gzip form. A file that the manifest does not vouch for is never read."""
-    for spelling in (name, f"{name}.gz"):
-        if spelling in manifest.files:
-            return spelling
-    raise damaged(source, Notice(MANIFEST, "damaged", f"it does not list {name}"))
-
-
 def payload_lines(
     source: Source, manifest: Manifest, name: str, expected: int | None
 ) -> Iterator[bytes]:
-    source.file = listed_name(source, manifest, name)
+    """The lines of `name`, or of its gzip form. A file that is not listed is never read."""
+    source.file = name if name in manifest.files else f"{name}.gz"
+    if source.file not in manifest.files:
+        raise damaged(source, MANIFEST, f"it does not list {name}")
     count, invalid = 0, source.invalid
     for line in numbered_lines(source, source.path / source.file):
-        count += 1 + source.invalid - invalid  # A line over the limit is rejected, not given.
+        count += 1 + source.invalid - invalid  # A line over the limit is rejected, not yielded.
         yield line
         invalid = source.invalid
     count += source.invalid - invalid
     if expected is not None and count != expected:
         message = f"it has {count} lines, but the manifest says {expected}"
-        raise damaged(source, Notice(source.file, "damaged", message))
+        raise damaged(source, source.file, message)
 
 
-def memories(source: Source, lines: Iterator[bytes]) -> Iterator[Record]:
-    return map(without_twin_mark, map(incoming, parse_lines(source, lines)))
+def memories(source: Source, manifest: Manifest, expected: int | None) -> Iterator[Record]:
+    records = parse_lines(source, payload_lines(source, manifest, MEMORIES, expected))
+    return map(without_duplicate_marker, map(from_hotmem, records))

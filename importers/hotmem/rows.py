@@ -11,18 +11,19 @@ from msgspec.structs import replace
 from hotmem_pack.lifecycle import annotate, is_hidden
 from hotmem_pack.record import Record
 
-# HotMem stamps a record that has no `created_at` with the time of loading. No delta could foresee
-# that, and it would start a ttl afresh. An empty one it stores as it is.
+# HotMem gives a record with no `created_at` the time of loading, which a delta cannot predict and
+# which restarts a ttl. It stores an empty `created_at` as it is.
 _NO_TIME = ""
-# HotMem keeps one row for each content hash, whatever its namespace, but takes any text as a hash.
-_TWIN = "+twin:"
+# HotMem keeps one row for each content hash, across namespaces. It accepts any text as a hash, so
+# a duplicate gets this marker and its id after its hash.
+_DUPLICATE_MARKER = "+twin:"
 _VECTOR = ("embedding", "embedding_dim", "embedding_model")
 UNFINGERPRINTED = ("parent_memory", "related_memories", "snapshot_id", "updated_at")
 _FINGERPRINTED = [
     name for name in Record.__struct_fields__ if name not in ("id", *_VECTOR, *UNFINGERPRINTED)
 ]
 _fingerprinted_values = attrgetter(*_FINGERPRINTED)
-# HotMem's readers give each of these, if it is left out, another value than its database does.
+# HotMem's readers and its database have different defaults for these, so they are always written.
 _ALWAYS_WRITTEN = {
     "created_at": _NO_TIME,
     "promotion_candidate": 0,
@@ -34,25 +35,25 @@ _ALWAYS_WRITTEN = {
 _hotmem_json = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), sort_keys=True).encode
 
 
-def incoming(record: Record) -> Record:
+def from_hotmem(record: Record) -> Record:
     if record.created_at == _NO_TIME:
         record.created_at = None
     return record
 
 
-def as_twin(record: Record) -> Record:
+def with_duplicate_marker(record: Record) -> Record:
     """The record with a hash of its own, so that HotMem keeps it beside one of equal content."""
-    return replace(record, content_hash=f"{record.content_hash}{_TWIN}{record.id}")
+    return replace(record, content_hash=f"{record.content_hash}{_DUPLICATE_MARKER}{record.id}")
 
 
-def without_twin_mark(record: Record) -> Record:
-    if _TWIN in record.content_hash:
-        record.content_hash = record.content_hash.removesuffix(_TWIN + record.id)
+def without_duplicate_marker(record: Record) -> Record:
+    if _DUPLICATE_MARKER in record.content_hash:
+        record.content_hash = record.content_hash.removesuffix(_DUPLICATE_MARKER + record.id)
     return record
 
 
-def outgoing(record: Record) -> Record:
-    """The record as HotMem is given it: dated, and hidden in HotMem's terms if it is in ours."""
+def for_hotmem(record: Record) -> Record:
+    """The record with a `created_at`, and with its status and expiry in HotMem's own fields."""
     if record.created_at is None:
         record = replace(record, created_at=_NO_TIME)
     if info := record.pack:
@@ -65,7 +66,7 @@ def outgoing(record: Record) -> Record:
 
 
 def as_fields(record: Record) -> dict[str, Any]:
-    """The JSON object for an outgoing record. Hash vectors are left for HotMem to compute."""
+    """The JSON object for a result of `for_hotmem`. Hash vectors are left for HotMem to compute."""
     fields: dict[str, Any] = _ALWAYS_WRITTEN | msgspec.to_builtins(record, builtin_types=(bytes,))
     if not record.has_foreign_vector:
         for name in _VECTOR:
@@ -78,7 +79,7 @@ def hotmem_loads(record: Record) -> bool:
     return bool(record.fact_text or (record.identifier and has_content))
 
 
-def fingerprint(record: Record) -> bytes:
+def hotmem_fingerprint(record: Record) -> bytes:
     """HotMem's fingerprint of the row that it would store for this record."""
     state = dict(zip(_FINGERPRINTED, _fingerprinted_values(record), strict=True))
     state["importance"] = record.importance + 0.0

@@ -8,12 +8,11 @@ import msgspec
 
 from hotmem_pack.destination import Export
 from hotmem_pack.record import Record
-from hotmem_pack.report import Notice
 from hotmem_pack.source import Source
 
-from .layout import ATTACHMENTS, MANIFEST, MEMORIES, SNAPSHOT_V2
-from .reading import Listed, Manifest, damaged, memories, payload_lines, verified
-from .writing import Contents, Folder, payload
+from .layout import ATTACHMENTS, MANIFEST, SNAPSHOT_V2
+from .reading import ListedFile, Manifest, Scope, damaged, memories, verified
+from .writing import Folder
 
 
 class _Reference(msgspec.Struct):
@@ -28,19 +27,18 @@ class _Manifest(Manifest):
     file_references: list[_Reference] | None = None  # The older name.
 
 
-def _overall(files: dict[str, Listed]) -> str:
+def _overall_checksum(files: dict[str, ListedFile]) -> str:
     return sha256("".join(files[name].sha256 or "" for name in sorted(files)).encode()).hexdigest()
 
 
 def read(source: Source) -> Iterator[Record]:
     manifest = verified(source, SNAPSHOT_V2, _Manifest)
-    if manifest.overall_sha256 and manifest.overall_sha256 != _overall(manifest.files):
-        raise damaged(source, Notice(MANIFEST, "damaged", "its files do not have overall_sha256"))
-    copies = _copies(source, manifest)
-    lines = payload_lines(source, manifest, MEMORIES, manifest.memory_count)
-    for record in memories(source, lines):
+    if manifest.overall_sha256 and manifest.overall_sha256 != _overall_checksum(manifest.files):
+        raise damaged(source, MANIFEST, "its files do not have overall_sha256")
+    copies = _copied_checksums(source, manifest)
+    for record in memories(source, manifest, manifest.memory_count):
         if record.memory_type == "file" and (checksum := copies.get(record.id)):
-            # Bytes travel by their checksum, which HotMem lets a record go without.
+            # HotMem allows a record with no checksum, but we find its bytes by one.
             record.source_checksum = record.source_checksum or checksum
             if record.source_checksum != checksum:
                 message = f"the copy of {record.source_uri} is not what the record names"
@@ -48,24 +46,24 @@ def read(source: Source) -> Iterator[Record]:
         yield record
 
 
-def _copies(source: Source, manifest: _Manifest) -> dict[str, str | None]:
+def _copied_checksums(source: Source, manifest: _Manifest) -> dict[str, str | None]:
     """By record id, the checksum of the bytes that were copied for it."""
     copies = {}
     for reference in manifest.file_backed_references or manifest.file_references or ():
         if reference.attachment:
             name = f"{ATTACHMENTS}/{reference.attachment}"
             if name not in manifest.files:
-                raise damaged(source, Notice(MANIFEST, "damaged", f"it does not list {name}"))
+                raise damaged(source, MANIFEST, f"it does not list {name}")
             copies[reference.memory_id] = manifest.files[name].sha256
     return copies
 
 
 def write(export: Export) -> None:
-    folder, contents = Folder(export), Contents()
+    folder = Folder(export)
     references: list[dict[str, Any]] = []
     attachments: dict[str, dict[str, Any]] = {}
 
-    def noted(record: Record) -> Record:
+    def note_attachment(record: Record) -> Record:
         attachment = export.attachment(record) if record.source_checksum else None
         if record.memory_type == "file":
             references.append(_reference(record, attachment.checksum if attachment else None))
@@ -75,18 +73,18 @@ def write(export: Export) -> None:
             attachments.setdefault(name, entry | {"source_uri": record.source_uri})
         return record
 
-    count = folder.write_payload(MEMORIES, payload(folder, contents, map(noted, export.records())))
+    contents = folder.write_memories(map(note_attachment, export.records()))
     folder.write_manifest(
         format=SNAPSHOT_V2,
         schema_version=2,
         snapshot_id=contents.logical_id.hexdigest(),
-        memory_count=count,
+        memory_count=contents.count,
         file_backed_count=len(references),
-        inline_count=count - len(references),
-        overall_sha256=_overall(folder.files),
+        inline_count=contents.count - len(references),
+        overall_sha256=_overall_checksum(folder.files),
         file_backed_references=references,
         attachments=[attachments[name] for name in sorted(attachments)],
-        hotmem_pack=folder.scope(),
+        hotmem_pack=Scope(**export.scope()),
     )
 
 

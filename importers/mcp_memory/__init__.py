@@ -21,9 +21,7 @@ def detect(source: Source) -> Match:
     # A folder of pages that also holds a graph is not the graph.
     if source.has(STORE) and not any(source.path.rglob("*.md")):
         with suppress(OSError, UsageError):
-            if (path := source.inside(STORE)).is_file():
-                with path.open("rb") as file:
-                    head = file.read(1 << 16)
+            head = source.preview(source.inside(STORE)).head
     head = head.removeprefix(BOM_UTF8)
     return Match.LIKELY if _starts_as_graph(head) and _has_graph_key(head) else Match.NO
 

@@ -1,8 +1,8 @@
-"""What the reader and the writer agree on: the keys of a line, and the text of its record."""
+"""What the reader and the writer share: the keys of a line, and the text of its record."""
 
 ENTITY_KEYS = frozenset({"type", "name", "entityType", "observations"})
 RELATION_KEYS = frozenset({"type", "from", "to", "relationType"})
-# Our one extra key. The server ignores it; it keeps a private line private when we read it again.
+# The only key that we add. The server ignores it, and our reader takes the line as private.
 AUDIENCE_KEY = "hotmem_audience"
 EMPTY_OBSERVATION = "(empty observation)"
 

@@ -1,4 +1,4 @@
-"""The checked entities and relations of a file, however it was saved."""
+"""The valid entities and relations of a file, saved as JSON lines or as one document."""
 
 from codecs import BOM_UTF8
 from collections.abc import Iterator
@@ -7,7 +7,7 @@ from typing import Any
 
 import msgspec
 
-from hotmem_pack.errors import InvalidRecord, RefusedError, UsageError
+from hotmem_pack.errors import RefusedError, UsageError
 from hotmem_pack.record import MAX_RECORD_BYTES
 from hotmem_pack.source import Source, numbered_lines
 
@@ -20,19 +20,18 @@ _decoder = msgspec.json.Decoder()
 
 
 def items(source: Source, path: Path) -> Iterator[Item]:
-    for value in _document(source, path) if _is_indented(path) else _lines(source, path):
+    for value in _document(source, path) if _is_one_document(path) else _lines(source, path):
         for item in _unwrapped(value):
-            try:
-                if _is_graph_item(item):
-                    yield item
-                else:
-                    source.leave_out()
-                    source.warn("unknown-type", "neither an entity nor a relation; left out")
-            except InvalidRecord as error:
-                source.reject("invalid-record", str(error))
+            if fault := _fault(item):
+                source.reject("invalid-record", fault)
+            elif item["type"] in _TEXT_KEYS:
+                yield item
+            else:  # The server ignores such a line too.
+                source.leave_out()
+                source.warn("unknown-type", "neither an entity nor a relation; left out")
 
 
-def _is_indented(path: Path) -> bool:
+def _is_one_document(path: Path) -> bool:
     with path.open("rb") as file:
         first = file.read(1024).removeprefix(BOM_UTF8).lstrip().partition(b"\n")[0].strip()
     return first == b"{" or first.startswith(b"[")
@@ -59,7 +58,7 @@ def _document(source: Source, path: Path) -> list[Any]:
 
 
 def _unwrapped(value: Any) -> list[Any]:
-    """The items of a list, or of a result of `read_graph`, which have no `type`."""
+    """The items in a value. Those in a result of `read_graph` lack a `type`, and are given one."""
     if type(value) is list:
         return value
     if type(value) is not dict or "type" in value:
@@ -74,17 +73,15 @@ def _unwrapped(value: Any) -> list[Any]:
     ]
 
 
-def _is_graph_item(item: Any) -> bool:
-    """False for a line of another type, which the server ignores too. Raises `InvalidRecord`."""
+def _fault(item: Any) -> str | None:
+    """Why the item is invalid, if it is."""
     if type(item) is not dict or type(kind := item.get("type")) is not str:
-        raise InvalidRecord('not an object with the "type" entity or relation')
-    if kind not in _TEXT_KEYS:
-        return False
-    for key in _TEXT_KEYS[kind]:
+        return 'not an object with the "type" entity or relation'
+    for key in _TEXT_KEYS.get(kind, ()):
         if type(item.get(key)) is not str:
-            raise InvalidRecord(f'the {kind} needs text under "{key}"')
+            return f'the {kind} needs text under "{key}"'
     if kind == "entity":
         observations = item.setdefault("observations", [])
         if type(observations) is not list or not _TEXT.issuperset(map(type, observations)):
-            raise InvalidRecord('"observations" must be a list of texts')
-    return True
+            return '"observations" must be a list of texts'
+    return None

@@ -9,15 +9,7 @@ from hotmem_pack.lifecycle import annotate
 from hotmem_pack.record import Link, Record, derive_id, to_json
 from hotmem_pack.source import Ids, Occurrences, Source
 
-from . import NAME, STORE
-from .graph import (
-    AUDIENCE_KEY,
-    EMPTY_OBSERVATION,
-    ENTITY_KEYS,
-    RELATION_KEYS,
-    entity_text,
-    relation_text,
-)
+from . import NAME, STORE, graph
 from .lines import Item, items
 
 
@@ -25,17 +17,17 @@ def read(source: Source) -> Iterator[Record]:
     path = source.path
     if path.is_dir():
         source.file, path = STORE, source.inside(STORE)
-    graph = _Graph(source, path)
-    source.saw_all_of(graph.origin)
+    reader = _Reader(source, path)
+    source.saw_all_of(reader.origin)
     for item in items(source, path):
         if item["type"] == "entity":
-            yield from graph.entity(item)
+            yield from reader.entity(item)
         else:
-            yield graph.relation(item)
+            yield reader.relation(item)
 
 
-class _Graph:
-    """The server can write the same thing twice, so an id counts the earlier copies."""
+class _Reader:
+    """The server can write duplicates, so an id includes the number of earlier copies."""
 
     def __init__(self, source: Source, path: Path) -> None:
         self.source = source
@@ -49,7 +41,7 @@ class _Graph:
 
     @cached_property
     def all_names(self) -> Ids:
-        """A pass of its own, needed only if a relation names an entity that has not come yet."""
+        """Takes an extra pass, so it is used only if a relation names an entity not yet read."""
         names = Ids()
         for item in items(self.source.preview(), self.path):
             if item["type"] == "entity":
@@ -63,9 +55,9 @@ class _Graph:
             place["copy"] = copy
             self.source.lint("duplicate-entity", f"an earlier entity is also named {name!r}")
         entity_id, labels = self._entity_id(name, copy), self._labels(item, name)
-        native = place | _extra(item, ENTITY_KEYS)
+        native = place | _extra(item, graph.ENTITY_KEYS)
         info = {**labels, "role": "entity", "kind": kind, "native": native}
-        yield self._record(entity_id, entity_text(name, kind), name, info)
+        yield self._record(entity_id, graph.entity_text(name, kind), name, info)
         copies: dict[str, int] = {}
         for position, text in enumerate(item["observations"]):
             links = [{"target": name, "id": entity_id, "rel": "about"}]
@@ -74,7 +66,7 @@ class _Graph:
             copies[text] = copy = copies.get(text, -1) + 1
             record = self._record(derive_id(entity_id, str(copy), text), text, name, info)
             record.parent_memory = entity_id
-            record.fact_summary = None if text else EMPTY_OBSERVATION
+            record.fact_summary = None if text else graph.EMPTY_OBSERVATION
             yield record
 
     def relation(self, item: Item) -> Record:
@@ -86,9 +78,9 @@ class _Graph:
             "role": "relation",
             "kind": kind,
             "links": [self._link(start, "subject"), self._link(end, kind)],
-            "native": {"entity": start, "to": end} | _extra(item, RELATION_KEYS),
+            "native": {"entity": start, "to": end} | _extra(item, graph.RELATION_KEYS),
         }
-        return self._record(own_id, relation_text(start, kind, end), start, info)
+        return self._record(own_id, graph.relation_text(start, kind, end), start, info)
 
     def _entity_id(self, name: str, copy: int = 0) -> str:
         return derive_id(self.origin, "entity", str(copy), name)
@@ -100,7 +92,7 @@ class _Graph:
     def _labels(self, item: Item, name: str) -> Item:
         """What all the records of one line have in `metadata.pack`."""
         labels = {**self.shared, "title": name}
-        if AUDIENCE_KEY in item:
+        if graph.AUDIENCE_KEY in item:
             labels["audience"] = "private"
         return labels
 
@@ -116,5 +108,5 @@ class _Graph:
 
 
 def _extra(item: Item, known: frozenset[str]) -> dict[str, Any]:
-    keys = len(item) > len(known) and item.keys() - known - {AUDIENCE_KEY}
+    keys = len(item) > len(known) and item.keys() - known - {graph.AUDIENCE_KEY}
     return {"extra": {key: item[key] for key in keys}} if keys else {}

@@ -11,7 +11,7 @@ import msgspec
 
 from hotmem_pack.destination import Export
 from hotmem_pack.lifecycle import audience_of
-from hotmem_pack.record import Int64, PackInfo, Record, to_json
+from hotmem_pack.record import Int64, PackInfo, Record, read_native, to_json
 from hotmem_pack.source import scratch_database
 
 from . import NAME
@@ -20,14 +20,12 @@ from .graph import AUDIENCE_KEY, entity_text, relation_text
 DEFAULT_KIND = "memory"
 _FIRST, _LAST = -1, 2**62
 _BATCH_ROWS = 200
-# What reading the file gives again, for a record that came from such a file.
+# The fields that survive for a record that came from a graph, since reading derives them again.
 _REBUILT = frozenset(
     {"id", "identifier", "namespace", "source", "fact_text", "parent_memory"}
     | {f"pack.{key}" for key in ("format", "origin", "role", "title", "kind", "links", "native")}
 )
 _SCRATCH = """
-    PRAGMA page_size=16384;
-    PRAGMA journal_mode=OFF;
     CREATE TABLE parts (entity, position, id, kind, text, is_private, extra);
     CREATE TABLE edges (start, start_id, start_name, kind, end_id, end_name, is_private, extra);
 """
@@ -39,7 +37,7 @@ _EDGES = """
 _encode = msgspec.json.Encoder().encode
 
 
-class _Place(msgspec.Struct):
+class _Native(msgspec.Struct):
     """`native` of a record that came from a graph."""
 
     entity: str
@@ -69,19 +67,19 @@ class _Graph:
         self.scratch = scratch
         self.new_parts: list[tuple[Any, ...]] = []
         self.new_edges: list[tuple[Any, ...]] = []
-        # By namespace and copy, then by identifier, which is most often the very text of the name.
+        # Entity numbers by namespace and copy, then by identifier.
         self.numbers: defaultdict[tuple[str, int], dict[str, int]] = defaultdict(dict)
         self.names: list[str] = []
         self.taken: set[str] = set()
-        self.clashes = count(2)
+        self.suffixes = count(2)
 
     def add(self, record: Record) -> None:
         if record.memory_type == "file" and not record.fact_text:
             self.export.withhold("file")
             return
         info = record.pack
-        place = _place_of(info)
-        kept = self._add_own(record, info, place) if place else self._add_foreign(record, info)
+        native = read_native(record, _Native) if info.get("format") == NAME else None
+        kept = self._add_own(record, info, native) if native else self._add_foreign(record, info)
         if info.get("audience") == "team":
             kept.add("pack.audience")
         if info.get("status") == "active":
@@ -96,19 +94,22 @@ class _Graph:
         insert("INSERT INTO edges VALUES (?, ?, ?, ?, ?, ?, ?, ?)", self.new_edges)
         self.new_parts, self.new_edges = [], []
 
-    def _add_own(self, record: Record, info: PackInfo, place: _Place) -> set[str]:
+    def _add_own(self, record: Record, info: PackInfo, native: _Native) -> set[str]:
         """An entity or relation whose text was edited since is written as an observation."""
         text, role, kind = record.fact_text, info.get("role"), info.get("kind", "")
-        if role == "relation" and text == relation_text(place.entity, kind, place.to):
+        if role == "relation" and text == relation_text(native.entity, kind, native.to):
             ids = {link.get("target"): link.get("id") for link in info.get("links", ())}
-            start, end = (ids.get(place.entity), place.entity), (ids.get(place.to), place.to)
-            self._add_edge(record, None, *start, kind, *end, extra=place.extra)
+            start, end = (ids.get(native.entity), native.entity), (ids.get(native.to), native.to)
+            self.new_edges.append((None, *start, kind, *end, *_extras(record, native.extra)))
             return {*_REBUILT}
-        entity = self._entity(record, place.entity, place.copy)
+        entity = self._entity(record, native.entity, native.copy)
         if role == "entity":
-            self._add_part(record, entity, _FIRST, kind, None, place.extra)
-        if role != "entity" or text != entity_text(place.entity, kind):
-            self._add_part(record, entity, place.position, None, text, {})
+            extras = _extras(record, native.extra)
+            self.new_parts.append((entity, _FIRST, record.id, kind, None, *extras))
+        if role != "entity" or text != entity_text(native.entity, kind):
+            self.new_parts.append(
+                (entity, native.position, record.id, None, text, *_extras(record))
+            )
         return {*_REBUILT} if text else {*_REBUILT, "fact_summary"}
 
     def _add_foreign(self, record: Record, info: PackInfo) -> set[str]:
@@ -116,13 +117,14 @@ class _Graph:
         entity = self._entity(record, title or record.identifier)
         is_first = entity == known
         text = record.fact_text or record.fact_summary
-        self._add_part(record, entity, _LAST, info.get("kind") if is_first else None, text, {})
+        kind, extras = info.get("kind") if is_first else None, _extras(record)
+        self.new_parts.append((entity, _LAST, record.id, kind, text, *extras))
         for link in info.get("links", ()):
-            kind = link.get("rel") or "links_to"
-            self._add_edge(record, entity, None, None, kind, link.get("id"), None, extra={})
+            rel = link.get("rel") or "links_to"
+            self.new_edges.append((entity, None, None, rel, link.get("id"), None, *extras))
             if "weight" in link:
                 self.export.lose("pack.links.weight")
-        # Links are counted one by one, when it is known which lead nowhere.
+        # `relations` counts the lost links, once it is known which have no target.
         kept = {"fact_text" if record.fact_text else "fact_summary", "pack.links"}
         if self.names[entity] == record.identifier:
             kept.add("identifier")
@@ -148,22 +150,8 @@ class _Graph:
 
     def _free_name(self, record: Record, wanted: str) -> str:
         plain = (record.identifier, f"{record.namespace}/{record.identifier}")
-        numbered = (f"{wanted} ({number})" for number in self.clashes)
+        numbered = (f"{wanted} ({number})" for number in self.suffixes)
         return next(name for name in chain(plain, numbered) if name not in self.taken)
-
-    def _add_part(
-        self,
-        record: Record,
-        entity: int,
-        position: int,
-        kind: str | None,
-        text: str | None,
-        extra: dict[str, Any],
-    ) -> None:
-        self.new_parts.append((entity, position, record.id, kind, text, *_marks(record, extra)))
-
-    def _add_edge(self, record: Record, *ends: int | str | None, extra: dict[str, Any]) -> None:
-        self.new_edges.append((*ends, *_marks(record, extra)))
 
     def entities(self) -> Iterator[dict[str, Any]]:
         rows = self.scratch.execute(
@@ -184,45 +172,37 @@ class _Graph:
                 "entityType": DEFAULT_KIND if kind is None else kind,
                 "observations": observations,
             }
-            yield _marked(line, is_private, extra)
+            yield _with_extras(line, is_private, extra)
 
     def relations(self) -> Iterator[dict[str, Any]]:
         if self.scratch.execute("SELECT 1 FROM edges").fetchone():
             self.scratch.execute("CREATE INDEX by_id ON parts (id, entity)")
         linked: set[tuple[int, str, int]] = set()
         for row in self.scratch.execute(_EDGES):
-            linker, start, start_name, kind, end, end_name, is_private, extra = row
-            if linker is not None:
+            # Only a link of a record from another format has a `linking_entity`.
+            linking_entity, start, start_name, kind, end, end_name, is_private, extra = row
+            if linking_entity is not None:
                 if end is None:
                     self.export.lose("pack.links")
-                if end is None or (linker, kind, end) in linked:
+                if end is None or (linking_entity, kind, end) in linked:
                     continue
-                linked.add((linker, kind, end))
-                start = linker
+                linked.add((linking_entity, kind, end))
+                start = linking_entity
             line = {
                 "type": "relation",
                 "from": start_name if start is None else self.names[start],
                 "to": end_name if end is None else self.names[end],
                 "relationType": kind,
             }
-            yield _marked(line, is_private, extra)
+            yield _with_extras(line, is_private, extra)
 
 
-def _place_of(info: PackInfo) -> _Place | None:
-    if info.get("format") != NAME:
-        return None
-    try:
-        return msgspec.convert(info.get("native"), _Place)
-    except msgspec.ValidationError:
-        return None
-
-
-def _marks(record: Record, extra: dict[str, Any]) -> tuple[int, str]:
-    """In the types that sqlite3 binds without looking for an adapter, which is slow."""
+def _extras(record: Record, extra: dict[str, Any] | None = None) -> tuple[int, str]:
+    """The columns `is_private` and `extra`, as int and str: sqlite3 binds other types slowly."""
     return int(audience_of(record) == "private"), to_json(extra).decode() if extra else ""
 
 
-def _marked(line: dict[str, Any], is_private: bool, extra: str) -> dict[str, Any]:
+def _with_extras(line: dict[str, Any], is_private: bool, extra: str) -> dict[str, Any]:
     if extra:
         line |= {k: v for k, v in msgspec.json.decode(extra).items() if k not in line}
     if is_private:

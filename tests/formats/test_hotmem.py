@@ -8,7 +8,7 @@ from hashlib import sha256
 from pathlib import Path
 
 import pytest
-from hotmem_pack.importers.hotmem.rows import fingerprint, without_twin_mark
+from hotmem_pack.importers.hotmem.rows import hotmem_fingerprint, without_duplicate_marker
 from hypothesis import given, strategies as st
 from support import SAMPLES, read_tree, run, run_json, sql, write_jsonl, write_tree
 
@@ -108,7 +108,7 @@ def test_the_fingerprint_is_hotmems():
         source="swap",
         content_hash=sha256(b"a:Hello").hexdigest(),
     )
-    assert fingerprint(record).hex() == (
+    assert hotmem_fingerprint(record).hex() == (
         "a526b130e253c2a639f7e2d1ec3505b79aa56c75efc20c6d3edcbeaa88e0f6a8"
     )
 
@@ -168,8 +168,8 @@ def test_what_is_dead_is_written_as_hotmem_hides_it(tmp_path):
 
 
 def test_records_that_hotmem_would_merge_get_hashes_of_their_own(tmp_path):
-    twins = [fact(name, "Likes tea", namespace=name) for name in "ab"]
-    source, out = write_jsonl(tmp_path / "in.jsonl", twins), tmp_path / "out"
+    duplicates = [fact(name, "Likes tea", namespace=name) for name in "ab"]
+    source, out = write_jsonl(tmp_path / "in.jsonl", duplicates), tmp_path / "out"
     assert hotmem_pack.export(source, "hotmem-package", out).losses == {}
     assert len({record.content_hash for record in hotmem_pack.read(out / "memories.jsonl")}) == 2
     assert list(hotmem_pack.read(out)) == list(hotmem_pack.read(source))
@@ -328,11 +328,12 @@ def test_a_delta_leads_to_the_new_state_with_removals_archived(old, new):
         delta_between(folder, old, new)
         hotmem_pack.clone(folder / "old.jsonl", folder / "mount")
         hotmem_pack.hydrate(folder / "delta", folder / "mount")
-        held = {record.id: record for record in hotmem_pack.read(folder / "mount")}
+        stored = {record.id: record for record in hotmem_pack.read(folder / "mount")}
         for record in hotmem_pack.read(folder / "new.jsonl"):
-            assert fingerprint(without_twin_mark(held.pop(record.id))) == fingerprint(record)
-        assert held.keys() == {r["id"] for r in old} - {r["id"] for r in new}
-        assert all(record.promotion_state == "ARCHIVED" for record in held.values())
+            row = without_duplicate_marker(stored.pop(record.id))
+            assert hotmem_fingerprint(row) == hotmem_fingerprint(record)
+        assert stored.keys() == {r["id"] for r in old} - {r["id"] for r in new}
+        assert all(record.promotion_state == "ARCHIVED" for record in stored.values())
 
 
 def test_a_delta_needs_since(tmp_path):

@@ -227,15 +227,15 @@ def test_hotmem_applies_our_delta(base_by, compress, given, tmp_path):
 
 def test_hotmem_follows_a_chain_of_edits_to_pages(tmp_path):
     page = "---\ntype: note\n---\n{}\n".format
-    brain = write_tree(tmp_path / "brain", {"a.md": page("First a."), "b.md": page("First b.")})
-    export(brain, tmp_path / "state-0", "hotmem-package", "--from", "okf")
+    wiki = write_tree(tmp_path / "wiki", {"a.md": page("First a."), "b.md": page("First b.")})
+    export(wiki, tmp_path / "state-0", "hotmem-package", "--from", "okf")
     theirs = their_mount(tmp_path / "theirs", tmp_path / "state-0")
-    (brain / "b.md").rename(brain / "c.md")
+    (wiki / "b.md").rename(wiki / "c.md")
     for step in (1, 2):
-        write_tree(brain, {"a.md": page(f"Draft {step}.")})
+        write_tree(wiki, {"a.md": page(f"Draft {step}.")})
         since = ["--since", tmp_path / f"state-{step - 1}", "--from", "okf"]
-        export(brain, tmp_path / f"delta-{step}", "hotmem-delta", *since)
-        export(brain, tmp_path / f"state-{step}", "hotmem-package", "--from", "okf")
+        export(wiki, tmp_path / f"delta-{step}", "hotmem-delta", *since)
+        export(wiki, tmp_path / f"state-{step}", "hotmem-package", "--from", "okf")
     assert apply(tmp_path / "delta-2", theirs, check=False).returncode == 1
     for step in (1, 2):
         apply(tmp_path / f"delta-{step}", theirs)
