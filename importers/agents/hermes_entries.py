@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable
+from itertools import chain
 
 from ..markdown import with_lf
 
@@ -20,7 +21,8 @@ def slices(text: str) -> list[tuple[str, str]]:
     """Each entry, repeats included, with its part of the text. The parts add up to the text."""
     found: list[tuple[str, str]] = []
     start, taken = int(text.startswith("\ufeff")), 0
-    for end, next_start in [*(gap.span() for gap in _separators(text)), (len(text), 0)]:
+    gaps = (separator.span() for separator in _separators(text))
+    for end, next_start in chain(gaps, [(len(text), 0)]):
         if entry := normalized(text[start:end]):
             found.append((entry, text[taken:end]))
             taken = end

@@ -15,7 +15,7 @@ from .detection import is_hermes_memories
 from .hermes_entries import SEPARATOR, as_entry, entries, joined, normalized
 from .homes import adding_to_home, checked_path, home_of
 
-# The fields that survive for an entry that came from a home, since reading derives them again.
+# Not lost for an entry that came from a home, since reading derives them again.
 _KEPT_FOR_OWN = (
     *("fact_text", "id", "identifier", "namespace", "source_uri", "source_format"),
     *(f"pack.{key}" for key in ("format", "origin", "role", "kind", "audience", "native")),

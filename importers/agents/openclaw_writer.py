@@ -152,7 +152,7 @@ class _ImportedPages(Placer):
             export.withhold("older")
         elif is_edited and not export.force:
             export.withhold("edited")
-            message = "it was edited in the workspace, so it stays; --force replaces it"
+            message = "it was edited in the workspace, so it stays; --force overwrites the edit"
             export.warn("kept", message, next(iter(new.files)))
         elif new != old or is_edited or not exists:
             self.ledger[name] = new

@@ -1,4 +1,4 @@
-"""Holding a bundle to its manifest, before any of it is loaded."""
+"""Checking a bundle against its manifest, before any of it is loaded."""
 
 import os
 import posixpath
@@ -16,35 +16,27 @@ from ..markdown.syntax.pages import read_bytes, read_into
 from . import manifest
 from .layout import BUNDLE, EVIDENCE, HISTORY, INTEGRITY, MANIFEST, is_page, role_of
 
-_FAULTS = {
-    "changed": "does not match its digest in the manifest",
-    "missing": "is in the manifest but not in the bundle",
-    "unlisted": "is not in the manifest",
-}
 _MAX_NAMED = 5
 
 
-def digest_of(location: str) -> str:
+def checksum_of(location: str) -> str:
     hasher = blake3()
     read_into(hasher.update, location)
     return hasher.hexdigest()
 
 
 def check(source: Source, files: Mapping[str, File]) -> dict[str, str]:
-    """Returns each file's digest. Raises `RefusedError`, unless forced or under `check`."""
-    digests = {path: digest_of(file.location) for path, file in files.items()}
+    """Each file's checksum. A mismatch raises `RefusedError`, unless forced or under `check`."""
+    checksums = {path: checksum_of(file.location) for path, file in files.items()}
     if any(path.startswith(f"{INTEGRITY}signatures/") for path in files):
         message = "the signatures are carried along, but not checked"
         source.warn("signatures-unchecked", message, f"{INTEGRITY}signatures")
     try:
-        listed = _listed(files, digests)
+        listed = _listed(files, checksums)
     except ValueError as reason:
         source.warn("manifest-unchecked", f"the pages are unchecked: {reason}", MANIFEST)
-        return digests
-    faults = [
-        Notice(path, f"page-{fault}", _FAULTS[fault])
-        for path, fault in sorted(_faults(source, listed, digests))
-    ]
+        return checksums
+    faults = sorted(_faults(source, listed, checksums), key=lambda fault: fault.where)
     if faults and not source.force and not source.is_checked:
         named = "; ".join(f"{fault.where} {fault.message}" for fault in faults[:_MAX_NAMED])
         more = f", and {len(faults) - _MAX_NAMED:,} more" if len(faults) > _MAX_NAMED else ""
@@ -59,33 +51,32 @@ def check(source: Source, files: Mapping[str, File]) -> dict[str, str]:
         if not source.is_checked:
             source.warn(fault.code, fault.message, fault.where)
         source.lint(fault.code, fault.message, f"{fault.where}:1", error=True)
-    return digests
+    return checksums
 
 
-def _listed(files: Mapping[str, File], digests: Mapping[str, str]) -> dict[str, str]:
+def _listed(files: Mapping[str, File], checksums: Mapping[str, str]) -> dict[str, str]:
     if MANIFEST not in files:
         raise ValueError("there is no manifest")
     listed = manifest.parse(read_bytes(files[MANIFEST]))
-    # One match shows that these are plain BLAKE3 digests of files, and not of something else.
-    if not any(digests.get(path) == digest for path, digest in listed.items()):
+    # One match shows that these are plain BLAKE3 checksums of files, and not of something else.
+    if not any(checksums.get(path) == checksum for path, checksum in listed.items()):
         raise ValueError("the manifest matches no page, so it may be made in another way")
-    return {path: digest for path, digest in listed.items() if not path.startswith(INTEGRITY)}
+    return {path: checksum for path, checksum in listed.items() if not path.startswith(INTEGRITY)}
 
 
 def _faults(
-    source: Source, listed: Mapping[str, str], digests: Mapping[str, str]
-) -> Iterator[tuple[str, str]]:
-    for path, digest in listed.items():
-        if path in digests:
-            if digests[path] != digest:
-                yield path, "changed"
-        elif not _is_left_out(source, path):
-            yield path, "missing"
-    # Beyond pages, a manifest answers only for the sorts of file that it lists.
-    covered = {"page", *map(_sort_of, listed)}
-    for path in digests.keys() - listed.keys():
-        if not path.startswith(INTEGRITY) and _sort_of(path) in covered:
-            yield path, "unlisted"
+    source: Source, listed: Mapping[str, str], checksums: Mapping[str, str]
+) -> Iterator[Notice]:
+    for path, checksum in listed.items():
+        if path not in checksums and not _is_left_out(source, path):
+            yield Notice(path, "page-missing", "is in the manifest but not in the bundle")
+        elif checksums.get(path, checksum) != checksum:
+            yield Notice(path, "page-changed", "does not match its checksum in the manifest")
+    # A file other than a page counts as unlisted only if the manifest lists others of its kind.
+    covered = {"page", *map(_kind_of, listed)}
+    for path in checksums.keys() - listed.keys():
+        if not path.startswith(INTEGRITY) and _kind_of(path) in covered:
+            yield Notice(path, "page-unlisted", "is not in the manifest")
 
 
 def _is_left_out(source: Source, path: str) -> bool:
@@ -93,7 +84,7 @@ def _is_left_out(source: Source, path: str) -> bool:
     return "\0" not in path and is_within(place, source.path) and os.path.isfile(place)
 
 
-def _sort_of(path: str) -> str:
+def _kind_of(path: str) -> str:
     if is_page(path):
         return "page"
     area = next((folder for folder in (HISTORY, EVIDENCE) if path.startswith(folder)), "")

@@ -1,4 +1,4 @@
-"""KDL in, in version 1 or 2; and out, in the subset that is valid in both."""
+"""Reading KDL of version 1 or 2, and writing the subset that is valid in both."""
 
 import re
 from collections.abc import Iterable, Iterator
@@ -11,7 +11,7 @@ import msgspec
 from hotmem_pack.record import MAX_DEPTH
 
 MAX_KDL_BYTES = 1 << 20
-# Version 2 allows none of these as they are: controls, line ends and marks of direction.
+# Version 2 needs these escaped: control, line-end and text-direction characters.
 _needs_escape = re.compile(r'["\\\x00-\x1f\x7f\x85\u200e\u200f\u2028-\u202e\u2066-\u2069\ufeff]')
 
 
@@ -42,10 +42,10 @@ def _nodes(parsed: Iterable[Any], depth: int) -> list[Node]:
     for node in parsed:
         children = []
         for key, value in node.properties.items():
-            children.append(Node(_name(key), [_bare(value)], []))
+            children.append(Node(_name(key), [_untyped(value)], []))
         if inner := node.children:
             children += _nodes(inner, depth + 1)
-        nodes.append(Node(_name(node.name), list(map(_bare, node.args)), children))
+        nodes.append(Node(_name(node.name), list(map(_untyped, node.args)), children))
     return nodes
 
 
@@ -54,7 +54,7 @@ def _name(name: str) -> str:
     return name.lower().replace("-", "_")
 
 
-def _bare(value: Any) -> Any:
+def _untyped(value: Any) -> Any:
     return value.value if type(value) is ckdl.Value else value
 
 

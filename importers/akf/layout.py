@@ -17,7 +17,7 @@ GENERATOR = "hotmem-pack"
 
 
 def role_of(path: str) -> str:
-    """For a Markdown file."""
+    """The role of the Markdown file at this path."""
     if path.startswith(INTEGRITY):
         return "asset"
     if path.startswith(HISTORY):
@@ -37,7 +37,7 @@ def is_page(path: str) -> bool:
 
 
 def is_summary(path: str) -> bool:
-    """Whether the file speaks of the whole bundle, and so could give any page away."""
+    """Whether the file describes the whole bundle, and so could reveal any page."""
     is_listing = path.rpartition("/")[2] in (INDEX, CHANGELOG)
     return is_listing or path == BUNDLE or path.startswith(INTEGRITY)
 
@@ -56,7 +56,7 @@ def sidecar_names(path: str) -> tuple[str, ...]:
 
 
 def pair_sidecars(paths: Collection[str]) -> dict[str, str]:
-    """The sidecar of each file that has one. A page has the first claim to it."""
+    """The sidecar of each file that has one. If two files could share one, the page gets it."""
     free = {path for path in paths if path.endswith(".kdl")}
     pairs: dict[str, str] = {}
     for path in sorted(paths, key=lambda path: not is_markdown(path)):

@@ -8,8 +8,8 @@ from urllib.parse import unquote
 # In scripts that are written without spaces, each character is a word.
 _UNSPACED = "\u0e00-\u0eff\u2e80-\u9fff\uac00-\ud7af"
 _words_in = re.compile(rf"[{_UNSPACED}]|[^\W_{_UNSPACED}]+").findall
-# The start of a long name is enough to give it away.
-_LONGEST_NAME = 12
+# The start of a long name is enough to reveal it.
+_MAX_NAME_WORDS = 12
 
 
 def _words(text: str) -> tuple[str, ...]:
@@ -20,7 +20,7 @@ class Names:
     """Titles and file names, matched as whole words, whatever the case and punctuation."""
 
     def __init__(self, names: Iterable[str]) -> None:
-        self._names = {words[:_LONGEST_NAME] for words in map(_words, names) if words}
+        self._names = {words[:_MAX_NAME_WORDS] for words in map(_words, names) if words}
         self._lengths: dict[str, set[int]] = {}
         for name in self._names:
             self._lengths.setdefault(name[0], set()).add(len(name))

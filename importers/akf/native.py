@@ -1,6 +1,4 @@
-"""What a record keeps so that its files can be written back, and the bundle's own file."""
-
-from typing import Any
+"""What a record keeps so that its files can be written back, and `_bundle.kdl`."""
 
 import msgspec
 
@@ -12,26 +10,18 @@ from .layout import GENERATOR
 from .sidecars import Labels
 
 
-class Kept(msgspec.Struct, omit_defaults=True):
+class Native(msgspec.Struct, omit_defaults=True):
     """`native.akf`."""
 
     labels: Labels  # As they were applied, to tell whether the record has changed since.
     sidecar: str = ""  # Its path.
     text: str | None = None  # The sidecar itself, unless that is a record of its own.
-    # Of `_bundle.kdl`, the digest of the whole bundle; of a signature, that of the manifest.
+    # For `_bundle.kdl`, the checksum of the whole bundle. For a signature, that of the manifest.
     covers: str = ""
 
 
-def keep(record: Record, kept: Kept) -> None:
-    native: dict[str, Any] = record.pack.get("native", {})
-    annotate(record, native={**native, "akf": msgspec.to_builtins(kept)})
-
-
-def kept_by(record: Record) -> Kept | None:
-    try:
-        return msgspec.convert(record.pack.get("native", {}).get("akf"), Kept)
-    except msgspec.ValidationError:
-        return None
+def set_native(record: Record, native: Native) -> None:
+    annotate(record, native={**record.pack.get("native", {}), "akf": msgspec.to_builtins(native)})
 
 
 def render_bundle(name: str) -> bytes:

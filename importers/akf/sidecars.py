@@ -1,4 +1,4 @@
-"""What a sidecar says. No schema is public, so it is read by its shape and likely spellings."""
+"""Reading and writing sidecars. No schema is public, so the likely spellings are all read."""
 
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, cast
@@ -27,7 +27,7 @@ from .kdl import Node
 
 _WRAPPERS = {"page", "meta", "metadata", "document", "doc", "akf", "sidecar", "lifecycle"}
 _AUDIENCE = {"audience", "disclosure", "visibility"}
-_TEXTS = {
+_SPELLINGS_BY_FIELD = {
     "title": ("title", "name"),
     "kind": ("kind", "type"),
     "summary": ("description", "summary"),
@@ -37,9 +37,9 @@ _TEXTS = {
     "stale_after": ("stale_after", "review_after", "review_by"),
     "expires_at": ("expires_at", "expires"),
     "name": ("id", "page_id", "slug"),
-    "mark": ("generated",),
+    "checksum": ("generated",),
 }
-_FIELD_OF = {spelling: field for field, spellings in _TEXTS.items() for spelling in spellings}
+_FIELD_OF = {name: field for field, names in _SPELLINGS_BY_FIELD.items() for name in names}
 _SPELLINGS = list(_FIELD_OF)
 _INSTANTS = ("created", "updated", "stale_after", "expires_at")
 _RELATIONS = {
@@ -76,13 +76,14 @@ class Sidecar(msgspec.Struct):
     labels: Labels
     links: list[tuple[str, str]] = []  # Target and relation.
     is_generated: bool = False  # By an export, and not edited since.
+    text: str | None = None  # None if it could not be read.
 
 
 def parse(data: bytes) -> Sidecar:
     """Raises `ValueError`, with the reason."""
     nodes = kdl.parse(data)
     stated: dict[str, list[Node]] = {}
-    for node in _own(nodes):
+    for node in _page_nodes(nodes):
         stated.setdefault(node.name, []).append(node)
 
     texts: dict[str, list[str]] = {}
@@ -94,21 +95,21 @@ def parse(data: bytes) -> Sidecar:
         for field, words in texts.items()
         if words and (field not in _INSTANTS or parse_instant(words[0]))
     }
-    mark = values.pop("mark", "")
-    is_generated = bool(mark) and len(nodes) == 1 and mark == _mark(nodes[0].children[:-1])
+    given = values.pop("checksum", "")
+    is_generated = bool(given) and len(nodes) == 1 and given == _checksum(nodes[0].children[:-1])
     tags = as_tags(_values(stated.get("tags", []) + stated.get("tag", [])))
     labels = Labels(audience=_audience(nodes, stated), tags=tags, **values)
     relations = (name for name in stated if name in _RELATIONS)
     links = [(path, _RELATIONS[name]) for name in relations for path in _targets(stated[name])]
-    return Sidecar(labels, links, is_generated)
+    return Sidecar(labels, links, is_generated, data.decode())
 
 
-def _own(nodes: list[Node]) -> Iterator[Node]:
-    """The nodes that speak of the page itself, rather than of a link or an author."""
+def _page_nodes(nodes: list[Node]) -> Iterator[Node]:
+    """The nodes that describe the page itself, rather than a link or an author."""
     for node in nodes:
         is_only_block = len(nodes) == 1 and node.children and not _is_known(node.name)
         if node.name in _WRAPPERS or is_only_block:
-            yield from _own(node.children)
+            yield from _page_nodes(node.children)
         else:
             yield node
 
@@ -127,7 +128,7 @@ def _targets(nodes: list[Node]) -> list[str]:
 
 
 def _audience(nodes: list[Node], stated: dict[str, list[Node]]) -> Audience | None:
-    """Only the page's own label opens it up, but a narrower one anywhere closes it again."""
+    """The narrowest label anywhere. One wider than private counts only if the page has its own."""
     labels: list[Audience] = []
     for node in kdl.descend(nodes):
         if node.name in _AUDIENCE:
@@ -150,14 +151,14 @@ def _status(words: list[str]) -> str:
 
 
 def without(labels: Labels, is_secret: Callable[[str], bool]) -> Labels:
-    """The labels, less any text that gives something away."""
+    """The labels, without any text for which `is_secret` is true."""
     secret = {f: "" for f in ("title", "kind", "summary", "name") if is_secret(getattr(labels, f))}
     tags = [tag for tag in labels.tags if not is_secret(tag)]
     return msgspec.structs.replace(labels, tags=tags, **secret)
 
 
 def apply(record: Record, labels: Labels) -> None:
-    """What a sidecar states outranks frontmatter, but does not revive a hidden page."""
+    """A sidecar overrides frontmatter, except that it cannot make a hidden page live again."""
     record.fact_summary = labels.summary or record.fact_summary
     record.tags = list(labels.tags) or record.tags
     record.created_at = labels.created or record.created_at
@@ -170,7 +171,7 @@ def apply(record: Record, labels: Labels) -> None:
 
 
 def render(record: Record) -> bytes:
-    """A sidecar that says what the record now says."""
+    """A sidecar with the record's current labels."""
     expiry = expiry_of(record)
     single = {
         "title": shown_title(record),
@@ -187,9 +188,9 @@ def render(record: Record) -> bytes:
     if tags := as_tags(record.tags[:_MAX_TAGS]):
         fields["tags"] = [tag[:200] for tag in tags]
     nodes = [Node(key.replace("-", "_"), texts, []) for key, texts in fields.items()]
-    return kdl.block("page", fields | {"generated": [_mark(nodes)]})
+    return kdl.block("page", fields | {"generated": [_checksum(nodes)]})
 
 
-def _mark(nodes: list[Node]) -> str:
-    said = [(n.name, [*map(str, _values([n]) if n.children else n.values)]) for n in nodes]
-    return checksum(to_json(said))
+def _checksum(nodes: list[Node]) -> str:
+    stated = [(n.name, [*map(str, _values([n]) if n.children else n.values)]) for n in nodes]
+    return checksum(to_json(stated))

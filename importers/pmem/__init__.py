@@ -8,11 +8,13 @@ from pathlib import Path
 from hotmem_pack.registry import Format, Match
 from hotmem_pack.source import Source
 
+from ..markdown.reading.sampling import ends_of
+
 # The folders of a kb/ tree, each with its limit on a file's size.
-SHELVES = {"short": 64 << 10, "long": 512 << 10}
-NAME = re.compile(r"(?P<prefix>.+)\.(?P<key>[^.]+)\.(?P<epoch>[0-9]{1,11})\.md")
+SIZE_LIMITS = {"short": 64 << 10, "long": 512 << 10}
+FILE_NAME = re.compile(r"(?P<prefix>.+)\.(?P<key>[^.]+)\.(?P<epoch>[0-9]{1,11})\.md")
 _FENCE = re.compile(rb"(\xef\xbb\xbf)?\s*```json\s")
-_LOOKED_AT = 200
+_MAX_NAMES = 200
 
 
 def detect(source: Source) -> Match:
@@ -22,36 +24,27 @@ def detect(source: Source) -> Match:
         is_record = _FENCE.match(source.head) and b'"aicp"' in source.head
         return Match.CERTAIN if is_record else Match.NO
     root = source.path
-    if _is_tree(root / "kb") or _is_tree(root) or (root.name in SHELVES and _is_shelf(root)):
+    if _is_tree(root / "kb") or _is_tree(root) or (root.name in SIZE_LIMITS and _has_records(root)):
         return Match.CERTAIN
     is_project = any(_is_tree(root / name / "kb") for name in _names(root))
     return Match.LIKELY if is_project else Match.NO
 
 
 def _is_tree(folder: Path) -> bool:
-    return any(_is_shelf(folder / shelf) for shelf in SHELVES)
+    return any(_has_records(folder / name) for name in SIZE_LIMITS)
 
 
-def _is_shelf(folder: Path) -> bool:
-    return any(NAME.fullmatch(name) and _is_fenced(folder / name) for name in _names(folder))
+def _has_records(folder: Path) -> bool:
+    paths = (str(folder / name) for name in _names(folder) if FILE_NAME.fullmatch(name))
+    return any(os.path.isfile(path) and _FENCE.match(ends_of(path, 64)[0]) for path in paths)
 
 
 def _names(folder: Path) -> list[str]:
     try:
         with os.scandir(folder) as entries:
-            return [entry.name for entry in islice(entries, _LOOKED_AT) if not entry.is_symlink()]
+            return [entry.name for entry in islice(entries, _MAX_NAMES) if not entry.is_symlink()]
     except OSError:
         return []
-
-
-def _is_fenced(path: Path) -> bool:
-    try:
-        if not path.is_file():
-            return False
-        with path.open("rb") as file:
-            return _FENCE.match(file.read(64)) is not None
-    except OSError:
-        return False
 
 
 FORMAT = Format(

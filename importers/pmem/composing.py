@@ -1,36 +1,40 @@
-"""The bytes of the file that stands for a record."""
+"""The bytes of a record's file: the original one, or a new one that carries the record."""
 
 import re
 from typing import Any
 
+import msgspec
+
 from hotmem_pack.carry import carry
 from hotmem_pack.destination import Export
 from hotmem_pack.lifecycle import audience_of, is_hidden
-from hotmem_pack.record import Record, complete, fingerprint
+from hotmem_pack.record import Record, complete, fingerprint, read_native
 
+from .document import CARRY_KEY, SUPERSEDED, Document, parse, render
 from .edges import SUPERSEDES, is_correction, with_names
-from .envelope import CARRY_KEY, SUPERSEDED, Envelope, parse, render
 from .reader import as_record, instant_of, tags_of
 
 ISSUER = "hotmem-pack"
 _PLAIN_PATH = re.compile(r"([^./\\:\0][^/\\:\0]*/)*[^./\\\0][^/\\\0]*\.md").fullmatch
 
 
-def first_form(export: Export, record: Record) -> tuple[Envelope, bytes] | None:
-    """The file that a record was read from, as far as it can tell, if pmem is where it began."""
-    native = record.pack.get("native", {})
-    head, tail = native.get("head"), native.get("tail")
-    if record.pack.get("format") != "pmem" or type(head) is not str or type(tail) is not str:
+class _Native(msgspec.Struct):
+    head: str
+    tail: str
+
+
+def original_file(export: Export, record: Record) -> Document | None:
+    """For a record that came from pmem, its file, rebuilt from the record or its attachment."""
+    native = read_native(record, _Native) if record.pack.get("format") == "pmem" else None
+    if not (native and _PLAIN_PATH(record.source_uri)):
         return None
-    if not _PLAIN_PATH(record.source_uri):
-        return None
-    data = (head + record.fact_text + tail).encode()
-    if original := export.attachment(record):
+    data = (native.head + record.fact_text + native.tail).encode()
+    if attachment := export.attachment(record):
         chunks: list[bytes] = []
-        original.copy_to(chunks.append)
+        attachment.copy_to(chunks.append)
         data = b"".join(chunks)
     try:
-        return parse(record.source_uri, data), data
+        return parse(record.source_uri, data)
     except UnicodeDecodeError:
         return None
 
@@ -39,28 +43,28 @@ def superseded_by(record: Record) -> str:
     return str(record.pack.get("native", {}).get("superseded_by", ""))
 
 
-def is_unchanged(record: Record, envelope: Envelope, data: bytes) -> bool:
+def is_unchanged(record: Record, document: Document) -> bool:
     """Whether reading this file gives this record."""
-    holder, links = superseded_by(record), record.pack.get("links", [])
-    is_superseded = bool(holder) or envelope.is_marked_superseded
-    fresh = as_record(record.namespace, envelope, data, links, is_superseded, holder)
+    successor, links = superseded_by(record), record.pack.get("links", [])
+    is_superseded = bool(successor) or document.is_marked_superseded
+    fresh = as_record(record.namespace, document, links, is_superseded, successor)
     return fingerprint(complete(fresh)) == fingerprint(record)
 
 
 def compose(
-    record: Record, name: str, first: Envelope | None, names: dict[str, str], replaces: str
+    record: Record, name: str, original: Document | None, names: dict[str, str], replaces: str
 ) -> bytes:
     """A new file that carries the record. `names` has, by id, the files that links may lead to."""
     links = [link for link in record.pack.get("links", []) if link.get("id") in names]
     header = _new_header(name, audience_of(record))
-    if first and first.header:
+    if original and original.header:
         moves = {link.get("target", ""): names[link["id"] or ""] for link in links}
-        moves |= dict.fromkeys((first.name, str(first.header.get("id"))), name)
-        kept = with_names(first.header, moves)
+        moves |= dict.fromkeys((original.name, str(original.header.get("id"))), name)
+        kept = with_names(original.header, moves)
         header = {**header, **kept, **{key: header[key] for key in ("id", "key", "epoch")}}
-        if first.audience != audience_of(record):
-            usage = {**first.part("ucon"), "sharing": audience_of(record)}
-            header["aicp"] = {"prov": first.part("prov"), "ucon": usage, "eval": first.part("eval")}
+        if original.audience != audience_of(record):
+            aicp = header["aicp"] = {part: original.part(part) for part in ("prov", "ucon", "eval")}
+            aicp["ucon"] = {**aicp["ucon"], "sharing": audience_of(record)}
     else:
         header["edges"] = [
             _edge(names[link["id"] or ""], name, link.get("rel", "related"), link.get("weight", 1))
@@ -73,7 +77,9 @@ def compose(
     if is_hidden(record):
         header["stage"] = SUPERSEDED
     header["tags"] = tags_of(record)
-    body, header[CARRY_KEY] = _body_and_carry(record)
+    # pmem needs a body, and strips it. The carried record says how to undo that.
+    body = record.fact_text.strip() or (record.fact_summary or record.identifier).strip()
+    header[CARRY_KEY] = carry(record, body)
     return render(header, body)
 
 
@@ -84,14 +90,8 @@ def withdrawal(name: str, replaces: str) -> bytes:
     return render(header, f"{replaces} was withdrawn at its source.")
 
 
-def _body_and_carry(record: Record) -> tuple[str, dict[str, Any]]:
-    """pmem strips a body and wants one, so the carry says what to put back or leave out."""
-    body = record.fact_text.strip() or (record.fact_summary or record.identifier).strip()
-    return body, carry(record, body)
-
-
-def _edge(older: str, holder: str, label: str, weight: float) -> dict[str, Any]:
-    return {"from": older, "to": holder, "weight": min(max(weight + 0.0, 0.0), 1.0), "type": label}
+def _edge(older: str, newer: str, label: str, weight: float) -> dict[str, Any]:
+    return {"from": older, "to": newer, "weight": min(max(weight + 0.0, 0.0), 1.0), "type": label}
 
 
 def _new_header(name: str, sharing: str) -> dict[str, Any]:

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 from hotmem_pack.record import Link
 
-from .envelope import Envelope
+from .document import Document
 
 SUPERSEDES = "supersedes"
 _SUPERSEDED_BY = frozenset({"supersededby", "superseded_by", "superseded-by"})
@@ -15,7 +15,7 @@ _LABELS = ("type", "relation", "edge_type")
 
 
 class Edge(NamedTuple):
-    """An end that is the record holding the edge is empty."""
+    """`start` or `end` is empty if it is the record whose header has the edge."""
 
     start: str
     end: str
@@ -23,9 +23,9 @@ class Edge(NamedTuple):
     weight: float | None
 
 
-def edges_of(envelope: Envelope) -> Iterator[Edge]:
-    own = (envelope.name, envelope.header.get("id"))
-    for given in envelope.listed("edges"):
+def edges_of(document: Document) -> Iterator[Edge]:
+    own = (document.name, document.header.get("id"))
+    for given in document.listed("edges"):
         if type(given) is dict:
             start, end, weight = _text(given, _STARTS), _text(given, _ENDS), given.get("weight")
             yield Edge(
@@ -43,15 +43,15 @@ def _text(given: dict[str, Any], keys: tuple[str, ...]) -> str:
     return ""
 
 
-def links_of(envelope: Envelope, resolve: Callable[[str], str | None]) -> list[Link]:
+def links_of(document: Document, resolve: Callable[[str], str | None]) -> list[Link]:
     """A link to the other end of each edge, then to each of `sources`."""
     links: list[Link] = []
-    for edge in edges_of(envelope):
+    for edge in edges_of(document):
         for target in filter(None, (edge.start, edge.end)):
             links.append({"target": target, "id": resolve(target), "rel": edge.label})
             if edge.weight is not None:
                 links[-1]["weight"] = edge.weight
-    for target in dict.fromkeys(name for name in envelope.listed("sources") if type(name) is str):
+    for target in dict.fromkeys(name for name in document.listed("sources") if type(name) is str):
         links.append({"target": target, "id": resolve(target), "rel": "source", "weight": 1.0})
     return links
 
@@ -78,7 +78,7 @@ def retired_end(edge: Edge, epoch_of: Callable[[str], int | None]) -> str:
 
 
 def with_names(header: dict[str, Any], names: dict[str, str]) -> dict[str, Any]:
-    """The header, with its edges and sources following records that have moved."""
+    """The header, with the old file names in its edges and sources replaced from `names`."""
 
     def renamed(value: Any) -> Any:
         return names.get(value, value) if type(value) is str else value

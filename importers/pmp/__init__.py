@@ -2,7 +2,6 @@
 
 import re
 from itertools import islice
-from pathlib import Path
 
 from hotmem_pack.registry import Format, Match
 from hotmem_pack.source import Source
@@ -15,7 +14,7 @@ _OPENING = re.compile(rb"(\xef\xbb\xbf)?\s*[\[{]")
 _KEY = re.compile(rb'"([a-z_]+)"\s*:')
 _REQUEST = re.compile(rb'"path"\s*:\s*"/api/(agents/register|consciousness/remember|teams)"')
 # Keys that occur together in no other format.
-_MARKS = [
+_MARKERS = [
     set(keys.split())
     for keys in (
         b"sender_slug context_explanation",
@@ -32,44 +31,38 @@ _MARKS = [
         b"ok event agent_slug",
     )
 ]
-_LOOKED_AT = 50
+_MAX_FILES = 50
 
 
 def detect(source: Source) -> Match:
     if source.url:
         return Match.NO
     if source.head:
-        return Match.LIKELY if looks_saved(source.head) else Match.NO
+        return Match.LIKELY if _is_cogx_output(source.head) else Match.NO
     root = source.path
     try:
         if any(root.glob(f"notifications/*/{LOG_NAME}*")):
             return Match.LIKELY
         if any(page.name != "README.md" for page in islice(root.glob("*.md"), 2)):
             return Match.NO
-        files = [*islice(root.glob("*json*"), _LOOKED_AT), *root.glob(f"*/{LOG_NAME}")]
-        found = any(not file.is_symlink() and is_saved(file) for file in files)
+        files = [*islice(root.glob("*json*"), _MAX_FILES), *root.glob(f"*/{LOG_NAME}")]
+        files = [file for file in files if may_be_output(file.name) and not file.is_symlink()]
+        found = any(_is_cogx_output(source.preview(file).head) for file in files)
     except OSError:
         return Match.NO
     return Match.LIKELY if found else Match.NO
 
 
-def looks_saved(head: bytes) -> bool:
+def _is_cogx_output(head: bytes) -> bool:
     if not _OPENING.match(head):
         return False
     keys = set(_KEY.findall(head))
-    return any(mark <= keys for mark in _MARKS) or _REQUEST.search(head) is not None
+    return any(marker <= keys for marker in _MARKERS) or _REQUEST.search(head) is not None
 
 
-def may_be_saved(name: str) -> bool:
+def may_be_output(name: str) -> bool:
     is_named = name.lower().endswith(_SAVED_SUFFIXES) or name.startswith(LOG_NAME)
     return is_named and name.lower() not in SECRET_FILES
-
-
-def is_saved(path: Path) -> bool:
-    if not (may_be_saved(path.name) and path.is_file()):
-        return False
-    with path.open("rb") as file:
-        return looks_saved(file.read(1 << 16))
 
 
 FORMAT = Format(

@@ -12,7 +12,7 @@ from hotmem_pack.folders import File, walk
 from hotmem_pack.record import MAX_RECORD_BYTES
 from hotmem_pack.source import Source, numbered_lines
 
-from . import LOG_NAME, SECRET_FILES, may_be_saved
+from . import LOG_NAME, SECRET_FILES, may_be_output
 
 _PRETTY_STARTS = (b"{", b"[", b"[{")
 _STRING = re.compile(rb'"(?:[^"\\]|\\.)*+"?')
@@ -27,14 +27,14 @@ def saved_files(source: Source) -> list[File]:
                 "save `cogx agent list --json` for the agents"
             )
         return [File("", str(source.path))]
-    files = walk(source, admit=lambda path: path.endswith("/") or may_be_saved(Path(path).name))
+    files = walk(source, admit=lambda path: path.endswith("/") or may_be_output(Path(path).name))
     files = [file for file in files if Path(file.location).resolve().name not in SECRET_FILES]
-    # A log that was rotated away is older than the one in its place.
+    # A rotated log is older than the current one, so it is read first.
     return sorted(files, key=lambda file: file.path.replace(f"{LOG_NAME}.1", "events"))
 
 
 def documents(source: Source, files: list[File]) -> Iterator[Any]:
-    """Keeps `source.file` and `source.line` at the start of each."""
+    """Each JSON value, with `source.file` and `source.line` set to where it starts."""
     for file in files:
         source.file = file.path
         lines = numbered_lines(source, Path(file.location))

@@ -10,29 +10,26 @@ from hotmem_pack.record import Record, complete
 from hotmem_pack.source import Ids, Source
 
 from . import LOG_NAME
-from .documents import documents, saved_files
-from .sightings import Fields, Sorter, text_of
-from .subjects import Subject, as_record, has_content, record_id
+from .documents import saved_files
+from .items import Item, as_record, has_content, record_id
+from .observed_messages import Fields, OutputParser, text_of
 
 
-class Census:
-    """A first pass, so that the second holds a thing only until it has been seen in full."""
+class _FirstPass:
+    """Counts observations, so that the second pass keeps an item only until its last one."""
 
     def __init__(self, source: Source, files: list[File]) -> None:
         self.present = Ids()
-        self.repeats: Counter[str] = Counter()  # Sightings beyond the first.
+        self.repeats: Counter[str] = Counter()  # Observations beyond the first.
         self.slugs: dict[str, str] = {}  # By agent id.
         self.viewer = ""
-        quiet = source.preview()
-        sorter = Sorter(quiet)
-        for output in documents(quiet, files):
-            for sighting in sorter.sightings(output):
-                key = f"{sighting.kind}/{sighting.name}"
-                if not (has_content(sighting.kind, sighting.fields) and self.present.add(key)):
-                    self.repeats[key] += 1
-                if sighting.kind == "message":
-                    self._note_agents(sighting.fields, sighting.viewer)
-        # Of a thing that is only mentioned, the first sighting was counted too.
+        for observed in OutputParser(source.preview()).observations(files):
+            key = f"{observed.kind}/{observed.name}"
+            if not (has_content(observed.kind, observed.fields) and self.present.add(key)):
+                self.repeats[key] += 1
+            if observed.kind == "message":
+                self._note_agents(observed.fields, observed.viewer)
+        # For an item that is only ever mentioned, the first observation was counted too.
         self.repeats.subtract([key for key in self.repeats if key not in self.present])
         self.slugs.pop("", None)
 
@@ -45,42 +42,41 @@ class Census:
 
 def read(source: Source) -> Iterator[Record]:
     files = saved_files(source)
-    census = Census(source, files)
+    first_pass = _FirstPass(source, files)
     namespace = source.namespace
     # Every agent's log has the same name, and its own read state for a team's messages.
     if source.path.name.startswith(LOG_NAME) and not source.options.get("namespace"):
-        namespace = census.viewer or namespace
+        namespace = first_pass.viewer or namespace
 
     @lru_cache(maxsize=1024)  # The same few agents are named again and again.
     def find(kind: str, name: str) -> str | None:
-        return record_id(namespace, kind, name) if f"{kind}/{name}" in census.present else None
+        return record_id(namespace, kind, name) if f"{kind}/{name}" in first_pass.present else None
 
-    for subject in _subjects(source, files, census):
-        if not has_content(subject.kind, subject.fields):
-            message = f"{subject.kind} {subject.name} is named, but its text was not saved"
+    for item in _items(source, files, first_pass):
+        if not has_content(item.kind, item.fields):
+            message = f"{item.kind} {item.name} is named, but its text was not saved"
             source.warn("no-content", message)
             continue
-        subject.settle(census.slugs)
+        item.assign_unnamed_receipt(first_pass.slugs)
         try:
-            yield complete(as_record(subject, namespace, find))
+            yield complete(as_record(item, namespace, find))
         except InvalidRecord as error:
-            name = record_id(namespace, subject.kind, subject.name)
+            name = record_id(namespace, item.kind, item.name)
             source.reject("invalid-record", str(error), id=name)
 
 
-def _subjects(source: Source, files: list[File], census: Census) -> Iterator[Subject]:
-    sorter = Sorter(source)
-    waiting: dict[str, Subject] = {}
-    for output in documents(source, files):
-        for sighting in sorter.sightings(output):
-            key = f"{sighting.kind}/{sighting.name}"
-            subject = waiting.pop(key, None) or Subject(sighting.kind, sighting.name)
-            subject.add(sighting)
-            if census.repeats.get(key):
-                census.repeats[key] -= 1
-                waiting[key] = subject
-            else:
-                yield subject
+def _items(source: Source, files: list[File], first_pass: _FirstPass) -> Iterator[Item]:
+    parser = OutputParser(source)
+    waiting: dict[str, Item] = {}
+    for observed in parser.observations(files):
+        key = f"{observed.kind}/{observed.name}"
+        item = waiting.pop(key, None) or Item(observed.kind, observed.name)
+        item.add(observed)
+        if first_pass.repeats.get(key):
+            first_pass.repeats[key] -= 1
+            waiting[key] = item
+        else:
+            yield item
     yield from waiting.values()  # Only if a log was rotated between the passes.
-    for where, message in sorter.partial.values():
+    for where, message in parser.partial.values():
         source.warn("partial", message, where)

@@ -11,11 +11,11 @@ from hotmem_pack.lifecycle import audience_of
 from hotmem_pack.record import Record, derive_id
 from hotmem_pack.source import Ids, scratch_database
 
-from .sightings import Fields, slug, text_of, texts_of
-from .subjects import is_read
+from .items import is_read
+from .observed_messages import Fields, slug, text_of, texts_of
 
 MEMORY_TYPES = ("semantic", "episodic", "procedural", "foundational")
-# What a request has, or what only says where a record came from.
+# Fields that do not count as lost: a request has them, or they only name the record's origin.
 _KEPT = ("fact_text", "pack.audience", "pack.format", "pack.origin")
 _KEPT_OF_OWN = (*_KEPT, "fact_summary", "source", "pack.kind", "pack.role", "pack.title")
 _encode = msgspec.json.Encoder().encode
@@ -23,17 +23,17 @@ _decode = msgspec.json.Decoder().decode
 
 
 def write(export: Export) -> None:
-    # A database without a name is a temporary one, which sorts on disk.
+    # Agents and teams must come first, and messages in order of time, so the rest waits on disk.
     with scratch_database() as database, export.path.open("wb") as file:
         database.execute("CREATE TABLE later (is_message, sent_at, value)")
-        replay = Replay(export)
-        database.executemany("INSERT INTO later VALUES (?, ?, ?)", replay.sort_out())
-        file.writelines(_encode(request) + b"\n" for request in replay.cast())
+        requests = _Requests(export)
+        database.executemany("INSERT INTO later VALUES (?, ?, ?)", requests.memories_and_messages())
+        file.writelines(_encode(one) + b"\n" for one in requests.agents_and_teams())
         for is_message, value in database.execute(
             "SELECT is_message, value FROM later ORDER BY is_message, sent_at, rowid"
         ):
             if is_message:
-                file.writelines(_encode(one) + b"\n" for one in replay.send(_decode(value)))
+                file.writelines(_encode(one) + b"\n" for one in requests.send(_decode(value)))
             else:
                 file.write(value + b"\n")
 
@@ -51,7 +51,7 @@ def _object(value: Any) -> Fields:
     return value if type(value) is dict else {}
 
 
-class Replay:
+class _Requests:
     def __init__(self, export: Export) -> None:
         self.export = export
         self.agents: dict[str, Fields] = {}
@@ -63,8 +63,8 @@ class Replay:
         if "agent" in export.settings and not self.owner:
             raise UsageError("--set agent= needs a name with a letter from a to z or a digit")
 
-    def sort_out(self) -> Iterator[tuple[bool, str, bytes]]:
-        """Note the agents and teams, and give what has to come after them."""
+    def memories_and_messages(self) -> Iterator[tuple[bool, str, bytes]]:
+        """Rows for the table `later`. Agents and teams are collected along the way."""
         for record in self.export.records():
             native = record.pack.get("native", {}) if record.pack.get("format") == "pmp" else {}
             fields, kind = _object(native.get("fields")), native.get("is")
@@ -74,10 +74,10 @@ class Replay:
             elif kind == "message":
                 message = self._message(record, name, fields, _object(native.get("receipts")))
                 yield True, record.created_at or "", _encode(message)
-            elif kind == "agent" and (agent := self._know(text_of(fields, "slug"))):
-                self._describe(agent, record, fields)
+            elif kind == "agent" and (agent := self._register(text_of(fields, "slug"))):
+                self._describe_agent(agent, record, fields)
             elif kind == "team":
-                members = [self._know(member) for member in texts_of(fields, "member_slugs")]
+                members = [self._register(member) for member in texts_of(fields, "member_slugs")]
                 self.teams[name] = {"name": record.pack.get("title", name), "member_slugs": members}
                 self.export.lose_all_but(record, {*_KEPT_OF_OWN, "pack.links"} - {"fact_text"})
             elif record.fact_text or record.fact_summary:
@@ -85,18 +85,18 @@ class Replay:
             else:
                 self.export.withhold("no text")
 
-    def cast(self) -> Iterator[Fields]:
+    def agents_and_teams(self) -> Iterator[Fields]:
         yield from (_post("agents/register", self.agents[name]) for name in sorted(self.agents))
         yield from (_post("teams", team, ref=name) for name, team in self.teams.items())
 
-    def _know(self, name: str) -> str:
+    def _register(self, name: str) -> str:
         """The slug of an agent, which is registered even if only its name is known."""
         if name and name not in self.agents and (name := slug(name)):
             blank = {"name": name, "agent_type": "tool", "description": None, "current_task": None}
             self.agents.setdefault(name, blank)
         return name
 
-    def _describe(self, agent: str, record: Record, fields: Fields) -> None:
+    def _describe_agent(self, agent: str, record: Record, fields: Fields) -> None:
         title = record.pack.get("title", "")
         self.agents[agent] = {
             "name": title if slug(title) == agent else agent,
@@ -116,7 +116,7 @@ class Replay:
         self.memories.add(name)
         yield _post("consciousness/remember", body, ref=name)
         shared_with = texts_of(fields, "shared_with") if owner else []
-        for target in filter(None, map(self._know, shared_with)):
+        for target in filter(None, map(self._register, shared_with)):
             yield _post(
                 "memories/{id}/share",
                 {"target_agent_slug": target, "actor_agent_slug": owner},
@@ -127,18 +127,18 @@ class Replay:
         self.export.lose_all_but(record, kept)
 
     def _owner(self, record: Record, fields: Fields) -> str:
-        """All of an account's agents recall a memory with no owner, so a private one gets one."""
+        """Every agent can recall a memory that has no owner, so a private one is given an owner."""
         if "agent_slug" in fields or "sender" in fields:
-            return self._know(text_of(fields, "agent_slug") or text_of(fields, "sender"))
+            return self._register(text_of(fields, "agent_slug") or text_of(fields, "sender"))
         if self.owner or audience_of(record) != "private":
-            return self._know(self.owner)
+            return self._register(self.owner)
         name = record.namespace
         # Two people must not come to share an agent because their names have the same slug.
         exact = name if name and slug(name) == name else f"{name[:40]}-{derive_id(name)[:8]}"
         if slug(exact) not in self.agents:
             message = f"private memories with no owner go to the agent {slug(exact)}"
             self.export.warn("new-agent", f"{message}; name another with --set agent=NAME")
-        return self._know(exact)
+        return self._register(exact)
 
     def _message(self, record: Record, name: str, fields: Fields, receipts: Fields) -> Fields:
         self.export.lose_all_but(record, (*_KEPT_OF_OWN, "pack.links"))
@@ -148,8 +148,10 @@ class Replay:
             "content": record.fact_text,
             "context_explanation": record.fact_summary or "",
             "message_kind": record.pack.get("kind") or "message",
-            "sender_slug": self._know(text_of(fields, "sender_slug")),
-            "read": {self._know(who): is_read(_object(r)) for who, r in receipts.items() if who},
+            "sender_slug": self._register(text_of(fields, "sender_slug")),
+            "read": {
+                self._register(who): is_read(_object(r)) for who, r in receipts.items() if who
+            },
         }
 
     def send(self, message: Fields) -> Iterator[Fields]:
@@ -190,20 +192,20 @@ class Replay:
         thread = text_of(message, "thread_id")
         if thread and (opener := self.threads.setdefault(thread, name)) != name:
             found["thread_id"] = _reply(opener, "thread_id")
-        earlier = [name for name in [text_of(message, "in_reply_to_message_id")] if name]
-        if replies := self._made(earlier, self.messages, "id"):
+        earlier = text_of(message, "in_reply_to_message_id")
+        if earlier and (replies := self._replies_to([earlier], self.messages, "id")):
             found["in_reply_to_message_id"] = replies[0]
-        for key, made, reply_key in (
+        for key, sent, reply_key in (
             ("referenced_memory_ids", self.memories, "memory_id"),
             ("referenced_message_ids", self.messages, "id"),
         ):
-            if replies := self._made(texts_of(message, key), made, reply_key):
+            if replies := self._replies_to(texts_of(message, key), sent, reply_key):
                 found[key] = replies
         return found
 
-    def _made(self, names: list[str], made: Ids, key: str) -> list[Fields]:
-        """References to those of `names` that an earlier request makes. The rest are lost."""
-        replies = [_reply(name, key) for name in names if name in made]
+    def _replies_to(self, names: list[str], sent: Ids, key: str) -> list[Fields]:
+        """References to the replies to those of `names` that were sent. The rest are lost."""
+        replies = [_reply(name, key) for name in names if name in sent]
         if len(replies) < len(names):
             self.export.lose("pack.links", len(names) - len(replies))
         return replies

@@ -1,7 +1,7 @@
-"""A UMP record (here a document) as one of ours, and back.
+"""Converting between a UMP record, here called a document, and a `Record`.
 
-One that was first read as UMP keeps its document under `native.ump`. Any other rides whole in
-`body.structured.hotmem`, with the labels and a checksum of the document that it was written as.
+A record that came from UMP keeps its document under `native.ump`. Any other is carried in
+`body.structured.hotmem`, with the labels and a checksum of the document that was written.
 """
 
 from datetime import UTC, datetime
@@ -35,7 +35,7 @@ _NO_TIME = datetime(1970, 1, 1, tzinfo=UTC)
 
 
 class _Carried(msgspec.Struct):
-    """What is added to the envelope."""
+    """The keys that this format adds to the envelope of `carry`."""
 
     labels: Labels
     checksum: str
@@ -67,7 +67,7 @@ def record_of(document: Document, fields: Fields, labels: Labels, origin: str) -
         status=labels.status,
         audience=labels.audience,
         links=_links(fields),
-        native={"ump": _bare(document)},
+        native={"ump": _without_text(document)},
     )
 
 
@@ -80,8 +80,8 @@ def _links(fields: Fields) -> list[Link]:
     ]
 
 
-def _bare(document: Document) -> Document:
-    """Without the text, and without a carried record."""
+def _without_text(document: Document) -> Document:
+    """The document without its text and without a carried record."""
     body = dict(document.get("body", ()))
     body.pop("text", None)
     if CARRY_KEY in (body.get("structured") or ()):
@@ -92,7 +92,7 @@ def _bare(document: Document) -> Document:
 
 
 def _checksum(document: Document) -> str:
-    return blake3(to_json(_bare(document))).hexdigest(8)
+    return blake3(to_json(_without_text(document))).hexdigest(8)
 
 
 def _restored(document: Document, fields: Fields, labels: Labels) -> Record:
@@ -113,7 +113,9 @@ def _restored(document: Document, fields: Fields, labels: Labels) -> Record:
         annotate(record, audience=labels.audience)
     if labels.expires_at != carried.labels.expires_at:
         annotate(record, expires_at=labels.expires_at)
-    return annotate(record, native={**record.pack.get("native", {}), "ump": _bare(document)})
+    return annotate(
+        record, native={**record.pack.get("native", {}), "ump": _without_text(document)}
+    )
 
 
 def with_carry(document: Document, record: Record) -> Document:
@@ -128,18 +130,18 @@ def with_carry(document: Document, record: Record) -> Document:
 def document_of(record: Record, owner: str | None, successors: list[str]) -> Document:
     """The document that the record came from, or else a new one, with its present state."""
     text = record.fact_text or record.fact_summary or record.identifier or record.id
-    if kept := _kept(record):
-        document, labels = kept
+    if original := _original_document(record):
+        document, labels = original
         document = _with_required(document, record, owner)
     else:
         document = _new_document(record, owner)
         labels = Labels("active", audience_of(record), "")
-    document["body"] = {"text": text, **_bare(document)["body"]}
-    _relabel(document, labels, record, successors)
+    document["body"] = {"text": text, **_without_text(document)["body"]}
+    _update_labels(document, labels, record, successors)
     return document
 
 
-def _kept(record: Record) -> tuple[Document, Labels] | None:
+def _original_document(record: Record) -> tuple[Document, Labels] | None:
     document = record.pack.get("native", {}).get("ump")
     try:
         return (document, labels_of(fields_of(document))) if document else None
@@ -147,17 +149,17 @@ def _kept(record: Record) -> tuple[Document, Labels] | None:
         return None
 
 
-def _with_required(kept: Document, record: Record, owner: str | None) -> Document:
-    """Redaction can remove what the specification requires."""
-    scope, time = kept.get("scope", {}), kept.get("time", {})
+def _with_required(original: Document, record: Record, owner: str | None) -> Document:
+    """Fill in the keys that the specification requires, since redaction can remove them."""
+    scope, time = original.get("scope", {}), original.get("time", {})
     if "owner" not in scope or str(scope.get("visibility")) not in AUDIENCE_BY_VISIBILITY:
         visibility = _VISIBILITY_BY_AUDIENCE[audience_of(record)]
         scope = {"owner": owner or "unknown", **scope, "visibility": visibility}
     if not time.get("created"):
         time = {**time, "created": ump_time(_NO_TIME)}
-    known = {"ump": "1.0", "id": kept["id"], "kind": "semantic", "body": {}}
-    version = kept["ump"] if str(kept.get("ump")).startswith("1") else "1.0"
-    return known | kept | {"ump": version, "scope": scope, "time": time}
+    known = {"ump": "1.0", "id": original["id"], "kind": "semantic", "body": {}}
+    version = original["ump"] if str(original.get("ump")).startswith("1") else "1.0"
+    return known | original | {"ump": version, "scope": scope, "time": time}
 
 
 def _new_document(record: Record, owner: str | None) -> Document:
@@ -199,8 +201,10 @@ def parents_of(record: Record) -> list[str]:
     return [name for link in links if link.get("rel") == "supersedes" and (name := link.get("id"))]
 
 
-def _relabel(document: Document, labels: Labels, record: Record, successors: list[str]) -> None:
-    """Change what `labels`, which are the document's, say differently from the record."""
+def _update_labels(
+    document: Document, labels: Labels, record: Record, successors: list[str]
+) -> None:
+    """Change the document wherever its `labels` differ from the record's."""
     status, audience, end = status_of(record), audience_of(record), expiry_of(record)
     if audience != labels.audience:
         document["scope"] = {**document["scope"], "visibility": _VISIBILITY_BY_AUDIENCE[audience]}
@@ -211,16 +215,16 @@ def _relabel(document: Document, labels: Labels, record: Record, successors: lis
             stated, document["superseded_by"] = "active", [ump_id(name) for name in successors]
         document["lifecycle"] = {**(document.get("lifecycle") or {}), "status": stated}
     if end != (parse_instant(labels.expires_at) if labels.expires_at else None):
-        _close(document, end)
+        _set_valid_to(document, end)
     if status not in ("active", "draft") and (
         status != labels.status or (status == "superseded" and not labels.expires_at)
     ):
-        # Recall ignores `superseded_by`: only an end that has passed hides the record.
+        # UMP's recall ignores `superseded_by`. Only a `valid_to` in the past hides the record.
         last_known = parse_instant(record.updated_at) or parse_instant(record.created_at)
-        _close(document, min(filter(None, (end, last_known or _NO_TIME))))
+        _set_valid_to(document, min(filter(None, (end, last_known or _NO_TIME))))
 
 
-def _close(document: Document, end: datetime | None) -> None:
+def _set_valid_to(document: Document, end: datetime | None) -> None:
     time = document["time"] = {**document["time"], "valid_to": ump_time(end) if end else None}
     start = parse_instant(time.get("valid_from") or time["created"])
     if end and start and end < start:

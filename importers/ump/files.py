@@ -1,4 +1,4 @@
-"""The three ways in which UMP records lie in files: an array, lines, and Markdown."""
+"""UMP records in files: a JSON array, JSON lines, one JSON object, or Markdown."""
 
 import re
 from codecs import BOM_UTF8, BOM_UTF16_BE, BOM_UTF16_LE
@@ -36,7 +36,7 @@ def items(source: Source) -> Iterator[tuple[Form, bytes | msgspec.Raw]]:
 
 
 def _is_memory(path: str) -> bool:
-    """The server keeps its private key in the same folder."""
+    """Only record files are read: the server keeps its private key in the same folder."""
     is_hidden = path.rpartition("/")[2].startswith(".")
     return path == f"{RECORD_FOLDER}/" or (path.lower().endswith(SUFFIXES) and not is_hidden)
 
@@ -69,17 +69,17 @@ def _form_of(source: Source, path: Path) -> Form:
     if head.startswith(b"---") or path.suffix.lower() == ".md":
         return "markdown"
     first, _, rest = head.partition(b"\n")
-    goes_on = not first.rstrip().endswith(b"}") and rest.lstrip().startswith(b'"')
-    return "object" if goes_on else "lines"
+    is_multiline = not first.rstrip().endswith(b"}") and rest.lstrip().startswith(b'"')
+    return "object" if is_multiline else "lines"
 
 
 def _array_items(source: Source, path: Path) -> Iterator[msgspec.Raw]:
-    """A chunk at a time: the array is cut where a record seems to start, if it parses so far."""
+    """Reads a chunk at a time, so that a large array is never in memory whole."""
     source.progress(0, path.stat().st_size)
     with path.open("rb") as file:
         pending = file.read(CHUNK_BYTES).removeprefix(BOM_UTF8)
         while more := file.read(max(CHUNK_BYTES, len(pending))):
-            whole, pending = _cut(pending)
+            whole, pending = _split_whole_items(pending)
             source.progress(file.tell())
             yield from whole
             pending += more
@@ -93,7 +93,8 @@ def _array_items(source: Source, path: Path) -> Iterator[msgspec.Raw]:
         ) from error
 
 
-def _cut(pending: bytes) -> tuple[list[msgspec.Raw], bytes]:
+def _split_whole_items(pending: bytes) -> tuple[list[msgspec.Raw], bytes]:
+    """The whole items at the start of a partial array, and the rest as an array of its own."""
     if first := _OBJECT_START.search(pending):
         commas = [gap.start() for gap in re.finditer(rb",\s*\{\s*" + first[1], pending)]
         for comma in commas[:-4:-1]:
@@ -105,7 +106,7 @@ def _cut(pending: bytes) -> tuple[list[msgspec.Raw], bytes]:
 
 
 def _from_markdown(path: Path) -> dict[str, Any]:
-    """The SDK writes JSON between the rules, and the specification shows YAML."""
+    """The SDK writes JSON between the --- lines, and the specification shows YAML."""
     try:
         page = path.read_text("utf-8-sig")
         if match := _JSON_FRONT_MATTER.match(page):

@@ -2,15 +2,11 @@
 
 from base64 import b64decode
 from functools import lru_cache, reduce
-from typing import TYPE_CHECKING
 
 import msgspec
 from blake3 import blake3
 
 from .schema import Document, base32
-
-if TYPE_CHECKING:
-    from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PublicKey
 
 _BASE58 = "123456789ABCDEFGHJKLMNPQRSTUVWXYZabcdefghijkmnopqrstuvwxyz"
 _DID_KEY = "did:key:z"
@@ -25,7 +21,7 @@ class _Integrity(msgspec.Struct):
 
 
 class Uncheckable(Exception):
-    """Neither sound nor unsound, as far as can be told without a network."""
+    """The hash or signature is of a kind that cannot be checked offline."""
 
 
 def content_hash(document: Document) -> str:
@@ -41,39 +37,39 @@ def content_hash(document: Document) -> str:
 def hash_fault(document: Document) -> str | None:
     """What is wrong with the hash in `integrity`, if anything. Raises `Uncheckable`."""
     try:
-        claim = msgspec.convert(document["integrity"], _Integrity)
+        stated = msgspec.convert(document["integrity"], _Integrity)
     except msgspec.ValidationError as error:
         return f"integrity is malformed ({error})"
-    if not claim.content_hash.startswith("blake3:"):
+    if not stated.content_hash.startswith("blake3:"):
         raise Uncheckable("the hash is not BLAKE3")
-    is_right = claim.content_hash == content_hash(document)
+    is_right = stated.content_hash == content_hash(document)
     return None if is_right else "the record does not match its content_hash"
 
 
 def signature_fault(document: Document) -> str | None:
-    """The same for the signature, once the hash is known to be right."""
-    claim = msgspec.convert(document["integrity"], _Integrity)
-    if not claim.signature:
+    """What is wrong with the signature, if anything, once the hash is known to be right."""
+    stated = msgspec.convert(document["integrity"], _Integrity)
+    if not stated.signature:
         return None
-    scheme, _, signature = claim.signature.partition(":")
-    if scheme != "ed25519" or not (claim.signer or "").startswith(_ED25519_DID):
+    scheme, _, signature = stated.signature.partition(":")
+    if scheme != "ed25519" or not (stated.signer or "").startswith(_ED25519_DID):
         raise Uncheckable("only an Ed25519 signature by a did:key can be checked")
     from cryptography.exceptions import InvalidSignature
+    from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PublicKey
 
     try:
-        message = blake3(claim.content_hash.encode()).digest()
-        _public_key(claim.signer).verify(b64decode(signature, validate=True), message)
+        message = blake3(stated.content_hash.encode()).digest()
+        key = Ed25519PublicKey.from_public_bytes(_key_bytes(stated.signer))
+        key.verify(b64decode(signature, validate=True), message)
     except (InvalidSignature, ValueError):
         return "the signature is not the signer's"
     return None
 
 
 @lru_cache(maxsize=256)
-def _public_key(signer: str) -> "Ed25519PublicKey":
-    from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PublicKey
-
+def _key_bytes(signer: str) -> bytes:
     if len(signer) != _ED25519_DID_LENGTH:
         raise ValueError("not an Ed25519 key")
     digits = map(_BASE58.index, signer.removeprefix(_DID_KEY))
     number = reduce(lambda total, digit: total * 58 + digit, digits)
-    return Ed25519PublicKey.from_public_bytes(number.to_bytes(34).removeprefix(b"\xed\x01"))
+    return number.to_bytes(34).removeprefix(b"\xed\x01")

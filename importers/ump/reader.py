@@ -36,7 +36,7 @@ class _Body(msgspec.Struct, gc=False):
     structured: _Structured | None = None
 
 
-class _Glance(msgspec.Struct, gc=False):
+class _FirstPassFields(msgspec.Struct, gc=False):
     """What the first pass needs of a record, in either dialect."""
 
     id: str
@@ -45,61 +45,59 @@ class _Glance(msgspec.Struct, gc=False):
     consent: Consent | None = None
 
 
-_glance = msgspec.json.Decoder(_Glance).decode
+_decode_first_pass = msgspec.json.Decoder(_FirstPassFields).decode
 
 
 def read(source: Source) -> Iterator[Record]:
     if source.url:
         raise UsageError("--from ump reads a file or a folder, not a URL")
-    _survey(source)
+    _declare_coverage(source)
     for number, (form, item) in enumerate(files.items(source), 1):
         name = None
         try:
             document = _document(source, item)
-            name = document.get("id")
+            name = document["id"] if type(document.get("id")) is str else None
             if record := _record(source, document, form):
                 yield record
         except InvalidRecord as error:
             place = f"record {number}: " if form == "array" else ""
-            source.reject(
-                "invalid-record", f"{place}{error}", id=name if type(name) is str else None
-            )
+            source.reject("invalid-record", f"{place}{error}", id=name)
 
 
 def origin_of(owner: str, namespace: str | None = None) -> str:
-    """A store has no name of its own, and its owner is all that outlasts any one record."""
+    """A UMP store has no name, so its owner identifies it."""
     return ORIGIN_PREFIX + (namespace or derive_id(owner)[:12])
 
 
-def _survey(source: Source) -> None:
-    """Say which origins the source has all of, if it is a whole store."""
-    quiet = source.preview()
+def _declare_coverage(source: Source) -> None:
+    """If the source is a whole store, declare that it covers the origins of its owners."""
+    preview = source.preview()
     is_whole, is_dialect, count, forms, owners = True, False, 0, set(), set()
-    for form, item in files.items(quiet):
+    for form, item in files.items(preview):
         count += 1
         forms.add(form)
         try:
-            seen = _glance(item)
+            seen = _decode_first_pass(item)
         except _UNREADABLE:
             is_whole = False
             continue
         if isinstance(seen.body, str):
             is_dialect = True
-        elif not _is_from_elsewhere(seen.id, seen.body):
+        elif not _carries_foreign_record(seen.id, seen.body):
             is_redacted = seen.consent and {"scope", "scope.owner"} & {*(seen.consent.redact or ())}
             owners.add("" if is_redacted else seen.scope.owner)
-    is_lone = count == 1 and forms != {"array"} and not source.path.is_dir()
-    is_filtered = quiet.invalid or quiet.left_out
+    is_single_record = count == 1 and forms != {"array"} and not source.path.is_dir()
+    is_filtered = preview.invalid or preview.left_out
     if is_dialect:
         message = "AMH's export has at most 500 live records and no tiers; read its store instead"
         source.warn("partial", message)
-    elif is_whole and not (is_lone or is_filtered):
+    elif is_whole and not (is_single_record or is_filtered):
         namespace = source.options.get("namespace")
         for owner in sorted(owners):
             source.saw_all_of(origin_of(owner, namespace), group="" if namespace else "ump")
 
 
-def _is_from_elsewhere(name: str, body: _Body | None) -> bool:
+def _carries_foreign_record(name: str, body: _Body | None) -> bool:
     carried = body.structured.carried if body and body.structured else None
     return carried is not None and carried.record.id != name
 
@@ -162,7 +160,7 @@ def _check_integrity(
         return
     if not fault:
         return
-    # To refuse a tombstone would leave the record live in a mount.
+    # Refusing a tombstone would leave the record live in a mount.
     if not is_excused and labels.status not in HIDDEN_STATUSES:
         raise InvalidRecord(f"{fault}, so {fields.id} was changed or damaged; get a new copy")
     source.warn("integrity", f"{fields.id}: {fault}")
@@ -183,7 +181,7 @@ def _redact(source: Source, document: Document, paths: list[str]) -> None:
     if removed:
         # The old hash would let anyone confirm a guess at what was removed.
         document.pop("integrity", None)
-        # A carried record could repeat it.
+        # A carried record could repeat what was removed.
         (document["body"].get("structured") or {}).pop(CARRY_KEY, None)
         source.warn("redacted", f"{name}: {', '.join(removed)} left out, as its consent asks")
 

@@ -20,7 +20,8 @@ def write(export: Export) -> None:
     records = export.spooled()
     successors = _successors(records)
     origins = [name for name in export.origins() if name.startswith(ORIGIN_PREFIX)]
-    # One origin may be a `--namespace`, to be given again. Of several, any such must be carried.
+    # A single origin may come from `--namespace`, which the reader can be given again. Among
+    # several, records with such an origin must be carried.
     origin = origins[0] if len(origins) == 1 else ""
     owner = export.settings.get("owner")
     with export.path.open("wb") as file:
@@ -42,7 +43,7 @@ def _successors(records: Spool) -> dict[str, list[str]]:
 
 
 def _completed(export: Export, record: Record, document: Document, origin: str) -> Document:
-    """The document with what it cannot say by itself, unless that would break its signature."""
+    """The document, carrying the record if it must, unless that would break its signature."""
     if export.attachment(record):
         export.lose("attachment")
     if document.get("integrity") is not None and not _is_intact(document):
@@ -51,9 +52,8 @@ def _completed(export: Export, record: Record, document: Document, origin: str) 
     is_signed = document.get("integrity") is not None
     if is_signed or record.pack.get("format") == "ump":
         fields = fields_of(document)
-        read_back = record_of(
-            document, fields, labels_of(fields), origin or origin_of(fields.scope.owner)
-        )
+        origin = origin or origin_of(fields.scope.owner)
+        read_back = record_of(document, fields, labels_of(fields), origin)
         if read_back == record:
             return document
         if is_signed:
@@ -63,7 +63,7 @@ def _completed(export: Export, record: Record, document: Document, origin: str) 
 
 
 def _is_intact(document: Document) -> bool:
-    """Whether the hash is known to fit. A signature that we cannot check stays with such a hash."""
+    """Whether the hash is right, and the signature is either right or cannot be checked."""
     fits = False
     with suppress(integrity.Uncheckable):
         fits = not integrity.hash_fault(document)

@@ -259,6 +259,12 @@ def test_a_manifest_is_read_by_its_shape(tmp_path, shape):
         by_path(write_tree(source, {"x/b.md": "b"}))
 
 
+def test_a_manifest_that_is_too_large_is_not_called_invalid(tmp_path):
+    source = bundle(tmp_path, {"a.md": "A"}, "{" + " " * (64 << 20) + "}")
+    warnings = {w.code: w.message for w in hotmem_pack.inspect(source).warnings}
+    assert "over the limit of 64 MiB" in warnings["manifest-unchecked"]
+
+
 @pytest.mark.parametrize("manifest", ["{", "[" * 5000, {"root": "0" * 64}, {"a.md": "0" * 64}])
 def test_a_manifest_that_is_not_understood_leaves_the_bundle_unchecked(tmp_path, manifest):
     source = bundle(tmp_path, {"a.md": "A", SIGNATURE: "x"}, manifest)

@@ -59,7 +59,7 @@ def test_the_sample_reads_with_its_fields():
     ("place", "count"),
     [("", 5), ("kb", 5), ("kb/short", 4), ("kb/long/crew.SYNTHESIS.1773298800.md", 1)],
 )
-def test_a_project_a_tree_a_shelf_and_a_file_are_detected(place, count):
+def test_a_project_a_tree_a_folder_and_a_file_are_detected(place, count):
     report = api.inspect(SAMPLE / place)
     assert (report.format, report.records) == ("pmem", count)
 
@@ -174,7 +174,7 @@ def test_written_files_have_the_fourteen_keys_and_the_reference_digests(tmp_path
     assert header["sig"] == sha(json.dumps(signed, sort_keys=True))
 
 
-def test_sizes_choose_the_shelf_and_what_fits_neither_is_withheld(tmp_path):
+def test_sizes_choose_the_folder_and_what_fits_neither_is_withheld(tmp_path):
     facts = [fact("x" * size, id=str(size)) for size in (10, 66_000, 530_000)]
     report = api.export(write_jsonl(tmp_path / "in.jsonl", facts), "pmem", tmp_path / "out")
     assert [path.split("/")[1] for path in read_tree(tmp_path / "out")] == ["long", "short"]

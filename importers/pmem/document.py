@@ -1,4 +1,4 @@
-"""One pmem file: its name, its JSON header and body, and the digests that bind them."""
+"""One pmem file: its name, its JSON header and body, and the checksums in that header."""
 
 import json
 import re
@@ -10,11 +10,11 @@ import msgspec
 
 from hotmem_pack.record import Audience
 
-from . import NAME
+from . import FILE_NAME
 
 CARRY_KEY = "hotmem"
 SUPERSEDED = "SUPERSEDED"
-# The header's keys in their usual order, each with the value of one that says nothing.
+# The header's keys in their usual order, each with its empty value.
 BLANK_HEADER: dict[str, Any] = {
     "id": "",
     "scope": "agent",
@@ -44,10 +44,11 @@ _signed_json = json.JSONEncoder(sort_keys=True).encode
 
 
 @dataclass(slots=True)
-class Envelope:
-    """`head + body + tail` is the file, but for a byte order mark and Windows line ends."""
+class Document:
+    """`head + body + tail` is `data`, apart from a byte order mark and Windows line ends."""
 
     path: str
+    data: bytes
     name: str
     head: str
     body: str
@@ -68,14 +69,19 @@ class Envelope:
         return found if type(found) is list else [found] if found else []
 
     @property
+    def folder(self) -> str:
+        """The name of the folder that the file is in: usually short or long."""
+        return self.path.rpartition("/")[0].rpartition("/")[2]
+
+    @property
     def is_marked_superseded(self) -> bool:
-        marks = (self.header.get("stage"), self.header.get("status"))
-        return any(type(mark) is str and mark.strip().upper() == SUPERSEDED for mark in marks)
+        values = (self.header.get("stage"), self.header.get("status"))
+        return any(type(value) is str and value.strip().upper() == SUPERSEDED for value in values)
 
     @property
     def audience(self) -> Audience:
-        grade = self.part("eval").get("classification")
-        if self.fault or (grade and str(grade).lower() in _CLASSIFIED):
+        classification = self.part("eval").get("classification")
+        if self.fault or (classification and str(classification).lower() in _CLASSIFIED):
             return "private"
         sharing = self.part("ucon").get("sharing")
         return "team" if sharing is None else _SHARING.get(str(sharing).lower(), "private")
@@ -84,11 +90,11 @@ class Envelope:
     def matches_hash(self) -> bool:
         stated = str(self.header.get("hash")).lower().removeprefix("sha256:")
         # Not every writer strips the body before it hashes it.
-        return stated == _digest(self.body) or stated == _digest(self.body + self.tail)
+        return stated == _sha256(self.body) or stated == _sha256(self.body + self.tail)
 
 
-def parse(path: str, data: bytes) -> Envelope:
-    """Raises `UnicodeDecodeError`. Any other fault costs the header, never the body."""
+def parse(path: str, data: bytes) -> Document:
+    """Raises `UnicodeDecodeError`. On any other fault the header is empty and the body is kept."""
     text = data.decode("utf-8-sig")
     # Under a header with LF line ends, a CR belongs to the text.
     if text.partition("\n")[0].endswith("\r"):
@@ -108,10 +114,10 @@ def parse(path: str, data: bytes) -> Envelope:
     rest = text[start:].lstrip()
     body = rest.rstrip()
     file_name = path.rpartition("/")[2]
-    named = NAME.fullmatch(file_name)
+    named = FILE_NAME.fullmatch(file_name)
     key, epoch = (named["key"], int(named["epoch"])) if named else _key_and_epoch(header)
     head, name = text[: len(text) - len(rest)], file_name.removesuffix(".md")
-    return Envelope(path, name, head, body, rest[len(body) :], header, fault, key, epoch)
+    return Document(path, data, name, head, body, rest[len(body) :], header, fault, key, epoch)
 
 
 def _key_and_epoch(header: dict[str, Any]) -> tuple[str, int | None]:
@@ -122,12 +128,12 @@ def _key_and_epoch(header: dict[str, Any]) -> tuple[str, int | None]:
 
 def render(header: dict[str, Any], body: str) -> bytes:
     """A file as pmem's reference writer makes it, with `hash`, `cid` and `sig` worked out."""
-    header = {**BLANK_HEADER, **header, "hash": _digest(body), "sig": ""}
-    header["cid"] = "cid:" + _digest(_signed_json({"body": body, "epoch": header["epoch"]}))[:16]
-    header["sig"] = _digest(_signed_json({key: header[key] for key in BLANK_HEADER}))
+    header = {**BLANK_HEADER, **header, "hash": _sha256(body), "sig": ""}
+    header["cid"] = "cid:" + _sha256(_signed_json({"body": body, "epoch": header["epoch"]}))[:16]
+    header["sig"] = _sha256(_signed_json({key: header[key] for key in BLANK_HEADER}))
     indented = msgspec.json.format(msgspec.json.encode(header), indent=2)
     return b"```json\n%b\n```\n\n%b\n" % (indented, body.encode())
 
 
-def _digest(text: str) -> str:
+def _sha256(text: str) -> str:
     return sha256(text.encode()).hexdigest()

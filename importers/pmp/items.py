@@ -1,4 +1,4 @@
-"""Sightings of one thing merged, and the record that they make."""
+"""An item is a message, memory, agent, team or goal: its observations merged, and its record."""
 
 import re
 from collections.abc import Callable
@@ -9,7 +9,7 @@ from hotmem_pack.errors import InvalidRecord
 from hotmem_pack.lifecycle import annotate
 from hotmem_pack.record import Link, Record, derive_id
 
-from .sightings import RECEIPT_KEYS, Fields, Sighting, text_of, texts_of
+from .observed_messages import RECEIPT_KEYS, Fields, Observation, text_of, texts_of
 
 _PROJECT = re.compile(r"\[Project: ([^\]\n]{1,200})\] ")
 _TEXT_KEYS = {"memory": "text", "message": "content", "agent": "description", "goal": "goal"}
@@ -25,19 +25,19 @@ def is_read(receipt: Fields) -> bool:
     return text_of(receipt, "delivery_status").lower() in ("read", "acknowledged")
 
 
-class Subject(msgspec.Struct, gc=False):
+class Item(msgspec.Struct, gc=False):
     kind: str
     name: str
     fields: Fields = {}
     # By recipient. The key of a read state whose recipient was not named is empty.
     receipts: dict[str, Fields] = {}
 
-    def add(self, sighting: Sighting) -> None:
-        fields = sighting.fields
+    def add(self, observed: Observation) -> None:
+        fields = observed.fields
         if self.kind == "message":
             state = {key: found for key in RECEIPT_KEYS if (found := fields.pop(key, None))}
-            if state or sighting.viewer:
-                self._receive(sighting.viewer, state)
+            if state or observed.viewer:
+                self._add_receipt(observed.viewer, state)
         if not self.fields:
             self.fields = fields
             return
@@ -47,21 +47,21 @@ class Subject(msgspec.Struct, gc=False):
         old, new = sorted((self.fields, fields), key=_changed_at)
         self.fields = {**new, **old, **{k: v for k, v in new.items() if v is not None}}
 
-    def _receive(self, recipient: str, state: Fields) -> None:
-        """A log keeps saying "unread", so what is read stays read in whatever order it comes."""
+    def _add_receipt(self, recipient: str, state: Fields) -> None:
+        """A log keeps saying "unread", so a read state wins whatever the order of the outputs."""
         if known := self.receipts.get(recipient):
             state = {**state, **known} if is_read(known) else {**known, **state}
         self.receipts[recipient] = state
 
-    def settle(self, slugs: dict[str, str]) -> None:
-        """Give a read state without a name to the one agent that the message went to."""
+    def assign_unnamed_receipt(self, slugs: dict[str, str]) -> None:
+        """Give a read state that names no recipient to the agent that the message went to."""
         if self.fields.get("recipient_team_id") or not self.receipts.get(""):
             self.receipts.pop("", None)
             return
         named = [name for name in self.receipts if name]
         agent = text_of(self.fields, "recipient_agent_id")
         if recipient := named[0] if named else slugs.get(agent):
-            self._receive(recipient, self.receipts.pop(""))
+            self._add_receipt(recipient, self.receipts.pop(""))
 
 
 def _changed_at(fields: Fields) -> str:
@@ -73,19 +73,19 @@ def record_id(namespace: str, kind: str, name: str) -> str:
 
 
 def has_content(kind: str, fields: Fields) -> bool:
-    """Whether it was itself seen, and not only mentioned by an acknowledgement or the like."""
+    """Whether the item itself was saved, and not only a mention such as an acknowledgement."""
     return kind not in ("memory", "message") or _TEXT_KEYS[kind] in fields
 
 
-def as_record(subject: Subject, namespace: str, find: Callable[[str, str], str | None]) -> Record:
+def as_record(item: Item, namespace: str, find: Callable[[str, str], str | None]) -> Record:
     """`find` gives the id of the record of a kind and name, if the input has that."""
-    kind, fields = subject.kind, subject.fields
+    kind, fields = item.kind, item.fields
     text = fields.pop(_TEXT_KEYS.get(kind, ""), None) or ""
     if type(text) is not str:
-        raise InvalidRecord(f"the {_TEXT_KEYS[kind]} of {kind} {subject.name} is not text")
+        raise InvalidRecord(f"the {_TEXT_KEYS[kind]} of {kind} {item.name} is not text")
     record = Record(
-        id=record_id(namespace, kind, subject.name),
-        identifier=f"{namespace}/{kind}/{subject.name}",
+        id=record_id(namespace, kind, item.name),
+        identifier=f"{namespace}/{kind}/{item.name}",
         namespace=namespace,
         fact_text=text,
         source="pmp",
@@ -93,9 +93,9 @@ def as_record(subject: Subject, namespace: str, find: Callable[[str, str], str |
         updated_at=_changed_at(fields) or None,
     )
     native: Fields = {"is": kind, "fields": fields}
-    title, label, named = _DESCRIBE[kind](record, subject)
-    if subject.receipts:
-        native["receipts"] = subject.receipts
+    title, label, named = _DESCRIBE[kind](record, item)
+    if item.receipts:
+        native["receipts"] = item.receipts
     links: list[Link] = []
     for of, name, rel in named:
         if found := find(of, name):
@@ -121,8 +121,8 @@ def as_record(subject: Subject, namespace: str, find: Callable[[str, str], str |
 Description = tuple[str, str, list[tuple[str, str, str]]]
 
 
-def _memory(record: Record, subject: Subject) -> Description:
-    fields = subject.fields
+def _memory(record: Record, item: Item) -> Description:
+    fields = item.fields
     if project := _PROJECT.match(record.fact_text):
         record.tags = [project[1]]
     named = [("agent", text_of(fields, "agent_slug"), "author")]
@@ -130,16 +130,16 @@ def _memory(record: Record, subject: Subject) -> Description:
     return "", text_of(fields, "memory_type") or "semantic", named
 
 
-def _message(record: Record, subject: Subject) -> Description:
-    fields = subject.fields
+def _message(record: Record, item: Item) -> Description:
+    fields = item.fields
     record.fact_summary = text_of(fields, "context_explanation") or None
     fields.pop("context_explanation", None)
     latest = record.created_at or ""
-    for receipt in subject.receipts.values():
+    for receipt in item.receipts.values():
         latest = max(latest, text_of(receipt, "read_at"))
     record.updated_at = latest or None
     sender, kind = text_of(fields, "sender_slug"), text_of(fields, "message_kind") or "message"
-    recipients = sorted(filter(None, subject.receipts))
+    recipients = sorted(filter(None, item.receipts))
     named = [("agent", sender, "sender")] + [("agent", name, "recipient") for name in recipients]
     if team := text_of(fields, "recipient_team_id"):
         named.append(("team", team, "recipient"))
@@ -147,23 +147,23 @@ def _message(record: Record, subject: Subject) -> Description:
     return f"{kind} from {sender}{to}", kind, named
 
 
-def _agent(record: Record, subject: Subject) -> Description:
-    fields = subject.fields
-    name = text_of(fields, "name") or subject.name
+def _agent(record: Record, item: Item) -> Description:
+    fields = item.fields
+    name = text_of(fields, "name") or item.name
     notes = (f"Agent {name}", text_of(fields, "current_task"), text_of(fields, "context_summary"))
     record.fact_summary = "\n".join(filter(None, notes))
     return name, text_of(fields, "agent_type"), []
 
 
-def _team(record: Record, subject: Subject) -> Description:
-    name = text_of(subject.fields, "name") or subject.name
-    members = texts_of(subject.fields, "member_slugs")
+def _team(record: Record, item: Item) -> Description:
+    name = text_of(item.fields, "name") or item.name
+    members = texts_of(item.fields, "member_slugs")
     record.fact_summary = f"Team {name}: {', '.join(members)}"
     return name, "team", [("agent", member, "member") for member in members]
 
 
-def _goal(record: Record, subject: Subject) -> Description:
-    sender = text_of(subject.fields, "sender")
+def _goal(record: Record, item: Item) -> Description:
+    sender = text_of(item.fields, "sender")
     return f"goal set by {sender}", "goal", [("agent", sender, "author")]
 
 
