@@ -70,8 +70,10 @@ class Checker:
         self.nodes: dict[str, Node] = {}
         self.findings: list[Finding] = []
         self.errors = 0
-        self.source.is_checked, self._linted = True, self.source.findings
-        self.source.selection = Selection()  # A link to a record that is passed over is no fault.
+        self._linted: list[Finding] = []
+        for source in intake.sources:
+            # All records are looked at, since a link to one that is not selected is no fault.
+            source.is_checked, source.findings, source.selection = True, self._linted, Selection()
         self._now = datetime.now(UTC)
         self._found: list[tuple[Node, Finding]] = []
         self._duplicates = _Duplicates(self.source.cleanup.enter_context(Spool()))

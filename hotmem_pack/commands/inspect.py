@@ -21,7 +21,7 @@ def inspect(
     with Intake(source, options, report, force=force, accept_delta=True) as intake:
         report.format = intake.formats[0].name
         filters = ("audience", "namespace", "select", "include", "exclude")
-        if intake.formats[0] is PACKAGE and not any(map(options.get, filters)):
+        if intake.formats == [PACKAGE] and not any(map(options.get, filters)):
             from ..package.reader import open_package
 
             package = open_package(intake.sources[0], manifest_only=True)

@@ -24,7 +24,9 @@ def verify(package: AnySource, **options: Unpack[ReadOptions]) -> PackageReport:
         raise UsageError(f"a package is verified whole, so `{filters[0]}` cannot apply")
     report = PackageReport()
     with Intake(package, options, report, accept_delta=True) as intake:
-        source = intake.sources[0]
+        source, *others = intake.sources
+        if others:
+            raise UsageError("verify one package at a time")
         if intake.formats[0] is PACKAGE:
             faults = list(_faults(intake, source, report))
         elif intake.formats[0].has_checksums:

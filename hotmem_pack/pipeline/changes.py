@@ -92,6 +92,7 @@ def compare(
     """Read both sides. A record that is there but unreadable in `new` counts as unchanged."""
     with scratch_database() as database, LineSpool() as earlier, LineSpool() as packed:
         database.executescript(
+            "PRAGMA cache_size=-16000;"
             "CREATE TABLE old(id TEXT PRIMARY KEY, line BLOB);"
             "CREATE TABLE new(id TEXT PRIMARY KEY, line BLOB)"
         )

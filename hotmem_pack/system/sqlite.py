@@ -99,7 +99,5 @@ def _size_and_time(path: Path) -> tuple[int, int]:
 def scratch_database() -> closing[sqlite3.Connection]:
     """An empty database on disk, for more than memory should hold. It goes when it is closed."""
     connection = sqlite3.connect("")
-    connection.executescript(
-        "PRAGMA page_size=16384; PRAGMA journal_mode=OFF; PRAGMA cache_size=-16000"
-    )
+    connection.executescript("PRAGMA page_size=16384; PRAGMA journal_mode=OFF")
     return closing(connection)

@@ -26,7 +26,6 @@ _REBUILT = frozenset(
     | {f"pack.{key}" for key in ("format", "origin", "role", "title", "kind", "links", "native")}
 )
 _SCRATCH = """
-    PRAGMA cache_size=-2000;  -- A larger cache sorts no faster, and takes 25 MB more.
     CREATE TABLE parts (entity, position, id, kind, text, is_private, extra);
     CREATE TABLE edges (start, start_id, start_name, kind, end_id, end_name, is_private, extra);
 """

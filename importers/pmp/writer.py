@@ -25,7 +25,6 @@ _decode = msgspec.json.Decoder().decode
 def write(export: Export) -> None:
     # Agents and teams must come first, and messages in order of time, so the rest waits on disk.
     with scratch_database() as database, export.path.open("wb") as file:
-        database.execute("PRAGMA cache_size=-2000")  # A larger cache only takes more memory.
         database.execute("CREATE TABLE later (is_message, sent_at, value)")
         requests = _Requests(export)
         database.executemany("INSERT INTO later VALUES (?, ?, ?)", requests.memories_and_messages())

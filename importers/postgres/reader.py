@@ -77,7 +77,7 @@ def _read_mirror(source: Source, connection: Connection, url: str) -> Iterator[R
         try:
             yield parse_line(line.encode())
         except InvalidRecord as error:
-            source.reject("invalid-record", str(error), f"{source.name}:{key}", id=key)
+            source.reject("invalid-record", error, f"{source.name}:{key}", id=key)
 
 
 def _open_attachment(connection: Connection, url: str, checksum: str) -> IO[bytes]:

@@ -6,7 +6,7 @@ from itertools import count
 
 from hotmem_pack.destination import Export, Pair, Row, Version
 from hotmem_pack.errors import InvalidRecord, UsageError
-from hotmem_pack.record import parse_line
+from hotmem_pack.record import Record, parse_line
 from hotmem_pack.source import Attachment
 
 from . import schema
@@ -122,7 +122,7 @@ def _reconcile(
         for key, is_minor, *labels in streamed(connection, _PAIRS, 5000):
             incoming_keys.append(key)
             stored = None if is_minor is None else Version(b"stored", *labels[4:])
-            yield Pair(Version(b"incoming", *labels[:4]), stored, is_minor=bool(is_minor))
+            yield Pair(Version(b"incoming", *labels[:4]), stored, is_minor=bool(is_minor), id=key)
 
     def stored_rows() -> Iterator[Row]:
         for key, origin, audience, line in streamed(connection, _STORED, 5000):
@@ -134,9 +134,20 @@ def _reconcile(
                 keys[name] = key
             yield name, origin, audience, True
 
+    def records() -> Iterator[Record]:
+        for (line,) in streamed(connection, "SELECT record FROM hotmem_pack.records", 100):
+            with suppress(InvalidRecord):
+                yield parse_line(line.encode())
+
     origins, hint = schema.origins(connection), "--set keep=true"
     plan = export.reconcile(
-        () if is_new else pairs(), stored_rows(), origins, keep=keep, mirror=mirror, keep_hint=hint
+        () if is_new else pairs(),
+        stored_rows(),
+        origins,
+        keep=keep,
+        mirror=mirror,
+        keep_hint=hint,
+        records=records,
     )
     actions = list(zip(incoming_keys, plan.actions, strict=True))
     if older := sum(action == "skip" for _, action in actions):

@@ -618,3 +618,16 @@ def test_a_teams_mirror_has_nothing_private(url, wiki, tmp_path):
     for table in ("records", "links", "origins"):
         rows = query(url, f"SELECT t::text FROM hotmem_pack.{table} AS t")
         assert rows and "wombat" not in str(rows)
+
+
+def test_a_selection_changes_only_its_own_records(url, tmp_path):
+    pages = {f"{name}.md": name for name in "abcdef"}
+    folder = write_tree(tmp_path / "pages", pages)
+    export(folder, url)
+    write_tree(folder, {"a.md": "edited", "c.md": "edited"})
+    for name in ("b.md", "d.md"):
+        (folder / name).unlink()
+    changes = export(folder, url, select="path=[ab].md").changes
+    assert changes == NOTHING | {"updated": 1, "removed": 1}
+    bodies = column(url, "SELECT body FROM hotmem_pack.records ORDER BY 1")
+    assert bodies == ["c", "d", "e", "edited", "f"]

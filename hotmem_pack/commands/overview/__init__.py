@@ -35,7 +35,7 @@ def write_overview(
             for records in checker.batches():
                 counts.add(records)
                 kinds.update([r.pack.get("kind", "") if r.pack else r.memory_type for r in records])
-            if intake.formats[0] is PACKAGE:
+            if intake.formats == [PACKAGE]:
                 open_package(intake.sources[0], manifest_only=True).describe(report)
             describe(intake, counts, report)
             staged.path.write_bytes(render(report, kinds, checker).encode(errors="replace"))
