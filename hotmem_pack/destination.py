@@ -1,6 +1,5 @@
 """What a format's writer is given, and the types for keeping a store in step with its input."""
 
-from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import AbstractContextManager
 from datetime import datetime
@@ -89,7 +88,7 @@ class Changes(Protocol):
     def has_turned_private(self, name: str) -> bool: ...
 
 
-class Export(ABC):
+class Export(Protocol):
     """Given to a format's writer, which writes `records()` to `path`.
 
     For a "file" or "folder" format, `path` is a staged place that is published if the writer
@@ -107,7 +106,6 @@ class Export(ABC):
     settings: dict[str, str]  # From `--set KEY=VALUE`.
     changes: dict[str, int]  # For a store's writer to fill: how many were added, updated, removed.
 
-    @abstractmethod
     def records(self, chosen: Iterable[Record] | None = None) -> Iterator[Record]:
         """Those of all records, or of `chosen`, that the format may be given. Each is counted."""
 
@@ -117,82 +115,65 @@ class Export(ABC):
         spool.extend(map(canonical, self.records()))
         return spool
 
-    @abstractmethod
     def attachment(self, record: Record | str) -> Attachment | None:
         """The bytes beside a record, or with a checksum, unless the source had only their name."""
 
-    @abstractmethod
     def withhold(self, reason: str) -> None:
         """Count a record from `records()` as left out, not written."""
 
-    @abstractmethod
     def lose(self, field: str, count: int = 1) -> None:
         """Count a value that was dropped or changed."""
 
-    @abstractmethod
     def lose_all_but(self, record: Record, kept: Iterable[str]) -> None:
         """Count each value that the record has, but for the fields in `kept`.
 
         Keys of `metadata.pack` are named like `pack.title`; `metadata` is the rest of it.
         """
 
-    @abstractmethod
     def warn(self, code: str, message: str, where: str | None = None) -> None: ...
 
-    @abstractmethod
     def reject(self, code: str, message: str) -> None:
         """Count a record that the store would not take. The command goes on, and exits with 1."""
 
-    @abstractmethod
     def keep_open(self, resource: AbstractContextManager[Value]) -> Value:
         """Enter a context until the command ends."""
 
     # These are known once all records have been read.
 
     @property
-    @abstractmethod
     def is_private(self) -> bool:
         """Whether the output must be readable by its owner only."""
 
-    @abstractmethod
     def has(self, name: str) -> bool:
         """Whether the input has this id, though `records()` may have passed over it as hidden."""
 
-    @abstractmethod
     def origins(self) -> set[str]:
         """Those of the records, with "" if any has none."""
 
-    @abstractmethod
     def scope(self) -> dict[str, Any]:
         """The keys of `coverage.Scope`, for a manifest by which deletions travel."""
 
     # For a folder of pages.
 
-    @abstractmethod
     def origin_of_folder(self) -> str | None:
         """The origin that the input read from the very folder that is written to, if any."""
 
-    @abstractmethod
     def note_written(self, ids: Iterable[str]) -> None:
         """Leave the list of pages that `folders.saw_exported` compares with."""
 
     # For a delta.
 
-    @abstractmethod
     def compared(self, watch_old: Watcher, watch_new: Watcher) -> AbstractContextManager[Changes]:
         """Read `--since` and the input. The watchers are given all records of each, in batches."""
 
     # For a store.
 
-    @abstractmethod
     def existing(self) -> Source:
         """The store as it is, for the format's own reader."""
 
-    @abstractmethod
     def check_place(self, path: Path, *, force: bool, folder: bool = False) -> None:
         """Refuse a place that is a source and, without `force`, one that is not empty."""
 
-    @abstractmethod
     def adding_to(
         self, folder: Path, *, all_or_none: bool = False
     ) -> AbstractContextManager[FolderUpdate]:
@@ -201,7 +182,6 @@ class Export(ABC):
         One that is there already is replaced only if the update was told to `allow` it.
         """
 
-    @abstractmethod
     def reconcile(
         self,
         pairs: Iterable[Pair],
@@ -210,7 +190,6 @@ class Export(ABC):
         *,
         keep: bool = False,
         mirror: bool = False,
-        keep_hint: str = "export its JSONL",
         records: Callable[[], Iterable[Record]] | None = None,
     ) -> Plan:
         """What to add, update and remove, once all records have been read. Reports problems.

@@ -1,10 +1,9 @@
 """For formats that are folders: the files to read, and the record that stands for a file."""
 
 import os
-from abc import abstractmethod
 from collections.abc import Callable, Iterable, Sequence
 from hashlib import sha256
-from typing import IO, NamedTuple, cast
+from typing import IO, NamedTuple, Protocol, cast
 
 from .errors import UsageError
 from .lifecycle import annotate, json_says_private, says_private, stated_audience
@@ -28,17 +27,15 @@ class File(NamedTuple):
         return open(self.location, "rb")
 
 
-class FolderSource(Source):
+class FolderSource(Source, Protocol):
     """The side of a source that only the functions below use."""
 
     homes: tuple[str, ...] = ()
 
-    @abstractmethod
     def list_files(
         self, include: Sequence[str], admit: Callable[[str], bool] | None, parsed: tuple[str, ...]
     ) -> list[File]: ...
 
-    @abstractmethod
     def cover_exported(self, origin: str, present: Iterable[str]) -> None: ...
 
 

@@ -55,6 +55,8 @@ class Format:
     marks_expiry: bool = False
     # Whether it is an agent's own home, which only its owner may read whatever it holds.
     is_home: bool = False
+    knows_homes: bool = False  # Whether its reader itself labels what lies in an agent's home.
+    is_signed: bool = False  # Whether its reader checks a signature.
     has_checksums: bool = False  # Whether reading it proves that it is whole.
     # For a folder: a regular expression for the paths that reading takes, which an export may
     # replace or remove. With none, those are the files that the reader's records come from.

@@ -2,7 +2,6 @@
 
 import os
 import sqlite3
-from abc import ABC, abstractmethod
 from codecs import BOM_UTF8, BOM_UTF16_BE, BOM_UTF16_LE
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager
@@ -10,7 +9,7 @@ from functools import cached_property
 from hashlib import sha256
 from itertools import compress, count
 from pathlib import Path
-from typing import IO, Any, TypedDict, TypeVar
+from typing import IO, Any, Protocol, TypedDict, TypeVar
 from unicodedata import normalize
 
 import msgspec
@@ -72,23 +71,23 @@ class Attachment(msgspec.Struct, frozen=True):
             raise RefusedError(f"{self.where} does not match its checksum: changed or damaged")
 
 
-class Source(ABC):
+class Source(Protocol):
     """Given to a format's `detect` and reader. By now an archive is a folder and stdin a file."""
 
     # A reader may set these two, to the place of the record that it yields next.
-    file = ""
-    line = 0
+    file: str = ""
+    line: int = 0
 
     name: str  # Safe to print: a URL's password is left out.
     path: Path
     url: str | None
     options: ReadOptions
-    format = ""
-    force = False
-    is_checked = False  # Whether the command is `check`.
+    format: str = ""
+    force: bool = False
+    is_checked: bool = False  # Whether the command is `check`.
     # How often `reject` and `leave_out` have been called.
-    invalid = 0
-    left_out = 0
+    invalid: int = 0
+    left_out: int = 0
 
     @property
     def where(self) -> str:
@@ -139,23 +138,18 @@ class Source(ABC):
         """A read-only view of the source, or of a database in it, until the command ends."""
         return self.keep_open(open_store(path or self.path))
 
-    @abstractmethod
     def keep_open(self, resource: AbstractContextManager[Value]) -> Value:
         """Enter a context until the command ends, so that attachments can be read from it."""
 
-    @abstractmethod
     def preview(self, path: Path | None = None) -> "Source":
         """The source, or a folder in it, for a first look. What is reported to it is dropped."""
 
-    @abstractmethod
     def progress(self, done: int, total: int = 0) -> None:
         """Say how far the read is, in any unit. `total` need only be given once."""
 
-    @abstractmethod
     def attach(self, attachment: Attachment) -> None:
         """Give the bytes of a file, before the record that names their checksum is yielded."""
 
-    @abstractmethod
     def reject(
         self,
         code: str,
@@ -169,18 +163,14 @@ class Source(ABC):
         With no `id` it could be any record of this source, so none of them is.
         """
 
-    @abstractmethod
     def warn(self, code: str, message: str, where: str | None = None) -> None: ...
 
-    @abstractmethod
     def lint(self, code: str, message: str, where: str | None = None, error: bool = False) -> None:
         """Note for `check` what only this format's reader can see. Otherwise it does nothing."""
 
-    @abstractmethod
     def leave_out(self, *, withheld: bool = False) -> None:
         """Count something that is no memory or, as `withheld`, a record that may not leave."""
 
-    @abstractmethod
     def saw_all_of(
         self, origin: str, *, lacks: str = "", group: str = "", partial: bool = False
     ) -> None:
@@ -191,7 +181,6 @@ class Source(ABC):
         dated, but removes nothing.
         """
 
-    @abstractmethod
     def declare(self, contents: Coverage | Delta) -> None:
         """For a copy of other sources: say what its manifest covers, or that it is a delta."""
 

@@ -52,6 +52,7 @@ def _build(mount: Place, audience: str, select: Select) -> "MCPServer[Any]":
     server: MCPServer[Any] = MCPServer(
         "hotmem-pack", instructions=_EVIDENCE, version=version("hotmem-pack"), log_level="WARNING"
     )
+    scope: dict[str, Any] = {"audience": audience, "select": select}
     read_only = ToolAnnotations(read_only_hint=True, open_world_hint=False)
 
     @contextmanager
@@ -76,18 +77,8 @@ def _build(mount: Place, audience: str, select: Select) -> "MCPServer[Any]":
 
         `trust` is the lowest tier to accept: unverified, machine or human.
         """
-        report = find(
-            query,
-            mount,
-            limit=min(limit, MAX_RESULTS),
-            namespace=namespace,
-            tag=tag,
-            kind=kind,
-            role=role,
-            trust=trust,
-            audience=audience,
-            select=select,
-        )
+        filters: dict[str, Any] = {"namespace": namespace, "tag": tag, "kind": kind, "role": role}
+        report = find(query, mount, limit=min(limit, MAX_RESULTS), trust=trust, **filters, **scope)
         results = msgspec.to_builtins(report.results)
         for hit in results:
             del hit["score"]  # It depends on how common a word is in withheld records too.
@@ -97,9 +88,7 @@ def _build(mount: Place, audience: str, select: Select) -> "MCPServer[Any]":
     @answering()
     def read(name: str, namespace: str | None = None) -> dict[str, Any]:
         """Read one whole record, by its id, path or identifier."""
-        shown = show(
-            name, mount, namespace=namespace, audience=audience, select=select, include_hidden=False
-        )
+        shown = show(name, mount, namespace=namespace, include_hidden=False, **scope)
         record = shown.record
         citation = {field.name: getattr(shown, field.name) for field in fields(Citation)}
         about = {"description": record.fact_summary, "tags": record.tags}
@@ -109,9 +98,7 @@ def _build(mount: Place, audience: str, select: Select) -> "MCPServer[Any]":
     @answering()
     def links(name: str, namespace: str | None = None) -> dict[str, Any]:
         """List the records that one record links to, and those that link to it."""
-        shown = show(
-            name, mount, namespace=namespace, audience=audience, select=select, include_hidden=False
-        )
+        shown = show(name, mount, namespace=namespace, include_hidden=False, **scope)
         return dict(msgspec.to_builtins({"links": shown.links, "backlinks": shown.backlinks}))
 
     @server.tool(annotations=read_only, structured_output=False)
@@ -123,8 +110,6 @@ def _build(mount: Place, audience: str, select: Select) -> "MCPServer[Any]":
     ) -> str:
         """Get whole, cited pages on a question. With no query: a map and the most linked pages."""
         pages = min(max_pages, MAX_RESULTS)
-        return make_context(
-            mount, query, max_bytes=max_bytes, max_pages=pages, audience=audience, select=select
-        ).text
+        return make_context(mount, query, max_bytes=max_bytes, max_pages=pages, **scope).text
 
     return server

@@ -31,36 +31,14 @@ _SOURCE = "A folder, archive, store, JSONL, package, mount or URL; - for stdin."
 Source = Annotated[str, argument("SOURCE", _SOURCE)]
 Sources = Annotated[list[str], argument("SOURCE...", _SOURCE)]
 Mount = Annotated[str, value("--mount -m", "DIR", "The mount's folder.")]
-From = Annotated[str | None, value("--from", "FORMAT", "The source's format, if not detected.")]
-Namespace = Annotated[
-    str | None, value("--namespace", "NAME", "Name the source. Default: its folder's name.")
-]
 Audience = Annotated[
     AudienceName | None, flag("--audience", "Only the records that this audience may see.")
 ]
-Select = Annotated[
-    list[str] | None,
-    value(
-        "--select",
-        "KEY=VALUE",
-        "Only records with this namespace, path, id, identifier, tag, kind or role, or "
-        "dated after or before this. KEY!=VALUE leaves out.",
-    ),
-]
-Include = Annotated[
-    list[str] | None, value("--include", "PATTERN", "Read files that would be left out.")
-]
-Exclude = Annotated[list[str] | None, value("--exclude", "PATTERN", "Leave files out.")]
-AllowSecrets = Annotated[
-    list[str] | None,
-    value("--allow-secrets", "PATTERN", "Let these paths reach a team though they hold a secret."),
-]
-Identity = Annotated[
-    list[str] | None, value("--identity", "FILE", "An age or SSH key for an encrypted package.")
-]
-Trust = Annotated[
-    str | None, value("--trust", "FILE", "Accept only packages signed by these allowed signers.")
-]
+_SELECT = (
+    "Only records with this namespace, path, id, identifier, tag, kind or role, or dated after or "
+    "before this. KEY!=VALUE leaves out."
+)
+Select = Annotated[list[str] | None, value("--select", "KEY=VALUE", _SELECT)]
 Since = Annotated[str | None, value("--since", "OLD", "Write only what changed since this source.")]
 Force = Annotated[bool, flag("--force", "Do what a refusal says that --force would do.")]
 Rewind = Annotated[bool, flag("--rewind", "Go back to the source, even if it is an older copy.")]
@@ -70,16 +48,23 @@ Json = Annotated[bool, flag("--json", "Print one JSON object.")]
 
 
 Command = Callable[..., None]
+_One, _Many = str | None, list[str] | None
 _SOURCE_OPTIONS = {
-    "format": From,
-    "namespace": Namespace,
+    "format": Annotated[_One, value("--from", "FORMAT", "The source's format, if not detected.")],
+    "namespace": Annotated[
+        _One, value("--namespace", "NAME", "Default: the source folder's name.")
+    ],
     "audience": Audience,
     "select": Select,
-    "include": Include,
-    "exclude": Exclude,
-    "allow_secrets": AllowSecrets,
-    "identity": Identity,
-    "trust": Trust,
+    "include": Annotated[
+        _Many, value("--include", "PATTERN", "Read files that would be left out.")
+    ],
+    "exclude": Annotated[_Many, value("--exclude", "PATTERN", "Leave files out.")],
+    "allow_secrets": Annotated[
+        _Many, value("--allow-secrets", "PATTERN", "Share these paths though they hold a secret.")
+    ],
+    "identity": Annotated[_Many, value("--identity", "FILE", "An age or SSH key to decrypt with.")],
+    "trust": Annotated[_One, value("--trust", "FILE", "Require one of these allowed signers.")],
 }
 
 
@@ -88,23 +73,17 @@ def reads_source(
 ) -> Callable[[Command], Command]:
     """Put the source options in place of a command's `options`, which is given their values."""
     names = only or [name for name in _SOURCE_OPTIONS if name not in without]
-    shared = [
-        Parameter(name, Parameter.KEYWORD_ONLY, default=None, annotation=_SOURCE_OPTIONS[name])
-        for name in names
-    ]
+    kind = Parameter.KEYWORD_ONLY
+    shared = [Parameter(n, kind, default=None, annotation=_SOURCE_OPTIONS[n]) for n in names]
 
     def decorate(command: Command) -> Command:
         @wraps(command)
         def run(**given: Any) -> None:
             options = {name: value for name in names if (value := given.pop(name)) is not None}
-            if "audience" in options:
-                options["audience"] = options["audience"].value
+
             command(**given, options=options)
 
-        own = [
-            one.replace(kind=Parameter.KEYWORD_ONLY)
-            for one in signature(command).parameters.values()
-        ]
+        own = [one.replace(kind=kind) for one in signature(command).parameters.values()]
         at = [one.name for one in own].index("options")
         own[at : at + 1] = shared
         vars(run)["__signature__"] = Signature(own)

@@ -53,7 +53,7 @@ def search(
         kind=kind,
         role=role,
         trust=trust,
-        audience=audience and audience.value,
+        audience=audience,
         select=select,
     )
     if as_json:
@@ -77,9 +77,7 @@ def show(
     as_json: opt.Json = False,
 ) -> None:
     """Print one record, with its links and backlinks."""
-    report = api.show(
-        name, mount, namespace=namespace, audience=audience and audience.value, select=select
-    )
+    report = api.show(name, mount, namespace=namespace, audience=audience, select=select)
     if as_json:
         print_json(report)
         return
@@ -112,13 +110,9 @@ def context(
     as_json: opt.Json = False,
 ) -> None:
     """Print a packet of whole, cited pages for an agent."""
+    words = " ".join(query or ())
     report = api.context(
-        mount,
-        " ".join(query or ()),
-        max_bytes=max_bytes,
-        max_pages=max_pages,
-        audience=audience.value,
-        select=select,
+        mount, words, max_bytes=max_bytes, max_pages=max_pages, audience=audience, select=select
     )
     if as_json:
         print_json(report)
@@ -133,7 +127,7 @@ def mcp(
     mount: opt.Mount, audience: Served = opt.AudienceName.team, select: opt.Select = None
 ) -> None:
     """Serve a mount, read-only, over MCP on stdin and stdout."""
-    api.serve_mcp(mount, audience=audience.value, select=select)
+    api.serve_mcp(mount, audience=audience, select=select)
 
 
 hook = typer.Typer(help="Start agents' sessions with a packet.", no_args_is_help=True)
@@ -149,9 +143,7 @@ def install(
     as_json: opt.Json = False,
 ) -> None:
     """Add a SessionStart hook to a project's settings."""
-    report = api.install_hook(
-        provider, mount, project=project, audience=audience.value, select=select
-    )
+    report = api.install_hook(provider, mount, project=project, audience=audience, select=select)
     if as_json:
         print_json(report)
         return

@@ -56,14 +56,9 @@ def pack(
     """Write a compressed, checksummed package, or a delta."""
     _check_stdout_is_free(output, as_json)
     with progress("Packing") as options["progress"]:
+        keys = encrypt_to or ()
         report = api.pack(
-            sources,
-            output,
-            since=since,
-            sign=sign,
-            encrypt_to=encrypt_to or (),
-            force=force,
-            **options,
+            sources, output, since=since, sign=sign, encrypt_to=keys, force=force, **options
         )
     finish(report, f"packed {package_summary(report)}", as_json=as_json)
 

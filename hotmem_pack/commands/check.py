@@ -56,7 +56,7 @@ def check(source: AnySource, *, force: bool = False, **options: Unpack[ReadOptio
         checker = Checker(intake)
         for _ in checker.batches():
             pass
-        report.format, report.findings = intake.formats[0].name, checker.findings
+        report.format, report.findings = intake.sources[0].format, checker.findings
         report.records, report.digest, report.errors = intake.count, intake.digest, checker.errors
     return report
 

@@ -120,10 +120,8 @@ def _classify(changes: Comparison, report: DiffReport, patch: bool) -> None:
 
 def _entry(record: Record, sign: str) -> Entry:
     """With a `sign`, it has the text as lines of a patch."""
-    lines = (record.fact_text or record.fact_summary or "").splitlines() if sign else None
-    return Entry(
-        record.id, _name(record), (lines and "\n".join(sign + line for line in lines)) or None
-    )
+    lines = (record.fact_text or record.fact_summary or "").splitlines() if sign else []
+    return Entry(record.id, _name(record), "\n".join(sign + line for line in lines) or None)
 
 
 def _changed_fields(old: Record, new: Record) -> list[str]:

@@ -32,15 +32,14 @@ def hydrate(
     **options: Unpack[ReadOptions],
 ) -> HydrateReport:
     """Load sources, or one delta, into a mount, which is made if need be. Idempotent."""
-    rules = Rules(keep=keep, mirror=mirror, force=force, rewind=rewind)
-    report = HydrateReport(dry_run=dry_run)
-    folder = _local(mount)
-    exists = _has_database(folder)
+    rules = Rules(keep, mirror, force, rewind, strict, re_embed)
+    report, folder = HydrateReport(dry_run=dry_run), _local(mount)
+    load = merge_into_mount if _has_database(folder) else create_mount
     intake = Intake(source, options, report, force=force, destination=folder, accept_delta=True)
     with intake, quick_switching():
         check_destination(folder, intake.paths, force=force, folder=True, is_own_kind=is_mount)
-        load = merge_into_mount if exists else create_mount
-        load(folder, intake, rules, report, strict=strict, re_embed=re_embed)
+
+        load(folder, intake, rules, report)
         _complete_report(folder, intake, report)
     return report
 
@@ -55,21 +54,17 @@ def clone(
     **options: Unpack[ReadOptions],
 ) -> HydrateReport:
     """Build a new mount, read it back, and publish it only if it has the source's digest."""
-    report = HydrateReport()
-    folder = _local(mount)
-    with (
-        Intake(source, options, report, force=force, destination=folder) as intake,
-        quick_switching(),
-    ):
+    rules = Rules(mirror=True, force=force, strict=strict)
+    report, folder = HydrateReport(), _local(mount)
+    intake = Intake(source, options, report, force=force, destination=folder)
+    with intake, quick_switching():
         if _has_database(folder) and not force:
             raise UsageError(
                 f"{mount} is already a mount; refresh it with `hydrate --mirror`, "
                 "or use --force to replace its database, which erases its history and its own edits"
             )
         check_destination(folder, intake.paths, force=force, folder=True, is_own_kind=_has_database)
-        create_mount(
-            folder, intake, Rules(mirror=True, force=force), report, strict=strict, verified=True
-        )
+        create_mount(folder, intake, rules, report, verified=True)
         _complete_report(folder, intake, report)
     return report
 

@@ -19,16 +19,15 @@ def inspect(
     """Describe any source. A package is described by its manifest: of a URL, no more is read."""
     report = InspectReport()
     with Intake(source, options, report, force=force, accept_delta=True) as intake:
-        report.format = intake.formats[0].name
         filters = ("audience", "namespace", "select", "include", "exclude")
-        if intake.formats == [PACKAGE] and not any(map(options.get, filters)):
+        if is_one_package(intake) and not any(map(options.get, filters)):
             from ..package.reader import open_package
 
             package = open_package(intake.sources[0], manifest_only=True)
             if not intake.sources[0].url:
                 package.check_frames()
             package.describe(report)
-            report.counts = package.manifest.counts
+            report.format, report.counts = PACKAGE.name, package.manifest.counts
             intake.sources[0].declare(Coverage.of_copy(package.manifest))
             report.as_of = _times_of(intake)
             return report
@@ -40,7 +39,7 @@ def inspect(
 
 
 def describe(intake: Intake, counts: LabelCounts, report: InspectReport) -> None:
-    report.format, report.counts = intake.formats[0].name, counts.counts()
+    report.format, report.counts = intake.sources[0].format, counts.counts()
     report.records, report.digest = intake.count, intake.digest
     report.attachments, report.as_of = len(intake.attachments), _times_of(intake)
 
@@ -54,3 +53,7 @@ def _times_of(intake: Intake) -> dict[str, str | None]:
         if name not in coverage.direct and name != hashed_name(name)
         if name in met or not (intake.is_for_others or intake.selection)
     }
+
+
+def is_one_package(intake: Intake) -> bool:
+    return [source.entry for source in intake.sources] == [PACKAGE]

@@ -27,9 +27,9 @@ def verify(package: AnySource, **options: Unpack[ReadOptions]) -> PackageReport:
         source, *others = intake.sources
         if others:
             raise UsageError("verify one package at a time")
-        if intake.formats[0] is PACKAGE:
+        if source.entry is PACKAGE:
             faults = list(_faults(intake, source, report))
-        elif intake.formats[0].has_checksums:
+        elif source.entry.has_checksums:
             report.records, report.digest = sum(1 for _ in intake.records()), intake.digest
             report.attachments = len(intake.attachments)
             faults = []

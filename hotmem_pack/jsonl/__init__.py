@@ -6,7 +6,6 @@ from collections.abc import Iterator
 
 from ..destination import Export
 from ..errors import InvalidRecord as InvalidRecord, RefusedError as RefusedError, UsageError
-from ..pipeline.detection import OwnFormat
 from ..pipeline.own_files import starts_with_record
 from ..record import (
     MAX_RECORD_BYTES as MAX_RECORD_BYTES,
@@ -47,7 +46,7 @@ def write(export: Export) -> None:
                 export.lose("attachment")
 
 
-FORMAT = OwnFormat(
+FORMAT = Format(
     name="jsonl",
     summary="HotMem records, a line each: plain, .gz or .zst",
     carries="every field; attachments by reference only",

@@ -1,6 +1,5 @@
 """The mount: a folder with a database that HotMem can serve. See docs/mount.md."""
 
-from ..pipeline.detection import OwnFormat
 from ..registry import Format as Format, Match
 from ..source import Source
 from ..system.signatures import DATABASE
@@ -14,7 +13,7 @@ def detect(source: Source) -> Match:
     return Match.CERTAIN if {"id", "identifier", "fact_text"}.issubset(columns) else Match.NO
 
 
-FORMAT = OwnFormat(
+FORMAT = Format(
     name="mount",
     summary="A mount, written by `hydrate` or `clone`, or a HotMem database of any age",
     carries="every field and attachments; history stays behind",

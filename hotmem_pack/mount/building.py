@@ -12,7 +12,6 @@ from ..pipeline.intake import Intake
 from ..pipeline.plans import Rules
 from ..pipeline.reconcile import reconcile
 from ..report import HydrateReport
-from ..system.machine import timestamp
 from . import schema
 from .bulk import Executor, insert_columns
 from .checks import check_input
@@ -23,16 +22,13 @@ from .writer import MountWriter, index_rows
 from .writer_process import WriterProcess, connect
 
 
-def build(
-    path: Path, intake: Intake, rules: Rules, report: HydrateReport, *, strict: bool, re_embed: bool
-) -> None:
+def build(path: Path, intake: Intake, rules: Rules, report: HydrateReport) -> None:
     """Load all of `intake` into a new database at `path`."""
     with closing(connect(str(path))) as connection:
         connection.execute(f"PRAGMA user_version={schema.HOTMEM_USER_VERSION}")
         schema.create_tables(connection)
         require_signers(connection, intake, rules.force)
-        writer = MountWriter(connection, report.vectors)
-        writer.re_embed = re_embed
+        writer = MountWriter(connection, report.vectors, rules.re_embed)
         batches = intake.batches()
         first = list(islice(batches, 2))
         _refuse_delta(intake)
@@ -45,7 +41,7 @@ def build(
         else:
             _load(connection, writer, chain(first, batches))
             connection.execute("COMMIT")
-        check_input(intake, rules, is_whole=True, strict=strict)
+        check_input(intake, rules, is_whole=True)
 
         # Making the unique index may fail, and undoing that needs a journal.
         connection.executescript("PRAGMA journal_mode=MEMORY; BEGIN")
@@ -54,7 +50,7 @@ def build(
         if not schema.ensure_unique_hashes(connection) and not rules.mirror:
             report.duplicates = report.skipped = len(set_aside_duplicates(writer))
         report.loaded = intake.count - report.duplicates
-        plan = reconcile((), (), intake.summary(), {}, rules, now=timestamp())
+        plan = reconcile((), (), intake.summary(), {}, rules)
         note_loaded(connection, intake, report, plan, rules)
         remember_sources(connection, intake)
         report.digest = writer.digest()

@@ -8,12 +8,10 @@ from ..pipeline.plans import Rules
 from ..report import Report
 
 
-def check_input(
-    intake: Intake, rules: Rules, *, is_whole: bool = False, strict: bool = False
-) -> None:
+def check_input(intake: Intake, rules: Rules, *, is_whole: bool = False) -> None:
     """`is_whole` says that it has been read to its end."""
     report = intake.report
-    if strict and report.invalid:
+    if is_whole and rules.strict and report.invalid:
         message = f"{report.invalid} invalid, so --strict refuses the whole input"
         raise RefusedError(message, report.problems)
     if (delta := intake.delta) is None:
@@ -27,9 +25,7 @@ def check_input(
         raise RefusedError("the delta has invalid records; get a new copy", report.problems)
 
 
-def report_plan(plan: Plan, report: Report, *, strict: bool) -> None:
-    if strict and plan.problems:
-        raise RefusedError(
-            "it is an older copy, so --strict refuses the whole input", plan.problems
-        )
+def report_plan(plan: Plan, report: Report, rules: Rules) -> None:
+    if rules.strict and plan.problems:
+        raise RefusedError("it is an older copy, so --strict refuses all of it", plan.problems)
     plan.add_to(report)

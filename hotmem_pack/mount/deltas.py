@@ -26,7 +26,7 @@ Position = Literal["next", "applied", "reached", "gap"]
 
 
 def position_of(
-    connection: sqlite3.Connection, delta: Delta, known_origins: Mapping[str, StoredOrigin]
+    connection: sqlite3.Connection, delta: Delta, origins: Mapping[str, StoredOrigin]
 ) -> Position:
     if delta.before is None or delta.after is None:
         return "next"  # A foreign delta, which only its records can position.
@@ -37,9 +37,9 @@ def position_of(
     if was_applied and delta.as_of and len(of_its_time) == 1:
         return "applied"
     before, after = delta.states or (None, None)
-    if _holds(connection, delta, known_origins, delta.before, before):
+    if _holds(connection, delta, origins, delta.before, before):
         return "next"
-    if _holds(connection, delta, known_origins, delta.after, after):
+    if _holds(connection, delta, origins, delta.after, after):
         return "reached"
     if was_applied:
         return "applied"
@@ -51,7 +51,7 @@ def position_of(
 def _holds(
     connection: sqlite3.Connection,
     delta: Delta,
-    known_origins: Mapping[str, StoredOrigin],
+    origins: Mapping[str, StoredOrigin],
     digest: str,
     state: State | None,
 ) -> bool:
@@ -59,36 +59,36 @@ def _holds(
     query = "SELECT 1 FROM pack_states WHERE is_current AND digest = ?"
     if connection.execute(query, (digest,)).fetchone():
         return True
-    known = {name: one.state for name, one in known_origins.items()}
+    known = {name: one.state for name, one in origins.items()}
     if state and "" not in delta.origins and state.origins.items() <= known.items():
         return True
-    origins, audiences = set(delta.origins), audiences_within(delta.audience)
+    covered, audiences = set(delta.origins), audiences_within(delta.audience)
     # The mount may have reached the state from another input, or by changes of its own.
     for column in ("received", "fingerprint"):
         fingerprints, sums = Fingerprints(), Counter[str]()
         sample = set(state.sample if state else ())
         query = f"SELECT {column}, origin, audience FROM pack_rows WHERE length({column})"
         for fingerprint, origin, audience in connection.execute(query):
-            if origin in origins and audience in audiences:
+            if origin in covered and audience in audiences:
                 fingerprints.update([fingerprint])
                 sums[origin] += int.from_bytes(fingerprint)
                 sample.discard(fingerprint[:8].hex())
         if fingerprints.digest() == digest:
             return True
         # Plain records lie among other sources', so only the ids that it touches can say more.
-        if state and "" in origins and len(fingerprints) > state.records and not sample:
+        if state and "" in covered and len(fingerprints) > state.records and not sample:
             states = state.origins.items()
             if all(one in (known.get(name), state_of(sums[name])) for name, one in states):
                 return True
     return False
 
 
-def summary_of(intake: Intake, known_origins: Mapping[str, StoredOrigin]) -> InputSummary:
+def summary_of(intake: Intake, origins: Mapping[str, StoredOrigin]) -> InputSummary:
     """A delta covers the origins that the mount holds whole, and those that it brings whole."""
     summary, delta = intake.summary(), intake.delta
     assert delta
     before, after = (state.origins for state in delta.states) if delta.states else ({}, {})
-    known = {*known_origins, *map(hashed_name, known_origins)}
+    known = {*origins, *map(hashed_name, origins)}
     summary.coverage.origins = {
         name: origin
         for name, origin in summary.coverage.origins.items()
@@ -99,19 +99,18 @@ def summary_of(intake: Intake, known_origins: Mapping[str, StoredOrigin]) -> Inp
 
 
 def clashes(
-    writer: MountWriter, delta: Delta, records: Iterable[tuple[bytes, Record]]
+    writer: MountWriter, delta: Delta, records: Iterable[tuple[Record, bytes]]
 ) -> list[Notice]:
     """The records that the delta changes or removes, but that the mount has in another version."""
     found = []
-    for fingerprint, record in records:
-        if not delta.fingerprint and writer.fingerprint_of(record.id) == delta.expected.get(
-            record.id
-        ):
+    for record, fingerprint in records:
+        expected = delta.expected.get(record.id)
+        if not delta.fingerprint and writer.fingerprint_of(record.id) == expected:
             continue  # As nearly all are, which spares reading the row.
         stored = writer.stored(record.id)
         wanted = delta.fingerprint(record) if delta.fingerprint else fingerprint
         is_there = wanted in (_version(delta, stored), stored.received)
-        if not is_there and _version(delta, stored) != delta.expected.get(record.id):
+        if not is_there and _version(delta, stored) != expected:
             found.append(_clash(record.id, stored))
     for name in delta.removals:
         stored = writer.stored(name)
@@ -158,13 +157,11 @@ def refuse_unless_forced(
 def foreign_pairs(
     transaction: Transaction,
     its_fingerprint: Callable[[Record], bytes],
-    records: Iterable[tuple[bytes, Record]],
+    records: Iterable[tuple[Record, bytes]],
 ) -> Iterator[Pair]:
     """Two versions are the same if they are so by the delta's own fingerprints."""
-    for fingerprint, record in records:
-        pair, stored = (
-            transaction.pair(record, fingerprint),
-            transaction.writer.stored(record.id).record,
-        )
+    for record, fingerprint in records:
+        pair = transaction.pair(record, fingerprint)
+        stored = transaction.writer.stored(record.id).record
         is_same = stored is not None and its_fingerprint(stored) == its_fingerprint(record)
         yield Pair(pair.incoming, pair.incoming) if is_same else pair

@@ -39,14 +39,7 @@ def is_mount(folder: Path) -> bool:
 
 
 def create_mount(
-    folder: Path,
-    intake: Intake,
-    rules: Rules,
-    report: HydrateReport,
-    *,
-    strict: bool,
-    re_embed: bool = False,
-    verified: bool = False,
+    folder: Path, intake: Intake, rules: Rules, report: HydrateReport, verified: bool = False
 ) -> None:
     from .building import build
 
@@ -57,7 +50,7 @@ def create_mount(
             pass  # To be refused before the work, not after it.
     with stage(folder / WORKSPACE_PREFIX if fills else folder) as staged:
         (staged.path / ATTACHMENTS).mkdir(parents=True)
-        build(staged.path / DATABASE, intake, rules, report, strict=strict, re_embed=re_embed)
+        build(staged.path / DATABASE, intake, rules, report)
         if report.dry_run:
             return
         _stage_files(staged.path, None if verified else folder, intake)
@@ -96,15 +89,7 @@ def _replace(staged: Path, folder: Path, intake: Intake) -> None:
             (folder / SWAP).touch(0o600 if intake.has_private else 0o666)
 
 
-def merge_into_mount(
-    folder: Path,
-    intake: Intake,
-    rules: Rules,
-    report: HydrateReport,
-    *,
-    strict: bool,
-    re_embed: bool,
-) -> None:
+def merge_into_mount(folder: Path, intake: Intake, rules: Rules, report: HydrateReport) -> None:
     from .history import finish_erasing
     from .merging import Merge
     from .sources import follow_moves, remember_sources
@@ -113,12 +98,8 @@ def merge_into_mount(
     with writing(folder) as connection:
         require_signers(connection, intake, rules.force)
         follow_moves(connection, intake)
-        Merge(
-            Transaction(connection, report, intake.audiences, re_embed=re_embed),
-            intake,
-            rules,
-            strict=strict,
-        ).run()
+        transaction = Transaction(connection, report, intake.audiences, rules.re_embed)
+        Merge(transaction, intake, rules).run()
         remember_sources(connection, intake)
         if report.dry_run:
             return
@@ -137,7 +118,7 @@ def _forget_unloaded_files(connection: sqlite3.Connection, intake: Intake) -> No
     """An older copy that is not loaded must not bring back the bytes of what was erased."""
     if intake.attachments:
         named = connection.execute(
-            "SELECT source_checksum FROM memories WHERE source_checksum != ''"
+            "SELECT source_checksum FROM memories WHERE source_checksum > ''"
         )
         used = {checksum for (checksum,) in named if checksum in intake.attachments}
         intake.attachments = {checksum: intake.attachments[checksum] for checksum in used}
@@ -156,9 +137,8 @@ def _stage_files(staged: Path, folder: Path | None, intake: Intake) -> None:
 
 
 def _manifest(version: int) -> bytes:
-    return (
-        json.dumps({"format": "hotmem-pack-mount", "version": version}, indent=2).encode() + b"\n"
-    )
+    text = json.dumps({"format": "hotmem-pack-mount", "version": version}, indent=2)
+    return f"{text}\n".encode()
 
 
 def file_size(path: Path) -> int:

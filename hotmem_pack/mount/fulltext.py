@@ -57,12 +57,8 @@ def link_token(target: str) -> str:
     return f"toh{target}0" if _is_hex(target) else f"tox{target.encode().hex()}0"
 
 
-def link_target(fingerprint: str) -> str:
-    return (
-        fingerprint[3:-1]
-        if fingerprint[2] == "h"
-        else bytes.fromhex(fingerprint[3:-1]).decode(errors="replace")
-    )
+def link_target(token: str) -> str:
+    return token[3:-1] if token[2] == "h" else bytes.fromhex(token[3:-1]).decode(errors="replace")
 
 
 def names_of(record: Record) -> list[str]:

@@ -2,15 +2,16 @@
 
 import os
 import sqlite3
-from collections.abc import Container, Iterator
+from collections.abc import Container, Iterable, Iterator
 from functools import cache, partial
+from itertools import starmap
 from pathlib import Path
 
 import msgspec
 from msgspec.structs import replace
 
 from ..coverage import Delta, hashed_name
-from ..destination import Plan, Row, Spool
+from ..destination import Pair, Plan, Row, Spool
 from ..lifecycle import audiences_within
 from ..pipeline.batches import Batch
 from ..pipeline.intake import Intake
@@ -18,37 +19,29 @@ from ..pipeline.plans import InputSummary, Rules
 from ..pipeline.reconcile import reconcile
 from ..record import Record, to_json
 from ..report import HydrateReport
-from ..system.machine import place_token, timestamp
+from ..system.machine import place_token
 from ..system.threads import Worker
 from . import deltas, states
 from .checks import check_input, report_plan
 from .history import erase_received
+from .schema import ensure_unique_hashes
 from .selecting import selected_ids
 from .transaction import Transaction
 
-_decode = msgspec.json.Decoder(tuple[bytes, Record]).decode
+_decode = msgspec.json.Decoder(tuple[Record, bytes]).decode
 
 
 class Merge:
     """One hydrate, inside the caller's transaction."""
 
-    def __init__(
-        self, transaction: Transaction, intake: Intake, rules: Rules, *, strict: bool
-    ) -> None:
+    def __init__(self, transaction: Transaction, intake: Intake, rules: Rules) -> None:
         self.transaction = transaction
         self.connection: sqlite3.Connection = transaction.connection
         self.report: HydrateReport = transaction.report
-        self.intake = intake
-        self.rules = rules
-        self.strict = strict
-        self.known_origins = states.stored_origins(self.connection)
-        known = {
-            *self.known_origins,
-            *(host for one in self.known_origins.values() for host in one.hosts),
-        }
-        self._needs_reconciling = cache(
-            lambda origin: origin in known or hashed_name(origin) in known
-        )
+        self.intake, self.rules = intake, rules
+        self.origins = states.stored_origins(self.connection)
+        known = {*self.origins, *(host for one in self.origins.values() for host in one.hosts)}
+        self._has_origin = cache(lambda name: name in known or hashed_name(name) in known)
 
     def run(self) -> None:
         intake, report = self.intake, self.report
@@ -57,7 +50,7 @@ class Merge:
                 for batch in intake.batches():
                     check_input(intake, self.rules)
                     worker.submit(self._take, batch, waiting)
-                check_input(intake, self.rules, is_whole=True, strict=self.strict)
+                check_input(intake, self.rules, is_whole=True)
                 _ = intake.digest  # Sorted while the worker finishes.
             if intake.delta:
                 self._apply_delta(intake.delta, waiting)
@@ -72,16 +65,10 @@ class Merge:
     def _take(self, batch: Batch, waiting: Spool) -> None:
         """New records of origins that are new to the mount are added now. The rest wait."""
         records, fingerprints, new = batch.records, batch.fingerprints, []
-        for position, is_known in self.transaction.differing(
-            records, fingerprints, exact=self.rules.mirror
-        ):
+        for position, is_known in self.transaction.differing(batch, exact=self.rules.mirror):
             record = records[position]
-            if (
-                is_known
-                or self.intake.delta
-                or self._needs_reconciling(record.pack.get("origin", ""))
-            ):
-                waiting.extend([to_json((fingerprints[position], record))])
+            if is_known or self.intake.delta or self._has_origin(record.pack.get("origin", "")):
+                waiting.extend([to_json((record, fingerprints[position]))])
             else:
                 new.append(position)
         self.transaction.add([records[p] for p in new], [fingerprints[p] for p in new])
@@ -90,7 +77,7 @@ class Merge:
         intake, summary = self.intake, self.intake.summary()
         if not any(origin.as_of for origin in summary.coverage.origins.values()):
             summary = replace(summary, was_left=states.has_left(self.connection, intake.digest))
-        plan = self._plan(summary, waiting, self._removable_rows(summary))
+        plan = self._plan(summary, self._pairs(waiting), self._removable_rows(summary))
         self._apply(plan, waiting, summary.private_ids, summary.audience)
         states.note_loaded(self.connection, intake, self.report, plan, self.rules)
 
@@ -99,45 +86,35 @@ class Merge:
         wider = {
             name
             for name, read in summary.coverage.origins.items()
-            if name in self.known_origins
-            and self.known_origins[name].narrowest not in audiences_within(read.audience)
+            if name in self.origins
+            and self.origins[name].narrowest not in audiences_within(read.audience)
         }
         if self.rules.mirror or not wider - summary.coverage.direct.keys():
             return self.transaction.rows()
         query = "SELECT id FROM memories WHERE memory_type = 'file'"
         files = {name for (name,) in self.connection.execute(query)}
-        return (
-            row for row in self.transaction.rows() if row[0] not in files or row[1] not in wider
-        )
+        rows = self.transaction.rows()
+        return (row for row in rows if row[0] not in files or row[1] not in wider)
 
     def _apply_delta(self, delta: Delta, waiting: Spool) -> None:
         transaction, source = self.transaction, self.intake.sources[0]
-        position = deltas.position_of(self.connection, delta, self.known_origins)
+        position = deltas.position_of(self.connection, delta, self.origins)
         if position == "applied":
             return
-        summary = deltas.summary_of(self.intake, self.known_origins)
+        summary = deltas.summary_of(self.intake, self.origins)
         if position == "reached":
-            plan = reconcile(
-                (),
-                (),
-                summary,
-                self.known_origins,
-                self.rules,
-                now=timestamp(),
-                local=self._local(),
-            )
-            states.store_origins(self.connection, plan.origins)
+            states.store_origins(self.connection, self._plan(summary, (), ()).origins)
             return
         records = partial(_records, waiting)
         clashes = deltas.clashes(transaction.writer, delta, records())
         deltas.refuse_unless_forced(source, position, clashes, self.rules.force)
         if delta.fingerprint:
             pairs = deltas.foreign_pairs(transaction, delta.fingerprint, records())
-            plan = reconcile(pairs, (), summary, self.known_origins, self.rules, now=timestamp())
+            plan = self._plan(summary, pairs, ())
         else:
-            plan = self._plan(summary, waiting, transaction.rows(delta.removals))
+            plan = self._plan(summary, self._pairs(waiting), transaction.rows(delta.removals))
         if plan.problems:  # A delta is applied whole or not at all.
-            report_plan(plan, self.report, strict=self.strict)
+            report_plan(plan, self.report, self.rules)
             return
         self.report.conflicts, self.report.warnings[:0] = len(clashes), clashes
         plan.actions = ["update" if action == "conflict" else action for action in plan.actions]
@@ -146,45 +123,30 @@ class Merge:
             # A foreign delta names no removals: a new row displaces an old one that says the same.
             gone = [name for name in transaction.displaced() if name not in self.intake.ids]
             transaction.remove(gone, counts_conflicts=False)
-            transaction.restore_unique_hashes()
+            ensure_unique_hashes(self.connection)
         if position == "next":  # Forced over a gap, the mount is not in the delta's state.
             states.note_loaded(self.connection, self.intake, self.report, plan, self.rules)
 
-    def _plan(self, summary: InputSummary, waiting: Spool, rows: Iterator[Row]) -> Plan:
-        pairs = (
-            self.transaction.pair(record, fingerprint) for fingerprint, record in _records(waiting)
-        )
-        return reconcile(
-            pairs,
-            rows,
-            summary,
-            self.known_origins,
-            self.rules,
-            now=timestamp(),
-            local=self._local(),
-            matching=partial(selected_ids, self.connection),
-        )
+    def _pairs(self, waiting: Spool) -> Iterator[Pair]:
+        return starmap(self.transaction.pair, _records(waiting))
 
-    def _local(self) -> dict[str, str]:
-        paths = {
-            name: one.path for name, one in self.known_origins.items() if os.path.isdir(one.path)
-        }
-        return {name: place_token(Path(path)) for name, path in paths.items()}
+    def _plan(self, summary: InputSummary, pairs: Iterable[Pair], rows: Iterable[Row]) -> Plan:
+        paths = {name: one.path for name, one in self.origins.items() if os.path.isdir(one.path)}
+        local = {name: place_token(Path(path)) for name, path in paths.items()}
+        matching = partial(selected_ids, self.connection)
+        return reconcile(pairs, rows, summary, self.origins, self.rules, local, matching)
 
     def _apply(
         self, plan: Plan, waiting: Spool, private_ids: Container[str], audience: str
     ) -> None:
         delta = self.intake.delta
-        report_plan(plan, self.report, strict=self.strict)
+        report_plan(plan, self.report, self.rules)
         steps = zip(_records(waiting), plan.actions, strict=True)
-        self.transaction.apply(
-            ((record, fingerprint, action) for (fingerprint, record), action in steps),
-            confirms=not (delta and delta.fingerprint),
-        )
+        self.transaction.apply(steps, confirms=not (delta and delta.fingerprint))
         self.transaction.remove(plan.removals, private_ids, counts_conflicts=not delta)
         if private_ids:
             erase_received(self.connection, private_ids, audiences_within(audience))
 
 
-def _records(waiting: Spool) -> Iterator[tuple[bytes, Record]]:
+def _records(waiting: Spool) -> Iterator[tuple[Record, bytes]]:
     return map(_decode, waiting.lines())

@@ -127,13 +127,13 @@ def _one_by_one(source: OpenedSource, rows: list[Any], names: list[str]) -> Iter
 
 
 def _cover(source: OpenedSource, connection: sqlite3.Connection, database: Path) -> None:
-    known_origins = stored_origins(connection)
-    source.declare(Coverage.of_store(known_origins))
-    for (name,) in connection.execute(_EDITED_ORIGINS) if known_origins else ():
-        if name in known_origins:
+    origins = stored_origins(connection)
+    source.declare(Coverage.of_store(origins))
+    for (name,) in connection.execute(_EDITED_ORIGINS) if origins else ():
+        if name in origins:
             source.coverage.origins[name].edited_as_of = source.as_of
     source.lost_origins = {
-        n for n, one in known_origins.items() if one.path and not os.path.isdir(one.path)
+        n for n, one in origins.items() if one.path and not os.path.isdir(one.path)
     }
     source.removed_ids = partial(_removed_ids, database)
 

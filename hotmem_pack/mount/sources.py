@@ -28,15 +28,12 @@ class Remembered(msgspec.Struct, omit_defaults=True):
 
 def remember_sources(connection: sqlite3.Connection, intake: Intake) -> None:
     given = {key: value for key, value in intake.options.items() if key in _OPTIONS and value}
+    is_filtered = intake.is_for_others or intake.selection
     for source in intake.sources:
         place = source.named_path
         read = source.coverage.origins.keys()
         # A team's mount is not told of a source of which it may see nothing.
-        is_unseen = (
-            (intake.is_for_others or intake.selection)
-            and read
-            and read.isdisjoint(intake.origins_met)
-        )
+        is_unseen = is_filtered and read and read.isdisjoint(intake.origins_met)
         if place and not (source.url or source.delta or is_unseen):
             has_moved = source.options.get("namespace") != given.get("namespace")
             one = Remembered(given, source.namespace if _is_folder(source) else "", has_moved)
@@ -56,9 +53,7 @@ def follow_moves(connection: sqlite3.Connection, intake: Intake) -> None:
         if path in known:
             namespace = known[path].namespace if known[path].has_moved else None
         elif namespace := _earlier_namespace(connection, source, known):
-            source.warn(
-                "moved", f"it is the folder that was {namespace!r}, and keeps that namespace"
-            )
+            source.warn("moved", f"this folder was {namespace!r}, and keeps that namespace")
             for old in [old for old, one in known.items() if one.namespace == namespace]:
                 connection.execute("DELETE FROM pack_sources WHERE path = ?", (os.fsencode(old),))
                 del known[old]
@@ -97,8 +92,7 @@ def _files_of(source: OpenedSource) -> set[int]:
     options: ReadOptions = {**source.options, "progress": None, "trust": None}
     try:
         with Intake(source.path, options, Report(), destination=source.destination) as intake:
-            return {
-                hash((r.source_uri, r.source_checksum or r.fact_text)) for r in intake.records()
-            }
+            records = intake.records()
+            return {hash((r.source_uri, r.source_checksum or r.fact_text)) for r in records}
     except PackError:
         return set()  # The hydrate's own reading says why.

@@ -43,9 +43,8 @@ def note_loaded(
     else:
         # Plain records that are only added may well be another source's.
         touched = origins - {""} if report.loaded else set()
-    for digest, own in execute(
-        "SELECT digest, origins FROM pack_states WHERE is_current"
-    ).fetchall():
+    current = execute("SELECT digest, origins FROM pack_states WHERE is_current").fetchall()
+    for digest, own in current:
         is_start = delta is not None and digest == delta.before
         if rules.mirror or is_start or touched.intersection(json.loads(own)):
             execute("UPDATE pack_states SET is_current = 0 WHERE digest = ?", (digest,))
@@ -54,10 +53,8 @@ def note_loaded(
         execute("DELETE FROM pack_deltas")
         execute("DELETE FROM pack_states WHERE NOT is_current")
     if delta and delta.before:
-        execute(
-            "INSERT INTO pack_deltas VALUES (?, ?, ?)",
-            (delta.before, delta.after, delta.as_of or ""),
-        )
+        row = delta.before, delta.after, delta.as_of or ""
+        execute("INSERT INTO pack_deltas VALUES (?, ?, ?)", row)
     if (digest := delta.after if delta else intake.digest) and not plan.problems:
         statement = "REPLACE INTO pack_states (digest, is_current, origins) VALUES (?, 1, ?)"
         execute(statement, (digest, json.dumps(sorted(origins))))
@@ -69,5 +66,5 @@ def require_signers(connection: sqlite3.Connection, intake: Intake, force: bool)
         set_meta(connection, "signers", intake.sources[0].signers)
     elif isinstance(signers := get_meta(connection, "signers"), bytes):
         for source in intake.sources:
-            if intake.is_signed(source) or not force:
+            if source.entry.is_signed or not force:
                 source.signers = signers

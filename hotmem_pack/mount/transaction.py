@@ -12,11 +12,11 @@ from msgspec.structs import replace
 from ..coverage import hashed_name
 from ..destination import Action, Pair, Row, Version
 from ..lifecycle import audience_of
-from ..pipeline.batches import BATCH_RECORDS
+from ..pipeline.batches import BATCH_RECORDS, Batch
 from ..record import Record, fingerprint_of, to_json
 from ..report import MAX_LISTED_CHANGES, HydrateReport, RecordChange
 from .duplicates import reinstate_duplicates, set_aside_duplicates
-from .schema import UNIQUE_HASH_INDEX, create_triggers, ensure_unique_hashes
+from .schema import UNIQUE_HASH_INDEX, create_triggers
 from .writer import DUPLICATE, MountWriter, Replacement
 
 # One statement sets aside all that the mount already has, which is most of a usual refresh.
@@ -44,6 +44,7 @@ _DISPLACED = """
     WHERE new.rowid >= ? AND old.rowid < ?
 """
 _TEXT_AT_ONCE = 8 << 20
+_Step = tuple[tuple[Record, bytes], Action]  # A record with its fingerprint, and what to do.
 
 
 class Transaction:
@@ -54,31 +55,28 @@ class Transaction:
         connection: sqlite3.Connection,
         report: HydrateReport,
         audiences: Container[str],
-        *,
-        re_embed: bool = False,
+        re_embed: bool,
     ) -> None:
         self.connection = connection
         self.report = report
         self._audiences = audiences
         self._listed: Counter[str] = Counter()
-        self.writer = MountWriter(connection, report.vectors)
-        self.writer.re_embed = re_embed
+        self.writer = MountWriter(connection, report.vectors, re_embed)
         self.writer.catch_up()
         self._private_texts: set[int] = set()
         (self._last_old,) = connection.execute("SELECT max(rowid) FROM pack_rows").fetchone()
 
-    def differing(
-        self, records: list[Record], fingerprints: list[bytes], *, exact: bool
-    ) -> list[tuple[int, bool]]:
+    def differing(self, batch: Batch, *, exact: bool) -> list[tuple[int, bool]]:
         """The positions that may need writing, each with whether the mount may know its id.
 
         With `exact`, a record that the mount has changed since it was received is one of them.
         """
+        records = batch.records
         ids = to_json([record.id for record in records]).decode()
         # SQLite's JSON ends a string at a NUL.
         if self.writer.re_embed or "\\u0000" in ids:
             return [(position, True) for position in range(len(records))]
-        values = {"ids": ids, "fingerprints": b"".join(fingerprints), "exact": exact}
+        values = {"ids": ids, "fingerprints": b"".join(batch.fingerprints), "exact": exact}
         found = dict(json.loads(self.connection.execute(_DIFFERING, values).fetchone()[0]))
         for position, record in enumerate(records):
             is_open = record.embedding and position not in found and record.has_foreign_vector
@@ -90,25 +88,17 @@ class Transaction:
         """The record, beside what the mount knows of its id."""
         execute = self.connection.execute
         current, received, *labels = execute(_KNOWN, (record.id,)).fetchone() or (None, None)
+        incoming = Version.of(record, fingerprint)
         version = Version(current, *labels) if current else None
         if current == fingerprint and self._needs_vector(record):
             version = Version(fingerprint + b"with another vector", *labels)
-            return Pair(Version.of(record, fingerprint), version, is_minor=True)
-        if (current == DUPLICATE and received != fingerprint) or (
-            received and self._is_displaced(record, version)
-        ):
+            return Pair(incoming, version, is_minor=True)
+        is_new_duplicate = current == DUPLICATE and received != fingerprint
+        if is_new_duplicate or (received and self._is_displaced(record, version)):
             received = None
-        is_in_history, was_removed = execute(
-            _WAS_LEFT, (fingerprint, None if version else hashed_name(record.id))
-        ).fetchone()
-        return Pair(
-            Version.of(record, fingerprint),
-            version,
-            received,
-            bool(is_in_history),
-            bool(was_removed),
-            id=record.id,
-        )
+        hashed_id = None if version else hashed_name(record.id)
+        is_in_history, was_removed = execute(_WAS_LEFT, (fingerprint, hashed_id)).fetchone()
+        return Pair(incoming, version, received, is_in_history, was_removed, id=record.id)
 
     def rows(self, names: Iterable[str] | None = None) -> Iterator[Row]:
         """Those that the mount knew when the transaction began, or those with these ids."""
@@ -122,34 +112,28 @@ class Transaction:
             self.writer.add(records, fingerprints)
             self.report.loaded += len(records)
 
-    def apply(
-        self, steps: Iterable[tuple[Record, bytes, Action]], *, confirms: bool = True
-    ) -> None:
+    def apply(self, steps: Iterable[_Step], *, confirms: bool = True) -> None:
         """With `confirms`, a skipped record that the mount has as it is counts as received."""
         remaining = iter(steps)
         while chunk := list(_next_chunk(remaining)):
             added, confirmed, replacements = [], [], []
-            for record, fingerprint, action in chunk:
+            for (record, fingerprint), action in chunk:
                 if action == "stale":
                     continue
                 stored = self.writer.stored(record.id)
                 if action == "skip":
-                    confirmed += [(record, fingerprint)] * (
-                        confirms and stored.fingerprint == fingerprint
-                    )
+                    if confirms and stored.fingerprint == fingerprint:
+                        confirmed.append((record, fingerprint))
                 elif stored.record and stored.rowid is not None:
                     self.writer.remember(stored.record, "replaced", stored.is_as_received)
-                    replacements.append(
-                        Replacement(stored.rowid, stored.record, record, fingerprint)
-                    )
+                    change = Replacement(stored.rowid, stored.record, record, fingerprint)
+                    replacements.append(change)
                     self._note_namespace(stored.record, record)
                     self._list("updated", record)
                 else:
                     added.append((record, fingerprint))
                 if audience_of(record) == "private" and action != "skip":
-                    self._private_texts.update(
-                        map(_text_key, filter(None, (record, stored.record)))
-                    )
+                    self._private_texts |= {_text_key(r) for r in (record, stored.record) if r}
                 if action == "conflict":
                     fate = "`history` has that version" if stored.record else "it had been deleted"
                     self._conflict(record, f"it had also changed in the mount; {fate}")
@@ -199,9 +183,6 @@ class Transaction:
         self.report.changes[:0] = self.writer.added() if self.report.dry_run else []
         return reinstated, set_aside
 
-    def restore_unique_hashes(self) -> None:
-        ensure_unique_hashes(self.connection)
-
     def _has_unique_hashes(self) -> bool:
         query = "SELECT 1 FROM sqlite_master WHERE name = ?"
         return bool(self.connection.execute(query, (UNIQUE_HASH_INDEX,)).fetchone())
@@ -225,9 +206,8 @@ class Transaction:
 
     def _label_copies(self) -> None:
         """What an agent saved again of a page is private once the page is."""
-        for (name,) in (
-            self.connection.execute(_OWN_SHARED).fetchall() if self._private_texts else ()
-        ):
+        own = self.connection.execute(_OWN_SHARED).fetchall() if self._private_texts else ()
+        for (name,) in own:
             rowid, copy, *_ = self.writer.stored(name)
             if copy and rowid is not None and _text_key(copy) in self._private_texts:
                 labelled = replace(copy, metadata=copy.metadata | {"visibility": "private"})
@@ -251,12 +231,12 @@ class Transaction:
 
 
 def _next_chunk(
-    steps: Iterator[tuple[Record, bytes, Action]],
-) -> Iterator[tuple[Record, bytes, Action]]:
+    steps: Iterator[_Step],
+) -> Iterator[_Step]:
     size = 0
     for step in islice(steps, BATCH_RECORDS):
         yield step
-        if (size := size + len(step[0].fact_text)) > _TEXT_AT_ONCE:
+        if (size := size + len(step[0][0].fact_text)) > _TEXT_AT_ONCE:
             return
 
 

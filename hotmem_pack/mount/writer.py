@@ -83,10 +83,10 @@ def index_rows(database: Executor, rows: NewRows, *, with_text: bool = True) -> 
 class MountWriter:
     """Works inside the caller's transaction, on one thread at a time."""
 
-    def __init__(self, connection: sqlite3.Connection, vectors: VectorCounts) -> None:
-        self.connection = connection
-        self.vectors = vectors
-        self.re_embed = False
+    def __init__(
+        self, connection: sqlite3.Connection, vectors: VectorCounts, re_embed: bool = False
+    ) -> None:
+        self.connection, self.vectors, self.re_embed = connection, vectors, re_embed
         self._select = select_list(connection)
         self._now = format_instant(datetime.now(UTC).replace(microsecond=0))
         self._defaults = {
@@ -102,15 +102,10 @@ class MountWriter:
     def stored(self, name: str) -> Stored:
         execute = self.connection.execute
         known = execute("SELECT fingerprint, received FROM pack_rows WHERE id = ?", (name,))
-        fingerprints = known.fetchone() or (None, None)
-        row = execute(
-            f"SELECT {self._select}, rowid FROM memories WHERE id = ?", (name,)
-        ).fetchone()
-        return (
-            Stored(row[-1], stored_record(row), *fingerprints)
-            if row
-            else Stored(None, None, *fingerprints)
-        )
+        own, received = known.fetchone() or (None, None)
+        query = f"SELECT {self._select}, rowid FROM memories WHERE id = ?"
+        row = execute(query, (name,)).fetchone()
+        return Stored(row and row[-1], row and stored_record(row), own, received)
 
     def fingerprint_of(self, name: str) -> bytes | None:
         query = "SELECT fingerprint FROM pack_rows WHERE id = ?"
@@ -151,9 +146,8 @@ class MountWriter:
         """Replace rows in place, so that columns that others have added keep their values."""
         execute = self.connection.execute
         # FTS5 writes a segment for each statement, and whenever rowids go down.
-        rowids, olds, records, fingerprints = map(
-            list, zip(*sorted(changes, key=itemgetter(0)), strict=True)
-        )
+        in_order = sorted(changes, key=itemgetter(0))
+        rowids, olds, records, fingerprints = map(list, zip(*in_order, strict=True))
         columns = self._columns(records)
         for name in ("id", "identifier", "created_at", "content_hash"):  # Spares their indexes.
             if list(columns[name]) == [getattr(old, name) for old in olds]:
@@ -177,9 +171,8 @@ class MountWriter:
         self.note_received(records, fingerprints)
 
     def note_received(self, records: list[Record], fingerprints: list[bytes]) -> None:
-        insert_columns(
-            self.connection, "pack_rows", _received_columns(records, fingerprints), "REPLACE"
-        )
+        columns = _received_columns(records, fingerprints)
+        insert_columns(self.connection, "pack_rows", columns, "REPLACE")
 
     def remember(self, record: Record, reason: str, is_received: bool = True) -> None:
         """Keep a version in history."""
@@ -300,9 +293,8 @@ class MountWriter:
             else:
                 models[position] = ""
         if texts:
-            for position, vector in zip(
-                texts, self._embedder.embed([*texts.values()]), strict=True
-            ):
+            embedded = self._embedder.embed([*texts.values()])
+            for position, vector in zip(texts, embedded, strict=True):
                 vectors[position] = vector
             self.vectors.computed += len(texts)
         return {"embedding": vectors, "embedding_model": models, "embedding_dim": sizes}

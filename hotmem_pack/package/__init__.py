@@ -1,6 +1,5 @@
 """The package: one file of zstd frames with a checksummed manifest. See docs/package.md."""
 
-from ..pipeline.detection import OwnFormat
 from ..registry import Format as Format, Match
 from ..source import Source
 from ..system.signatures import END_MARK as END_MARK, PREAMBLE as PREAMBLE, is_package
@@ -14,7 +13,7 @@ def detect(source: Source) -> Match:
     return Match.NO
 
 
-PACKAGE = OwnFormat(
+PACKAGE = Format(
     name="hmpack",
     summary="A hotmem-pack package or delta, written by `pack`",
     carries="every field, attachments and complete origins",

@@ -69,10 +69,8 @@ def write_delta(writer: FrameWriter, earlier: Intake, later: Intake) -> Manifest
     growth: Counter[str] = Counter()  # By origin, how much the sum of the fingerprints grows.
 
     def add_change(old: Record, action: Literal["replace", "remove"]) -> None:
-        fingerprint, is_private = (
-            fingerprint_of(old),
-            action == "remove" and changes.has_turned_private(old.id),
-        )
+        fingerprint = fingerprint_of(old)
+        is_private = action == "remove" and changes.has_turned_private(old.id)
         growth[old.pack.get("origin", "")] -= int.from_bytes(fingerprint)
         line = to_json(Change(old.id, fingerprint.hex(), action, is_private))
         writer.add_lines("changes", [line])

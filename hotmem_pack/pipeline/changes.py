@@ -10,7 +10,8 @@ from blake3 import blake3
 
 from ..destination import Watcher
 from ..errors import UsageError
-from ..record import AUDIENCES, Record
+from ..lifecycle import audiences_within
+from ..record import Record
 from ..system.sets import Fingerprints
 from ..system.spool import LineSpool
 from ..system.sqlite import scratch_database
@@ -32,8 +33,8 @@ class Comparison:
     def check_filters(self) -> None:
         """A delta goes where its base went, so it must not hold more private records by mistake."""
         base, new = self._old.coverage.audience, self._new
-        if not new.options.get("audience") and AUDIENCES.index(base) > AUDIENCES.index(
-            new.scope()["audience"]
+        if not new.options.get("audience") and new.scope()["audience"] not in audiences_within(
+            base
         ):
             raise UsageError(
                 f"{self._old.sources[0].name} was made for the audience {base}; give --audience "
@@ -108,9 +109,7 @@ def compare(
             new.report.warn(problem.where, problem.code, f"in the older source: {problem.message}")
         for batch in new.batches():
             rows = zip(batch.records, batch.lines, batch.fingerprints, strict=True)
-            changed = [
-                (r.id, line) for r, line, fingerprint in rows if fingerprint not in old.fingerprints
-            ]
+            changed = [(r.id, line) for r, line, own in rows if own not in old.fingerprints]
             for record, line, fingerprint in _with_vectors(batch):
                 if fingerprint in old.fingerprints and blake3(line).digest() not in vector_lines:
                     changed.append((record.id, line))
@@ -120,9 +119,8 @@ def compare(
                 watch_new(batch.records)
         coverage, any_revectored = new.coverage, len(revectored) > 0
         for line, fingerprint in zip(earlier.lines(), _unpacked(packed), strict=True):
-            if fingerprint in new.fingerprints and not (
-                any_revectored and fingerprint in revectored
-            ):
+            has_new_vector = any_revectored and fingerprint in revectored
+            if fingerprint in new.fingerprints and not has_new_vector:
                 continue
             record = _decode(line)
             if coverage.is_unread(record.id) and record.id not in new.ids:

@@ -1,18 +1,10 @@
 """Telling which format a source is in."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from ..errors import UsageError
 from ..registry import Format, Match, built_in, find_format, formats
 from .opened import OpenedSource
-
-
-@dataclass(frozen=True, kw_only=True)
-class OwnFormat(Format):
-    """A format that holds records as they are, whatever source they came from."""
-
-    is_signed: bool = False  # Whether its reader checks signatures.
-    knows_homes: bool = False  # Whether its reader makes private what lies in an agent's home.
 
 
 def detect_format(source: OpenedSource) -> Format:

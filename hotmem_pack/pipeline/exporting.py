@@ -208,16 +208,14 @@ class ExportJob(Export):
         *,
         keep: bool = False,
         mirror: bool = False,
-        keep_hint: str = "export its JSONL",
         records: Callable[[], Iterable[Record]] | None = None,
     ) -> Plan:
-        rules = Rules(
-            keep=keep, mirror=mirror, force=self.force, rewind=self.rewind, keep_hint=keep_hint
-        )
+        hint = "--set keep=true" if "keep" in self.target.settings else "export its JSONL"
+        rules = Rules(keep, mirror, self.force, self.rewind, keep_hint=hint)
         summary, matching = self.intake.summary(), records and partial(_matching, records)
         if summary.coverage.is_selected and stored and not (records or keep):
             self.warn("not-removed", "the input was read with --select, so no record is removed")
-        plan = reconcile(pairs, rows, summary, stored, rules, now=timestamp(), matching=matching)
+        plan = reconcile(pairs, rows, summary, stored, rules, matching=matching)
         plan.add_to(self.report)
         return plan
 

@@ -13,11 +13,12 @@ from ..coverage import Coverage, Delta
 from ..errors import InvalidRecord, RefusedError, UsageError
 from ..lifecycle import audience_of, audiences_within, drop_trust, has_no_labels, has_stale_trust
 from ..record import Record, complete, line_and_fingerprint
-from ..registry import Format
+from ..registry import built_in
 from ..report import Report
 from ..source import ReadOptions
+from ..system.machine import timestamp
 from .batches import BATCH_BYTES, BATCH_RECORDS, Batch
-from .detection import OwnFormat, detect_format
+from .detection import detect_format
 from .filtering import excluded_removed, labelled_private
 from .limits import SHALLOW_BYTES, check_limits
 from .locate import AnySource, Sources, each_source, locate
@@ -59,10 +60,11 @@ class Intake(RecordSet):
         signers = None if trust is None else Path(trust).expanduser().read_bytes()
         with ExitStack() as cleanup:
             self.sources = [locate(place, self.options, report, cleanup) for place in self.places]
-            self.formats = [detect_format(source) for source in self.sources]
+            for source in self.sources:
+                source.entry = detect_format(source)
             self._cleanup = cleanup.pop_all()
-        for source, entry in zip(self.sources, self.formats, strict=True):
-            source.cleanup, source.format, source.force = self._cleanup, entry.name, force
+        for source in self.sources:
+            source.cleanup, source.format, source.force = self._cleanup, source.entry.name, force
             source.destination = destination.resolve() if destination else None
             source.signers = signers
             # `--namespace` may yet name a record.
@@ -83,9 +85,7 @@ class Intake(RecordSet):
     @property
     def coverage(self) -> Coverage:
         """What the sources covered together. It is whole once they have been read."""
-        whole = combined(
-            (source.coverage for source in self.sources), self.audiences[0], self.selection
-        )
+        whole = combined((one.coverage for one in self.sources), self.audiences[0], self.selection)
         whole.is_trimmed = bool(self.options.get("exclude"))
         return whole
 
@@ -102,6 +102,7 @@ class Intake(RecordSet):
         return InputSummary(
             name=", ".join(source.name for source in self.sources),
             coverage=coverage,
+            now=timestamp(),
             count=self.count,
             ids=self.ids,
             states={name: state_of(self.sums[name]) for name in (*coverage.origins, *self.sums)},
@@ -126,14 +127,6 @@ class Intake(RecordSet):
         )
         return (is_whole or selection.survives_edits) and name not in self.withheld.unselected_ids
 
-    def format_of(self, source: OpenedSource) -> Format:
-        return self.formats[self.sources.index(source)]
-
-    def is_signed(self, source: OpenedSource) -> bool:
-        """Whether the source's format has signatures, which its reader checks."""
-        entry = self.format_of(source)
-        return isinstance(entry, OwnFormat) and entry.is_signed
-
     def earlier(self, place: AnySource) -> "Intake":
         """An earlier state of the same source, read under the same filters, to compare with."""
         options: ReadOptions = {**self.options, "format": None, "progress": None, "trust": None}
@@ -146,10 +139,10 @@ class Intake(RecordSet):
     def batches(self, opened: Iterator[Record] | None = None) -> Iterator[Batch]:
         """`opened` is for a caller that has begun to read the first source itself."""
         progress = self.options.get("progress")
-        for source, entry in zip(self.sources, self.formats, strict=True):
+        for source in self.sources:
             before = self._seen()
             self._check_trust(source)
-            records = self._filtered(source, entry, opened or entry.read(source))
+            records = self._filtered(source, opened or source.entry.read(source))
             opened = None
             for batch in self._screened(source, self._batches_of(source, records)):
                 self._check_delta(source)
@@ -175,7 +168,7 @@ class Intake(RecordSet):
     def lines_only(self) -> Iterator[Batch]:
         """As `batches`, but a lone package's lines come unparsed and without records."""
         source = self.sources[0]
-        records = self.formats[0].read(source)
+        records = source.entry.read(source)
         is_filtered = self.is_for_others or any(map(self.options.get, ("include", "exclude")))
         if self.is_base:
             is_filtered = source.coverage.audience not in self.audiences
@@ -190,15 +183,10 @@ class Intake(RecordSet):
         self.attachments = source.attachments
         self._check_claim(source)
 
-    def _filtered(
-        self, source: OpenedSource, entry: Format, records: Iterator[Record]
-    ) -> Iterator[Record]:
+    def _filtered(self, source: OpenedSource, records: Iterator[Record]) -> Iterator[Record]:
+        entry = source.entry
         # These formats' readers know of homes, or their checksums fix their labels.
-        knows_homes = (
-            entry.is_home
-            or entry.has_checksums
-            or (isinstance(entry, OwnFormat) and entry.knows_homes)
-        )
+        knows_homes = entry.is_home or entry.has_checksums or entry.knows_homes
         if not knows_homes and (source.is_in_home or source.path.is_dir()):
             records = labelled_private(source, records)
         if (self.options.get("include") or self.options.get("exclude")) and not self.is_base:
@@ -229,10 +217,8 @@ class Intake(RecordSet):
             raise UsageError(f"no record is valid; first, {first.where}: {first.message}")
 
     def _seen(self) -> int:
-        report = self.report
-        return (
-            self.count + self.repeats + report.invalid + report.withheld + self.withheld.unselected
-        )
+        passed_over = self.report.invalid + self.report.withheld + self.withheld.unselected
+        return self.count + self.repeats + passed_over
 
     def _batches_of(self, source: OpenedSource, records: Iterator[Record]) -> Iterator[Batch]:
         namespace, audiences = self.options.get("namespace"), self.audiences
@@ -307,12 +293,12 @@ class Intake(RecordSet):
     def _name(self, source: OpenedSource, record: Record, namespace: str) -> None:
         if not record.namespace:
             record.namespace = namespace
-        elif isinstance(self.format_of(source), OwnFormat) and not self._has_own_namespaces:
+        elif source.entry in built_in() and not self._has_own_namespaces:
             self._has_own_namespaces = True
             source.warn("namespace-kept", "records that have a namespace keep it, and their ids")
 
     def _check_trust(self, source: OpenedSource) -> None:
-        if source.signers is not None and not self.is_signed(source):
+        if source.signers is not None and not source.entry.is_signed:
             raise RefusedError(
                 f"{source.name} is not a package, so no trusted signer has signed it; "
                 "pack it with --sign. Without --trust, --force loads it unsigned"

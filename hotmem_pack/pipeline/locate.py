@@ -49,14 +49,11 @@ def _is_one_source(given: object) -> bool:
 
 
 def locate(place: Any, options: ReadOptions, report: Report, cleanup: ExitStack) -> OpenedSource:
+    nowhere = Path(os.devnull)
     if not _is_one_source(place):
-        return OpenedSource(
-            "records", Path(os.devnull), options, report, cleanup, items=iter(place)
-        )
+        return OpenedSource("records", nowhere, options, report, cleanup, items=iter(place))
     if is_url(place):
-        return OpenedSource(
-            without_secrets(place), Path(os.devnull), options, report, cleanup, place
-        )
+        return OpenedSource(without_secrets(place), nowhere, options, report, cleanup, place)
     is_stream = not isinstance(place, str | os.PathLike)
     name = _name_of(place) if is_stream else os.fspath(place)
     source = OpenedSource(name, path := Path(name).expanduser(), options, report, cleanup)

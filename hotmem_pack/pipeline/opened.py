@@ -5,10 +5,12 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import Literal
 
 from ..coverage import Coverage, Delta, Origin
 from ..errors import InvalidRecord
 from ..folders import File, FolderSource
+from ..registry import Format
 from ..report import MAX_NOTICES, Finding, Report, Signature
 from ..source import Attachment, ReadOptions, Source, Value
 from ..system.machine import place_token, timestamp
@@ -36,6 +38,7 @@ class OpenedSource(FolderSource):
     is_in_home: bool = False  # Whether it lies in an agent's home.
 
     def __post_init__(self) -> None:
+        self.entry: Format  # Set once it is detected.
         self.done = self.total = 0
         self.findings: list[Finding] = []
         self.attachments: dict[str, Attachment] = {}
@@ -101,9 +104,8 @@ class OpenedSource(FolderSource):
 
     def lint(self, code: str, message: str, where: str | None = None, error: bool = False) -> None:
         if self.is_checked:
-            self.findings.append(
-                Finding(where or self.where, code, message, "error" if error else "warning")
-            )
+            severity: Literal["error", "warning"] = "error" if error else "warning"
+            self.findings.append(Finding(where or self.where, code, message, severity))
 
     def leave_out(self, *, withheld: bool = False) -> None:
         self.left_out += 1
@@ -136,10 +138,7 @@ class OpenedSource(FolderSource):
     def list_files(
         self, include: Sequence[str], admit: Callable[[str], bool] | None, parsed: tuple[str, ...]
     ) -> list[File]:
-        walk = Walk(
-            self, include, admit, parsed, destination=self.destination, is_copy=self.is_copy
-        )
-        self.walked = walk.files()
+        self.walked = Walk(self, include, admit, parsed, self.destination, self.is_copy).files()
         self.total = len(self.walked)
         return list(self.walked)
 

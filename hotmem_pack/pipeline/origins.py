@@ -9,6 +9,7 @@ from ..coverage import Coverage, Origin, StoredOrigin, hashed_name
 from ..lifecycle import narrowest, widest
 from ..record import AUDIENCES, Audience, to_json
 from ..system.machine import source_date_epoch
+from .plans import InputSummary, Rules
 from .selection import Selection
 
 MAX_LEFT_STATES = 5000
@@ -18,7 +19,7 @@ MAX_SELECTIONS = 256
 UNDISCLOSED = [["id="]]
 
 
-def is_older(read: Origin, stored: StoredOrigin, *, was_left: bool, now: str) -> bool:
+def is_older(read: Origin, stored: StoredOrigin, was_left: bool, now: str) -> bool:
     """If the times cannot tell, a copy is older if the store once had its state and has changed."""
     theirs, ours = read.as_of, as_of_for(read, stored)
     if not (theirs and ours) or max(theirs, ours) > now:
@@ -49,18 +50,16 @@ def is_from_ever_new_places(read: Origin, stored: StoredOrigin) -> bool:
 
 
 def after_reading(
-    stored: StoredOrigin | None,
+    name: str,
     read: Origin,
-    *,
-    state: str,
-    path: str | None,
-    coverage: Coverage,
+    stored: StoredOrigin | None,
+    summary: InputSummary,
+    rules: Rules,
     has_changed: bool,
-    goes_back: bool,
-    is_forced: bool,
-    now: str,
 ) -> StoredOrigin:
-    """What to remember once `read` is loaded. `path` is None unless it was read directly."""
+    """What to remember once `read` is loaded."""
+    coverage, now, state = summary.coverage, summary.now, summary.states.get(name, NO_RECORDS)
+    path = coverage.direct.get(name)  # None unless it was read directly.
     new = StoredOrigin(**asdict(read), state=state, narrowest=read.audience, path=path or "")
     new.trimmed |= coverage.is_trimmed
     new.unread = sorted(coverage.unread)
@@ -75,15 +74,14 @@ def after_reading(
         return new
     new.narrowest = narrowest(stored.narrowest, read.audience) or "private"
     is_same_view = (stored.audience, stored.trimmed) == (new.audience, new.trimmed)
-    if not goes_back:
+    if not (rules.rewind or rules.mirror):
         has_left = has_changed and stored.state and (is_same_view or read.as_of != stored.as_of)
         left = [*stored.left, stored.state] if has_left else stored.left
         new.left = [one for one in left if one != state][-MAX_LEFT_STATES:]
         new.as_of = new.as_of or stored.as_of
     if is_elsewhere(read, stored):
-        new.was_from_new_place = (
-            path is None and not is_forced and read.read_from not in stored.places
-        )
+        is_routine_copy = path is None and not (rules.force or rules.mirror)
+        new.was_from_new_place = is_routine_copy and read.read_from not in stored.places
         new.places = [*stored.places, *new.places][-MAX_PLACES:]
     else:
         new.read_from = read.read_from or stored.read_from
@@ -96,7 +94,7 @@ def after_reading(
             selected_at=new.selected_at,
             narrowest=new.narrowest,
             state="" if has_changed else stored.state,
-            left=new.left,
+            left=new.left or stored.left,
             unread=sorted({*stored.unread, *new.unread}),
         )
     return new

@@ -60,7 +60,5 @@ def _time_fraction(location: str) -> int:
 
 
 def _changed_since(file: File, instant: str) -> bool:
-    status = os.lstat(file.location)
-    return any(
-        instant < timestamp(one) <= timestamp() for one in (status.st_mtime, status.st_ctime)
-    )
+    status, now = os.lstat(file.location), timestamp()
+    return any(instant < timestamp(one) <= now for one in (status.st_mtime, status.st_ctime))

@@ -10,18 +10,18 @@ from ..record import Audience
 from .selection import Selection
 
 
-class Rules(Struct, frozen=True, kw_only=True):
+class Rules(Struct, frozen=True):
     keep: bool = False
     mirror: bool = False
     force: bool = False
     rewind: bool = False
+    strict: bool = False
+    re_embed: bool = False
     keep_hint: str = "--keep"  # How this command is told to remove nothing.
 
     def __post_init__(self) -> None:
         if self.keep and self.mirror:
-            raise UsageError(
-                f"{self.keep_hint} removes nothing and a mirror all the rest; pick one"
-            )
+            raise UsageError(f"{self.keep_hint} removes nothing, a mirror all the rest; pick one")
 
 
 class InputSummary(Struct, frozen=True, kw_only=True):
@@ -29,6 +29,7 @@ class InputSummary(Struct, frozen=True, kw_only=True):
 
     name: str
     coverage: Coverage
+    now: str
     count: int
     ids: Container[str]
     states: Mapping[str, str]  # By origin.

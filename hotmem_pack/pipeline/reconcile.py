@@ -38,10 +38,7 @@ def decide(pair: Pair, rules: Rules, *, is_authority: bool) -> Action:
     if incoming.fingerprint == received and not rules.mirror:
         return "skip"  # Only the store has changed, and that stands.
     if stored and not (is_authority or rules.mirror or rules.force or rules.rewind):
-        theirs, ours = (
-            parse_instant(str(incoming.updated_at)),
-            parse_instant(str(stored.updated_at)),
-        )
+        theirs, ours = (parse_instant(str(one.updated_at)) for one in (incoming, stored))
         if theirs and ours and theirs < ours:
             return "skip"
     if received is not None and received != current:
@@ -55,8 +52,6 @@ def reconcile(
     summary: InputSummary,
     stored: Mapping[str, StoredOrigin],
     rules: Rules,
-    *,
-    now: str,
     local: Mapping[str, str] | None = None,
     matching: Matching | None = None,
 ) -> Plan:
@@ -65,9 +60,7 @@ def reconcile(
     Records that the store has just as they arrive may be left out of `pairs`. `local` has,
     by origin, the token of the folder that feeds the store, if that folder still exists.
     """
-    reconciler = _Reconciler(
-        summary, stored, rules, now, local or {}, SelectedRows(summary, matching)
-    )
+    reconciler = _Reconciler(summary, stored, rules, local or {}, SelectedRows(summary, matching))
     reconciler.take_pairs(pairs)
     reconciler.take_rows(rows)
     return reconciler.conclude()
@@ -99,17 +92,12 @@ class _Reconciler:
         summary: InputSummary,
         stored: Mapping[str, StoredOrigin],
         rules: Rules,
-        now: str,
         local: Mapping[str, str],
         selected: SelectedRows,
     ) -> None:
-        self.selected = selected
-        self.summary, self.rules, self.now, self.local = summary, rules, now, local
-        names = {
-            hashed_name(name): name
-            for name in (*stored, *summary.coverage.origins)
-            if name[:1] != "?"
-        }
+        self.summary, self.rules, self.local, self.selected = summary, rules, local, selected
+        both = (*stored, *summary.coverage.origins)
+        names = {hashed_name(name): name for name in both if name[:1] != "?"}
         self.known = stored.keys()
         self.stored = {names.get(name, name): one for name, one in stored.items()}
         self.read = {names.get(name, name): one for name, one in summary.coverage.origins.items()}
@@ -137,9 +125,8 @@ class _Reconciler:
         restoring: list[Action] = []
         for pair in pairs:
             owner = self._owner(pair.incoming.origin)
-            action = decide(
-                pair, self.rules, is_authority=self.summary.is_delta or owner in self.read
-            )
+            is_authority = self.summary.is_delta or owner in self.read
+            action = decide(pair, self.rules, is_authority=is_authority)
             if action != "skip" and self._is_stale(pair):
                 if pair.is_in_history and not _would_publish(pair) and owner not in self.read:
                     restoring.append(action)
@@ -166,9 +153,8 @@ class _Reconciler:
         if not stored or rules.mirror or rules.rewind or self.summary.is_delta:
             return False
         if not read:
-            return (
-                pair.is_in_history or pair.was_removed or _would_publish(pair)
-            ) and not rules.force
+            undoes = pair.is_in_history or pair.was_removed or _would_publish(pair)
+            return undoes and not rules.force
         if later_selections(read, stored) and (
             self.selected.has_newer(pair.id, read, stored) if pair.stored else pair.was_removed
         ):
@@ -185,9 +171,8 @@ class _Reconciler:
         if rules.mirror and not mirrors:
             message = "nothing was mirrored away, since an invalid record could be any stored one"
             self.plan.warnings.append(Notice(summary.name, "not-mirrored", message))
-        if not (
-            self.read or mirrors or summary.private_ids or summary.screened_ids or summary.is_delta
-        ):
+        has_withheld = summary.private_ids or summary.screened_ids
+        if not (self.read or mirrors or has_withheld or summary.is_delta):
             return
         filtered = audiences_within(summary.audience)
         scopes = {name: self._removable(name) for name in self.read}
@@ -230,13 +215,9 @@ class _Reconciler:
 
     def conclude(self) -> Plan:
         plan = self.plan
-        older = {
-            name for name in [*self.effects] if self.effects[name].differs and self._older(name)
-        }
+        older = {name for name, one in self.effects.items() if one.differs and self._older(name)}
         for name in sorted(older | self.stale.keys()):
-            plan.problems.append(
-                self._older_copy(name, None if name in older else self.stale[name])
-            )
+            plan.problems.append(self._older_copy(name, 0 if name in older else self.stale[name]))
         if older:
             actions = zip(plan.actions, self.owners, strict=True)
             plan.actions = ["stale" if owner in older else action for action, owner in actions]
@@ -262,9 +243,8 @@ class _Reconciler:
         return plan
 
     def _has_records(self, name: str) -> bool:
-        return self.summary.states.get(name, NO_RECORDS) != NO_RECORDS or bool(
-            self.read[name].hosts
-        )
+        state = self.summary.states.get(name, NO_RECORDS)
+        return state != NO_RECORDS or bool(self.read[name].hosts)
 
     def _older(self, name: str) -> bool:
         summary, rules = self.summary, self.rules
@@ -274,12 +254,10 @@ class _Reconciler:
         if not read and (rules.force or summary.is_delta):
             return False
         # A delta starts from the store's state, so it may well lead back to an earlier one.
-        was_left = not summary.is_delta and (
-            summary.was_left or summary.states.get(name) in stored.left
-        )
-        return is_older(read or Origin(), stored, was_left=was_left, now=self.now)
+        was_left = summary.was_left or summary.states.get(name) in stored.left
+        return is_older(read or Origin(), stored, was_left and not summary.is_delta, summary.now)
 
-    def _older_copy(self, name: str, count: int | None) -> Notice:
+    def _older_copy(self, name: str, count: int) -> Notice:
         read, stored = self.read.get(name), self.stored[name]
         if count:
             reason = f"the destination has moved on from {count:,} of its records"
@@ -293,8 +271,7 @@ class _Reconciler:
 
     def _is_from_another_place(self, name: str) -> bool:
         """Whether it was read elsewhere, while the folder that feeds the store still exists."""
-        token = self.local.get(name)
-        read = self.read[name]
+        token, read = self.local.get(name), self.read[name]
         return bool(token) and read.read_from != token and is_elsewhere(read, self.stored[name])
 
     def _refuse_mismatch(self, name: str) -> None:
@@ -305,11 +282,8 @@ class _Reconciler:
                 f"{self.summary.name} lacks those; give the whole store, or use --force to replace "
                 "them with records that lack those"
             )
-        if (
-            stored
-            and self._is_from_another_place(name)
-            and (effect.changed or effect.revived or effect.gone)
-        ):
+        overwrites = effect.changed or effect.revived or effect.gone
+        if stored and overwrites and self._is_from_another_place(name):
             raise RefusedError(
                 f"the mount's {name!r} comes from {stored.path}, and {self.summary.name} was read "
                 "elsewhere and differs. If it is another source of the same name, give it a "
@@ -331,14 +305,9 @@ class _Reconciler:
             return
         is_direct = name in self.summary.coverage.direct
         counts_changes = False
-        if (
-            stored
-            and not (stored.lacks and not read.lacks)
-            and not self._is_from_local_folder(name)
-        ):
-            counts_changes = is_elsewhere(read, stored) and (
-                is_direct or not is_from_ever_new_places(read, stored)
-            )
+        if stored and (read.lacks or not stored.lacks) and read.read_from != self.local.get(name):
+            is_expected = not is_direct and is_from_ever_new_places(read, stored)
+            counts_changes = is_elsewhere(read, stored) and not is_expected
             # A store of version 1 knows no place, so other files are the only sign of another one.
             counts_changes |= is_direct and not stored.read_from and bool(effect.removed)
         total, count = group.stored, group.removed + counts_changes * effect.changed
@@ -351,26 +320,15 @@ class _Reconciler:
                 f"{keep}use --force to {verb} them, which a mount keeps in its history"
             )
 
-    def _is_from_local_folder(self, name: str) -> bool:
-        return self.read[name].read_from == self.local.get(name)
-
     def _remembered(self, name: str) -> StoredOrigin:
         summary, rules, stored = self.summary, self.rules, self.stored.get(name)
-        overrules = rules.force or rules.mirror
+
         if stored and self._older(name):
             return stored
-        if stored and self._is_from_another_place(name) and not overrules:
+        if stored and self._is_from_another_place(name) and not (rules.force or rules.mirror):
             # It stays the local folder's. If it is the same, it shows how late that state held.
             as_of = None if self.effects[name].differs else self.read[name].as_of
-            return replace(stored, confirmed_at=min(as_of, self.now)) if as_of else stored
+            return replace(stored, confirmed_at=min(as_of, summary.now)) if as_of else stored
         return after_reading(
-            stored,
-            self.read[name],
-            state=summary.states.get(name, NO_RECORDS),
-            path=summary.coverage.direct.get(name),
-            coverage=summary.coverage,
-            has_changed=self.effects[name].differs,
-            goes_back=rules.rewind or rules.mirror,
-            is_forced=overrules,
-            now=self.now,
+            name, self.read[name], stored, summary, rules, self.effects[name].differs
         )

@@ -7,7 +7,7 @@ from concurrent.futures import Future
 from ..destination import Spool
 from ..record import Record, to_json
 from ..system.files import is_text
-from ..system.ignoring import matcher
+from ..system.ignoring import Matcher, matcher
 from ..system.references import FileNames
 from ..system.threads import Worker
 from .batches import BATCH_RECORDS, Batch
@@ -76,17 +76,9 @@ def referred_to(
     with Spool() as travelling:
         for batch in batches:
             records = batch.records
-            ours = [
-                position for position, record in enumerate(records) if "pack" in record.metadata
-            ]
-            unlabelled = {
-                p
-                for p in ours
-                if _is_unlabelled_file(records[p]) and not is_included(records[p].source_uri)
-            }
-            travelling.extend(
-                batch.lines[position] for position in ours if position not in unlabelled
-            )
+            ours = [at for at, record in enumerate(records) if "pack" in record.metadata]
+            unlabelled = {at for at in ours if _is_unlabelled_file(records[at], is_included)}
+            travelling.extend(batch.lines[at] for at in ours if at not in unlabelled)
             files.extend(batch.only(sorted(unlabelled)))
             yield batch.without(unlabelled)
         wanted = _wanted(source, files.records, travelling) if files.records else set()
@@ -106,11 +98,11 @@ def referred_to(
         yield files.only(kept[start : start + BATCH_RECORDS])
 
 
-def _is_unlabelled_file(record: Record) -> bool:
-    """Whether it stands for a file that is no page, and that has no label of its own."""
+def _is_unlabelled_file(record: Record, is_included: Matcher) -> bool:
+    """Whether it stands for a file that is no page, has no label, and is not named by --include."""
     info = record.pack
-    is_page = record.source_format in ("md", "markdown")
-    return info.get("role") == "asset" and "audience" not in info and not is_page
+    is_file = info.get("role") == "asset" and record.source_format not in ("md", "markdown")
+    return is_file and "audience" not in info and not is_included(record.source_uri)
 
 
 def _wanted(source: OpenedSource, files: list[Record], travelling: Spool) -> set[str]:

@@ -85,8 +85,7 @@ def _overlapping_chunks(attachment: Attachment) -> Iterator[bytes]:
         if not is_text(chunk):
             return
         # Without its zeros, UTF-16 is as good as ASCII to a rule.
-        yield (
-            chunk := chunk.replace(b"\0", b"").removeprefix(b"\xff\xfe").removeprefix(b"\xfe\xff")
-        )
+        chunk = chunk.replace(b"\0", b"").removeprefix(b"\xff\xfe").removeprefix(b"\xfe\xff")
+        yield chunk
         while more := file.read(_CHUNK_BYTES):
             yield (chunk := chunk[-_OVERLAP_BYTES:] + more.replace(b"\0", b""))

@@ -30,13 +30,11 @@ class Walk:
         include: Sequence[str],
         admit: Callable[[str], bool] | None,
         parsed: tuple[str, ...],
-        *,
         destination: Path | None,
         is_copy: bool,
     ) -> None:
         self.source, self.destination, self.is_copy = source, destination, is_copy
-        self.admit = admit
-        self.parsed = ("",) if admit else parsed
+        self.admit, self.parsed = admit, ("",) if admit else parsed
         self.is_own = matcher(include)
         self.is_included = matcher(source.options.get("include", ()))
         self.is_excluded = matcher(source.options.get("exclude", ()))

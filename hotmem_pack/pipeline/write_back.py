@@ -7,6 +7,7 @@ reading takes may be replaced or removed.
 import re
 from collections.abc import Iterator
 from contextlib import suppress
+from itertools import chain
 from pathlib import Path
 
 import msgspec
@@ -51,9 +52,8 @@ def write_back(export: ExportJob) -> None:
     check = OverwriteCheck(export, coverage)
     for change in update.changes:
         old = existing.files.get(change.path)
-        if old and (
-            reason := check.reason_to_keep(old, existing.owners.get(old.path), change.action)
-        ):
+        owner = existing.owners.get(change.path)
+        if old and (reason := check.reason_to_keep(old, owner, change.action)):
             update.blocked[change.path] = reason
     stays = update.blocked or existing.protected or existing.uncovered
     if export.target.is_sealed and update.changes and stays:
@@ -87,8 +87,9 @@ class _ExistingFiles:
         self.owners: dict[str, str] = {}  # By path, the id of the record that the file is for.
         self.uncovered: set[str] = set()
         self.is_whole = True
-        self._selections = [coverage.selections, *(o.selections for o in coverage.origins.values())]
-        self._unselected: set[str] = set()
+        groups = chain(coverage.selections, *(one.selections for one in coverage.origins.values()))
+        self._selection = Selection(*set(map(tuple, groups)))
+        self._beyond: set[str] = set()  # The ids of the records that the input does not cover.
         if not is_empty(root):
             self._read(coverage, root)
 
@@ -111,12 +112,8 @@ class _ExistingFiles:
                 has_failed = True
             self.files = {file.path: file for file in self._taken(source)}
         self.owners = {path: name for name, paths in self.files_of.items() for path in paths}
-        beyond = (
-            name for name in self.files_of if name not in intake.ids or coverage.is_unread(name)
-        )
-        self.protected = {
-            path for name in (*beyond, *self._unselected) for path in self.files_of[name]
-        }
+        self._beyond |= {n for n in self.files_of if n not in intake.ids or coverage.is_unread(n)}
+        self.protected = {path for name in self._beyond for path in self.files_of[name]}
         # Nothing that an agent wrote is replaced, nor is what could not be read.
         is_ours = not intake.is_for_others and export.target.match(source) is Match.CERTAIN
         is_in_doubt = has_failed and not is_ours
@@ -127,19 +124,11 @@ class _ExistingFiles:
         self.is_whole = not intake.report.invalid
 
     def _noted(self, source: OpenedSource) -> Iterator[Record]:
-        export, selection = (
-            self.export,
-            Selection(*{tuple(t) for one in self._selections for t in one}),
-        )
+        export, selection = self.export, self._selection
         for record in export.target.read(source):
-            if (
-                selection
-                and not export.has(record.id)
-                and not (
-                    selection.matches(record) and export.intake.is_deleted(record.id, selection)
-                )
-            ):
-                self._unselected.add(record.id)
+            if selection and not export.has(record.id):
+                is_deleted = export.intake.is_deleted(record.id, selection)
+                self._beyond.update(() if is_deleted and selection.matches(record) else [record.id])
             self.files_of[record.id] = files = [source.file]
             attachment = source.attachments.get(record.attachment or "")
             if attachment and attachment.where != source.file:  # It lies beside its page.

@@ -24,9 +24,8 @@ class _Written(msgspec.Struct):
 def write_list(staged: Path, earlier: Path, origins: Iterable[str], ids: Iterable[str]) -> None:
     """`earlier` is the folder that the export goes to, which may have a list already."""
     old, now = _read(earlier / WRITTEN_LIST), set(map(hashed_name, ids))
-    written = _Written(
-        old.origins.union(map(hashed_name, origins)), now, (old.ids | old.dropped) - now
-    )
+    dropped = (old.ids | old.dropped) - now
+    written = _Written(old.origins.union(map(hashed_name, origins)), now, dropped)
     (staged / WRITTEN_LIST).write_bytes(to_json(written) + b"\n")
 
 
@@ -37,10 +36,8 @@ def cover_written(folder: Path, coverage: Coverage, origin: str, present: Iterab
         read.hosts = sorted(written.origins)
         if not (coverage.unread or coverage.partial):
             there = set(map(hashed_name, present))
-            read.deleted, read.dropped = (
-                sorted(written.ids - there),
-                sorted(written.dropped - there),
-            )
+            read.deleted = sorted(written.ids - there)
+            read.dropped = sorted(written.dropped - there)
 
 
 def written_ids(folder: Path) -> set[str]:

@@ -30,10 +30,8 @@ class SecretCheck:
         """What was loaded for a team was scanned then, so what was released stays released."""
         from ..mount.states import stored_origins
 
-        known_origins = stored_origins(self._connection) if is_tracked(self._connection) else {}
-        return {
-            name for name, one in known_origins.items() if one.as_of and one.narrowest != "private"
-        }
+        origins = stored_origins(self._connection) if is_tracked(self._connection) else {}
+        return {name for name, one in origins.items() if one.as_of and one.narrowest != "private"}
 
 
 def _words(record: Record) -> bytes:

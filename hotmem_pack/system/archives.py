@@ -88,9 +88,7 @@ def _extract(archive: Path, name: str, members: Iterator[_Member], root: Path) -
             raise RefusedError(f"{name} has folders over {MAX_FOLDER_DEPTH} levels deep")
         where = f"{name}:{member.name}"
         if relative.is_absolute() or ".." in relative.parts or not is_within(root / relative, root):
-            problems.append(
-                Notice(where, "outside-root", "the member's path leads outside the archive")
-            )
+            problems.append(Notice(where, "outside-root", "its path leads outside the archive"))
         elif "__MACOSX" in relative.parts or relative.name.startswith("._"):
             left_out += 1
         elif member.link is not None:

@@ -53,9 +53,8 @@ class FileNames:
         if "://" in written:
             return []
         for base in (folder, ""):
-            if (
-                path := posixpath.normpath(posixpath.join(base, written)).lstrip("/")
-            ) in self._paths:
+            path = posixpath.normpath(posixpath.join(base, written)).lstrip("/")
+            if path in self._paths:
                 return [path]
         # As Obsidian has it, the end of a path will do, though not a bare name in a sentence. The
         # end is also all that is left of a path that has a space.

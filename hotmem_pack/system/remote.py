@@ -130,10 +130,8 @@ def _check_replaceable(system: Any, path: str, name: str, force: bool) -> None:
             ) from None
     if found["type"] == "directory" or name.endswith("/"):
         raise UsageError(f"{name} is a folder; name the package in it")
-    would_replace = found["size"] and not force
-    if would_replace and not system.cat_file(path, start=0, end=64).startswith(
-        (PREAMBLE, *AGE_MAGICS)
-    ):
+    head = system.cat_file(path, start=0, end=64) if found["size"] and not force else PREAMBLE
+    if not head.startswith((PREAMBLE, *AGE_MAGICS)):
         raise UsageError(
             f"{name} is not a package; name another place, or use --force to replace that object"
         )

@@ -41,8 +41,5 @@ def _described(error: "ValidationError") -> str:
         return f"{place}: {error.message}"
     rules = error.context or [error]
     wanted = " or ".join(json.dumps(rule.validator_value).strip('"') for rule in rules)
-    return (
-        f"{place} must be {wanted}"
-        if rules[0].validator == "type"
-        else f"{place} must fit {error.validator} {wanted}"
-    )
+    verb = "be" if rules[0].validator == "type" else f"fit {error.validator}"
+    return f"{place} must {verb} {wanted}"

@@ -139,14 +139,13 @@ def _reconcile(
             with suppress(InvalidRecord):
                 yield parse_line(line.encode())
 
-    origins, hint = schema.origins(connection), "--set keep=true"
+    origins = schema.origins(connection)
     plan = export.reconcile(
         () if is_new else pairs(),
         stored_rows(),
         origins,
         keep=keep,
         mirror=mirror,
-        keep_hint=hint,
         records=records,
     )
     actions = list(zip(incoming_keys, plan.actions, strict=True))

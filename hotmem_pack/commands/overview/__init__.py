@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Unpack
 
 from ...errors import UsageError, explained
-from ...package import PACKAGE
+from ...package import PACKAGE as PACKAGE
 from ...package.reader import open_package
 from ...pipeline.intake import Intake
 from ...pipeline.label_counts import LabelCounts
@@ -15,7 +15,7 @@ from ...source import ReadOptions
 from ...system.files import Place, is_url
 from ...system.staging import check_destination, stage
 from ..check import Checker
-from ..inspect import describe
+from ..inspect import describe, is_one_package
 from .page import OPENING, render
 
 
@@ -35,7 +35,7 @@ def write_overview(
             for records in checker.batches():
                 counts.add(records)
                 kinds.update([r.pack.get("kind", "") if r.pack else r.memory_type for r in records])
-            if intake.formats == [PACKAGE]:
+            if is_one_package(intake):
                 open_package(intake.sources[0], manifest_only=True).describe(report)
             describe(intake, counts, report)
             staged.path.write_bytes(render(report, kinds, checker).encode(errors="replace"))
