@@ -70,7 +70,7 @@ ODD_FILES = {
 
 
 def test_a_source_returns_byte_for_byte_after_package_and_mount(tmp_path, to):
-    root = write_tree(tmp_path / "brain", ODD_FILES)
+    root = write_tree(tmp_path / "notes", ODD_FILES)
     hotmem_pack.pack(root, tmp_path / "b.hmpack", format=to)
     hotmem_pack.hydrate(tmp_path / "b.hmpack", tmp_path / "mount")
     report = hotmem_pack.export(tmp_path / "mount", to, tmp_path / "out")
@@ -80,7 +80,7 @@ def test_a_source_returns_byte_for_byte_after_package_and_mount(tmp_path, to):
 
 def test_a_source_goes_through_the_other_format_and_home_again(tmp_path, to):
     own = "wiki" if to == "okf" else "okf"
-    root = write_tree(tmp_path / "brain", ODD_FILES)
+    root = write_tree(tmp_path / "notes", ODD_FILES)
     hotmem_pack.export(root, to, tmp_path / "there", format=own)
     hotmem_pack.export(tmp_path / "there", own, tmp_path / "home")
     assert read_tree(tmp_path / "home") == read_tree(root)
@@ -105,7 +105,7 @@ def test_two_sources_with_the_same_paths_stay_apart(tmp_path, to):
 
 def test_changes_in_a_mount_show_in_the_export(tmp_path, to):
     page = "---\r\ntype: x # kept\r\n---\r\nOld\r\n"
-    root = write_tree(tmp_path / "brain", dict.fromkeys(["a.md", "b.md", "c.md"], page))
+    root = write_tree(tmp_path / "notes", dict.fromkeys(["a.md", "b.md", "c.md"], page))
     mount, out = tmp_path / "mount", tmp_path / "out"
     hotmem_pack.hydrate(root, mount, format=to)
     sql(mount, "UPDATE memories SET fact_text = 'New\n' WHERE source_uri = 'a.md'")

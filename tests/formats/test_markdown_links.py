@@ -13,7 +13,7 @@ def leads(tmp_path):
     def leads(text, *others, at="x/a.md", format="wiki", **pages):
         files = {at: text, **dict.fromkeys(others, "Text")}
         files |= {f"{name}.md": page for name, page in pages.items()}
-        records = list(hotmem_pack.read(write_tree(tmp_path / "brain", files), format=format))
+        records = list(hotmem_pack.read(write_tree(tmp_path / "notes", files), format=format))
         paths = {record.id: record.source_uri for record in records}
         (page,) = (record for record in records if record.source_uri == at)
         return [link["id"] and paths[link["id"]] for link in page.pack.get("links", [])]
@@ -29,7 +29,7 @@ def leads(tmp_path):
         ("[B](../y/b.md 'A title')", "y/b.md"),
         ("[B](y/b.md)", "y/b.md"),
         ("[B](/y/b)", "y/b.md"),
-        ("[B](/repo/brain/y/b.md)", "y/b.md"),
+        ("[B](/repo/notes/y/b.md)", "y/b.md"),
         ("[Y](../y/)", "y/index.md"),
         ("[x](red%20oak.md)", "x/red oak.md"),
         ("[x](red oak.md)", "x/red oak.md"),

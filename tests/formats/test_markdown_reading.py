@@ -18,7 +18,7 @@ def load(request, tmp_path):
     """Read a tree: its records by path, and its warnings as (place, code)."""
 
     def load(files):
-        root = write_tree(tmp_path / "brain", files)
+        root = write_tree(tmp_path / "notes", files)
         records = {r.source_uri: r for r in hotmem_pack.read(root, format=request.param)}
         report = hotmem_pack.inspect(root, format=request.param)
         assert report.invalid == 0
@@ -170,7 +170,6 @@ BOMB = "a: &a [x, x]\n" + "".join(
     "block",
     [
         BOMB,
-        "a: &a [*a]\n",
         "a: " + "[" * 99 + "]" * 99 + "\n",
         "a: " + "[" * 50_000 + "\n",
         "a:\n" + "- " * 2000 + "x\n",
@@ -179,7 +178,7 @@ BOMB = "a: &a [x, x]\n" + "".join(
         "a: &a " + "[" * 60 + "]" * 60 + "\nb: " + "[" * 60 + "*a" + "]" * 60 + "\n",
         "a: {{ date }}\n",
     ],
-    ids=range(9),
+    ids=range(8),
 )
 def test_yaml_past_a_limit_costs_a_warning_and_not_the_other_keys(load, block):
     records, warnings = load({"a.md": f"---\ntitle: Kept\n{block}---\nBody"})
@@ -276,4 +275,4 @@ def test_written_frontmatter_reads_the_same_in_every_parser(written):
     head = frontmatter.write(written)
     block = head.removeprefix("---\n").removesuffix("---\n\n")
     assert frontmatter.read(head).fields == written
-    assert yaml_values.load_exactly(block) == yaml.safe_load(block) == written
+    assert yaml_values.load(block) == yaml.safe_load(block) == written

@@ -6,6 +6,7 @@ import sys
 
 import peers
 import pytest
+import yaml
 from hotmem_pack.importers.markdown.syntax import yaml_values
 from hotmem_pack.importers.markdown.syntax.links import written_links
 from hotmem_pack.importers.markdown.syntax.pages import parse_page
@@ -30,6 +31,15 @@ def archive(name):
 def folder(tmp_path, name):
     subprocess.run(["tar", "xf", archive(name), "-C", tmp_path], check=True)
     return tmp_path / name
+
+
+def spelled(value):
+    """With each scalar as text, which is all that PyYAML's base loader gives."""
+    if type(value) is dict:
+        return {key: spelled(item) for key, item in value.items()}
+    if type(value) is list:
+        return list(map(spelled, value))
+    return (value or "null") if type(value) is str else json.dumps(value)
 
 
 def format_of(name):
@@ -69,11 +79,12 @@ def test_the_other_format_gives_the_same_digest_back(tmp_path, name):
 
 
 @every_corpus
-def test_both_yaml_parsers_agree(folder):
+def test_frontmatter_has_the_values_that_libyaml_finds(folder):
     pages = [parse_page(path.name, path.read_bytes()) for path in folder.rglob("*.md")]
     blocks = [page.head.strip()[3:-3] for page in pages if page.fields and not page.problems]
     assert blocks
-    assert list(map(yaml_values.load, blocks)) == list(map(yaml_values.load_exactly, blocks))
+    for block in blocks:
+        assert spelled(yaml_values.load(block)) == spelled(yaml.load(block, yaml.CBaseLoader))
 
 
 @every_wiki

@@ -2,21 +2,25 @@
 
 import json
 import re
-from typing import Any, NamedTuple
+from collections.abc import Callable
+from contextlib import suppress
+from functools import cache
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from .yaml_values import YamlError, load
 
+if TYPE_CHECKING:
+    from frontmatter.default_handlers import BaseHandler
+
 MAX_FRONTMATTER_CHARS = 1 << 20
 CARRY_KEY = "hotmem"
-LABEL_KEYS = ("audience", "visibility", "private", "status")
+CARRY_OPENING = f"\n{CARRY_KEY}: '"
 
-_opening = re.compile(r"\s*---[ \t]*\n").match
-_closing = re.compile(r"\n(?:---|\.\.\.)[ \t]*(?:\n\n?|\Z)").search
+_OPENINGS = ("---",)  # How the frontmatter of each of `handlers` begins.
 _KEY = r"""(?:[^\s#:\-"'\[{][^:\n]{0,200}|"[^"\n]{1,200}"|'[^'\n]{1,200}')"""
 _ENTRY = re.compile(rf"^({_KEY}):(?=\s|\Z)", re.MULTILINE)
-_LABEL = re.compile(rf"^(?:{'|'.join(LABEL_KEYS)}):.*", re.MULTILINE | re.IGNORECASE)
+_LABEL = re.compile(r"^(?:audience|visibility|private|status):.*", re.MULTILINE | re.IGNORECASE)
 _misplaced = re.compile(r"\s*(?:(?:```|~~~|# ).*\n\s*)?---[ \t]*\n[\w-]+:\s").match
-CARRY_OPENING = f"\n{CARRY_KEY}: '"
 _is_plain = re.compile(r"[^\W\d_](?:[\w ./@()+-]*[\w.)])?").fullmatch
 _YAML_WORDS = frozenset({"true", "false", "null", "yes", "no", "on", "off", "y", "n"})
 # What YAML forbids, or reads as a line break, and JSON leaves as it is.
@@ -38,26 +42,25 @@ class Frontmatter(NamedTuple):
 
 def read(text: str) -> Frontmatter:
     """The frontmatter of a text with LF line ends."""
-    opening = _opening(text)
-    if not opening:
+    stripped = "\n" + text.lstrip()
+    if not (handler := _handler_for(stripped)):
         if _misplaced(text):
             message = "this looks like frontmatter, but is not at the very top; it is kept as text"
             return Frontmatter("", _labels(text[:4096]), [Problem(1, message)])
         return Frontmatter("", {}, [])
-    start = opening.end()
-    closing = _closing(text, start - 1)
-    if not closing:
-        if not _ENTRY.match(text, start):
-            return Frontmatter("", {}, [])
-        message = "the frontmatter is never closed, so it is kept as text; end it with ---"
-        return Frontmatter("", _labels(text[start:].partition("\n\n")[0]), [Problem(1, message)])
-    head, block = text[: closing.end()], text[start - 1 : closing.start() + 1]
-    fields, problems = _read_block(block, text.count("\n", 0, start))
+    try:
+        block, rest = handler.split(stripped)
+    except ValueError:
+        return _never_closed(stripped[1:].partition("\n")[2])
+    line = 1 + text.count("\n", 0, len(text) + 1 - len(stripped))
+    fields, problems = _read_block(handler, f"{block}\n", line)
     if fields is None:  # Prose between two rules.
         return Frontmatter("", _labels(block), problems)
+    # A blank line after the frontmatter is no part of the body.
+    head = text[: len(text) - len(rest) + (2 if rest.startswith("\n\n") else 1)]
     if _misplaced(text, len(head)):
         message = "a second frontmatter block is kept as text; merge it into the first"
-        second = text[len(head) : len(head) + 4096].partition("---")[2].partition("\n---")[0]
+        second = rest[:4096].partition("---")[2].partition("\n---")[0]
         fields = {k: v for k, v in _labels(second).items() if k != "status"} | fields
         problems.append(Problem(head.count("\n") + 1, message, is_unreadable=False))
     return Frontmatter(head, fields, problems)
@@ -65,27 +68,46 @@ def read(text: str) -> Frontmatter:
 
 def carry_field(text: str) -> Any:
     """The value of `CARRY_KEY`. If it stands as an export wrote it, no YAML is parsed."""
-    opening = _opening(text)
-    if opening and (closing := _closing(text, opening.end() - 1)):
-        rest, carried = _without_carry(text[opening.end() - 1 : closing.start() + 1])
-        if carried and len(rest) <= MAX_FRONTMATTER_CHARS:
-            return carried[CARRY_KEY]
+    if handler := _handler_for(stripped := "\n" + text.lstrip()):
+        with suppress(ValueError):
+            rest, carried = _without_carry(handler.split(stripped)[0] + "\n")
+            if carried and len(rest) <= MAX_FRONTMATTER_CHARS:
+                return carried[CARRY_KEY]
     return read(text).fields.get(CARRY_KEY)
 
 
-def _read_block(block: str, line: int) -> tuple[dict[str, Any] | None, list[Problem]]:
+def _handler_for(text: str) -> "BaseHandler | None":
+    return _detector()(text) if text.startswith(_OPENINGS, 1) else None
+
+
+@cache
+def _detector() -> Callable[[str], "BaseHandler | None"]:
+    # python-frontmatter imports PyYAML, which takes 10 ms.
+    from .handlers import detect
+
+    return detect
+
+
+def _never_closed(rest: str) -> Frontmatter:
+    if not _ENTRY.match(rest):
+        return Frontmatter("", {}, [])
+    message = "the frontmatter is never closed, so it is kept as text; end it with ---"
+    return Frontmatter("", _labels(rest.partition("\n\n")[0]), [Problem(1, message)])
+
+
+def _read_block(
+    handler: "BaseHandler", block: str, line: int
+) -> tuple[dict[str, Any] | None, list[Problem]]:
     """`block` starts with the line break of `line`."""
     block, carried = _without_carry(block)
     if len(block) > MAX_FRONTMATTER_CHARS:
         message = "the frontmatter is over the limit of 1 MiB, so it is kept as text"
         return None, [Problem(line, message)]
     try:
-        fields = load(block)
+        fields: Any = handler.load(block)
     except YamlError as error:
-        fields = _salvaged(block)
         message = f"the frontmatter is not valid YAML ({error}); quote the value on this line"
-        problems = [Problem(line + error.line, message)]
-        return (fields | carried if fields or carried else None), problems
+        return (_salvaged(block) | carried) or None, [Problem(line + error.line, message)]
     if fields is None and (carried or "#" not in block):
         return carried, []
     if type(fields) is not dict:
@@ -105,7 +127,7 @@ def _without_carry(block: str) -> tuple[str, dict[str, Any]]:
 
 
 def _labels(text: str) -> dict[str, Any]:
-    """A private or dead page stays so, even if its frontmatter is not taken as such."""
+    """A private or hidden page stays so, even if its frontmatter is not taken as such."""
     return _salvaged("\n".join(_LABEL.findall(text)[:100]))
 
 
@@ -116,6 +138,8 @@ def _salvaged(block: str) -> dict[str, Any]:
     ends = [entry.start() for entry in entries[1:]] + [len(block)]
     for entry, end in zip(entries, ends, strict=False):
         written = block[entry.start() : end]
+        if written[len(entry[0]) :].lstrip(" ").startswith(("[", "{", '"', "'")):
+            written = written.replace("\n", "\n  ")  # Many leave its further lines unindented.
         try:
             # Aliases are bounded for each block, and these are many blocks.
             value = None if "&" in written and "*" in written else load(written)

@@ -1,10 +1,14 @@
-"""YAML as JSON values, with each scalar as it was typed.
+"""YAML 1.2 as JSON values, with each scalar as it was typed.
 
 A plain scalar is a number, a boolean or null only if JSON spells that value the same way, so
 `1.10`, `NO`, `007` and dates stay text. A key without a value is null.
+
+The parser, yaml-rs, makes 1.1 of `1.10`. If it converts any value, it is run again with a marker
+after each scalar that it could convert. They all come back as text, and are typed here.
 """
 
 import json
+import os
 import re
 from typing import Any
 
@@ -12,11 +16,28 @@ import yaml_rs
 
 from hotmem_pack.record import MAX_DEPTH
 
+from .. import with_lf
+
 # The record itself puts two levels around the frontmatter.
 MAX_LEVELS = MAX_DEPTH - 2
-MAX_ALIASED = 1 << 20  # Values and characters that aliases may add to one block.
-_QUICK_CHARS = 4096
-_CONSTANTS = {"true": True, "false": False, "null": None, "": None}
+_TOO_DEEP = f"nested more than {MAX_LEVELS} levels deep"
+_NOT_TEXT = "a key is not text"
+# The parser copies what an alias names, and recurses. It limits only the depth of brackets itself.
+_MAX_ALIASED_VALUES = 2000
+_MAX_ALIASED_CHARS = 8 << 20
+_deep_line = re.compile(r"\n(?=[-?: \t]{250})(?:[-?:]?[ \t]){250}").search
+
+_MARKER = f"z{os.urandom(8).hex()}"  # No number has a z, and no input has the rest.
+_CONVERTIBLE = re.compile(
+    r"""[ \t\n\[{,:] (?=[-+._0-9~<!%nNtTfF]) (?<!\w:) (?:
+        (?P<after_tag> [!%][^\s,\]}"']*+ (?<!:) [ \t]++ (?:&\w++[ ]++)? [-+.~\w]*+ )
+      | (?: [-+._]*+[0-9](?:[\w.]|(?<=[eE])[-+])*+ | (?i:null|true|false|[-+]?\.inf|\.nan) | ~ | <<)
+        (?= [ \t]*+ (?: [\n,\]}] | :[\s,\]}] | :?\Z ) | [ \t]++\# )  # The end of a plain scalar.
+    )""",
+    re.VERBOSE,
+)
+_LAST_WINS = yaml_rs.DuplicateKeyPolicy.LastWins
+_CONSTANTS = {"true": True, "false": False, "null": None}
 _is_number = re.compile(r"-?[0-9]{1,18}(\.[0-9]{1,18})?(e[-+][0-9]{1,3})?").fullmatch
 
 
@@ -24,142 +45,100 @@ class YamlError(ValueError):
     def __init__(self, reason: str, line: int = 0) -> None:
         super().__init__(reason)
         self.line = line  # From 0.
+        self.key = ""  # The top-level key of the faulty value, if the line is not known.
 
 
 def load(text: str) -> Any:
     """Raises `YamlError`."""
-    # The Rust parser is four times as fast, but forgets how a number was spelled, and recurses.
-    is_simple = len(text) <= _QUICK_CHARS and text.count("- ") + text.count("[") < 256
-    if is_simple and "&" not in text and "<<" not in text and not _is_disputed(text):
-        try:
-            value = yaml_rs.loads(text, parse_datetime=False)
-        except (ValueError, TypeError):
-            pass
-        else:
-            if type(value) is dict and _is_all_text(value, MAX_LEVELS):
-                return value
-    return load_exactly(text)
+    text = "\n" + with_lf(text)  # The patterns find the start of a line by its line break.
+    if "\0" in text:  # The parser would take it for the end.
+        raise YamlError("control characters are not allowed")
+    if deep := _deep_line(text):
+        raise YamlError(_TOO_DEEP, text.count("\n", 0, deep.start()))
+    if "\t" in text:  # A tab after a key is valid YAML, but the parser rejects it.
+        text = re.sub(r"(\n[\w-]+:)\t", r"\1 ", text)
+    if "!!" not in text and "<<" not in text:
+        parsed = _parsed(text)
+        if type(parsed) is dict and _is_all_text(parsed, MAX_LEVELS):
+            return parsed
+    parsed = _parsed(_with_markers(text))
+    # Several documents come as a list too.
+    if type(parsed) is list and (second := text.rfind("\n---")) > 0:
+        raise YamlError("a second document begins", text.count("\n", 0, second))
+    try:
+        return _without_markers(parsed, MAX_LEVELS)
+    except YamlError as error:
+        error.line = text.count("\n", 0, max(text.find(f"\n{error.key}:"), 0))
+        raise
 
 
-def _is_disputed(text: str) -> bool:
-    """Whether it has a character that the two parsers take differently."""
-    return (
-        "\0" in text or "\x85" in text or "\u2028" in text or "\u2029" in text or "\ufeff" in text
-    )
+def _parsed(text: str) -> Any:
+    limits = None
+    if "&" in text:  # Any one value may be as long as the text.
+        limits = yaml_rs.AliasLimits(min(_MAX_ALIASED_VALUES, _MAX_ALIASED_CHARS // len(text)))
+    try:
+        return yaml_rs.loads(
+            text, parse_datetime=False, alias_limits=limits, duplicate_key_policy=_LAST_WINS
+        )
+    except TypeError:
+        raise YamlError(_NOT_TEXT) from None
+    except ValueError as error:
+        place = re.match(r"YAML parse error at line (\d+)", str(error))
+        # The lines before the last quote the input, which may be private.
+        reason = str(error).rpartition("\n")[2]
+        raise YamlError(reason, int(place[1]) - 2 if place else 0) from None
 
 
 def _is_all_text(value: Any, levels: int) -> bool:
-    level = [value]
-    for _ in range(levels):
-        below = []
-        for parent in level:
-            if type(parent) is dict:
-                for key in parent:
-                    if type(key) is not str:
-                        return False
-                parent = parent.values()
-            elif type(parent) is not list:
-                return False
-            for item in parent:
-                if type(item) is not str:
-                    below.append(item)
-        if not (level := below):
-            return True
-    return False
+    if type(value) is dict:
+        value = [*value, *value.values()]
+    elif type(value) is not list:
+        return False
+    for item in value:
+        if type(item) is not str and not (levels > 1 and _is_all_text(item, levels - 1)):
+            return False
+    return True
 
 
-def load_exactly(text: str) -> Any:
-    """From libyaml's events, which still have each scalar's spelling."""
-    import yaml
-
-    try:
-        return _Builder(text).document()
-    except yaml.MarkedYAMLError as error:
-        mark = error.context_mark or error.problem_mark
-        raise YamlError(error.problem or "not YAML", mark.line if mark else 0) from None
-    except yaml.YAMLError:
-        raise YamlError("control characters are not allowed") from None
+def _with_markers(text: str) -> str:
+    # A plain scalar loses the tab and a `|` block keeps it, so only the first ends in the marker.
+    text = _CONVERTIBLE.sub(lambda m: m[0] if m["after_tag"] else f"{m[0]}{_MARKER}\t", text)
+    return text.replace("!!", f"!{_MARKER}")  # The value of an unknown tag stays text.
 
 
-def typed(plain: str) -> Any:
-    if plain in _CONSTANTS:
-        return _CONSTANTS[plain]
+def _without_markers(value: Any, levels: int) -> Any:
+    if type(value) is str:
+        return _typed(_text(value)) if value.endswith(_MARKER) else _text(value)
+    if value is None:
+        return None
+    if not levels:
+        raise YamlError(_TOO_DEEP)
+    if type(value) is list:
+        return [_without_markers(item, levels - 1) for item in value]
+    if type(value) is not dict or any(type(key) is not str for key in value):
+        raise YamlError(_NOT_TEXT)
+    entries: dict[str, Any] = {}
+    for key, item in value.items():
+        try:
+            item = _without_markers(item, levels - 1)
+        except YamlError as error:
+            error.key = _text(key)
+            raise
+        merged = item if type(item) is list else [item]
+        if key == f"<<{_MARKER}" and all(type(mapping) is dict for mapping in merged):
+            for mapping in merged:
+                entries |= {name: mapping[name] for name in mapping if name not in entries}
+        else:
+            entries[_text(key)] = item
+    return entries
+
+
+def _text(scalar: str) -> str:
+    return scalar.replace(f"!{_MARKER}", "!!").replace(f"{_MARKER}\t", "").replace(_MARKER, "")
+
+
+def _typed(plain: str) -> Any:
     if _is_number(plain):
         number = int(plain) if plain.lstrip("-").isdigit() else float(plain)
-        if json.dumps(number) == plain:
-            return number
-    return plain
-
-
-class _Builder:
-    def __init__(self, text: str) -> None:
-        import yaml
-
-        self.yaml = yaml
-        self.next_event: Any = yaml.CBaseLoader(text).get_event
-        self.anchors: dict[str, tuple[Any, int, int]] = {}  # The value, its size and its height.
-        self.size = self.aliased = self.deepest = 0
-
-    def document(self) -> Any:
-        self.next_event()
-        if type(self.next_event()) is self.yaml.StreamEndEvent:
-            return None
-        value = self.value(self.next_event(), 0)
-        self.next_event()
-        if type(last := self.next_event()) is not self.yaml.StreamEndEvent:
-            raise YamlError("a second document begins", last.start_mark.line)
-        return value
-
-    def value(self, event: Any, level: int) -> Any:
-        kind, yaml = type(event), self.yaml
-        if kind is yaml.AliasEvent:
-            return self.alias(event, level)
-        size_before, deepest_before = self.size, self.deepest
-        self.size, self.deepest = self.size + 1, level
-        if kind is yaml.ScalarEvent:
-            self.size += len(event.value)
-            value = event.value if event.style or event.tag else typed(event.value)
-        else:
-            self.reach(level + 1, event)
-            is_list = kind is yaml.SequenceStartEvent
-            value = self.sequence(level + 1) if is_list else self.mapping(level + 1)
-        if event.anchor:
-            self.anchors[event.anchor] = value, self.size - size_before, self.deepest - level
-        self.deepest = max(self.deepest, deepest_before)
-        return value
-
-    def reach(self, level: int, event: Any) -> None:
-        if level > MAX_LEVELS:
-            raise YamlError(f"nested more than {MAX_LEVELS} levels deep", event.start_mark.line)
-        self.deepest = max(self.deepest, level)
-
-    def alias(self, event: Any, level: int) -> Any:
-        if event.anchor not in self.anchors:
-            raise YamlError("an alias names no anchor", event.start_mark.line)
-        value, size, height = self.anchors[event.anchor]
-        self.reach(level + height, event)
-        self.size, self.aliased = self.size + size, self.aliased + size
-        if self.aliased > MAX_ALIASED:
-            raise YamlError("aliases expand to over 1 MiB", event.start_mark.line)
-        return value
-
-    def sequence(self, level: int) -> list[Any]:
-        items = []
-        while type(event := self.next_event()) is not self.yaml.SequenceEndEvent:
-            items.append(self.value(event, level))
-        return items
-
-    def mapping(self, level: int) -> dict[str, Any]:
-        entries: dict[str, Any] = {}
-        while type(event := self.next_event()) is not self.yaml.MappingEndEvent:
-            if type(event) is not self.yaml.ScalarEvent:
-                raise YamlError("a key is not text", event.start_mark.line)
-            self.value(event, level)
-            value = self.value(self.next_event(), level)
-            merged = value if type(value) is list else [value]
-            if event.value == "<<" and not event.style and all(type(m) is dict for m in merged):
-                for key, inherited in (entry for other in merged for entry in other.items()):
-                    entries.setdefault(key, inherited)
-            else:
-                entries[event.value] = value
-        return entries
+        return number if json.dumps(number) == plain else plain
+    return _CONSTANTS.get(plain, plain)
