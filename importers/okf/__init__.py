@@ -7,7 +7,7 @@ from itertools import islice
 from hotmem_pack.registry import Format, Match
 from hotmem_pack.source import Source
 
-from ..markdown import INDEX_MARK
+from ..markdown import INDEX_MARKER
 from ..markdown.reading.sampling import ends_of, some_pages
 
 RESERVED = ("index.md", "log.md")
@@ -16,7 +16,7 @@ _WIKI_FOLDERS = (".obsidian", ".raw", "raw", "wiki")
 
 
 def detect(source: Source) -> Match:
-    """A bundle states its version, or has typed pages and none of a wiki's habits."""
+    """A bundle states its version, or has typed pages, few wikilinks and no wiki folders."""
     if source.url or not source.path.is_dir():
         return Match.NO
     index = os.path.join(source.path, "index.md")
@@ -24,7 +24,7 @@ def detect(source: Source) -> Match:
         start, end = ends_of(index)
         if _has_key(start, b"okf_version"):
             return Match.LIKELY
-        if f"{INDEX_MARK}wiki".encode() in end:
+        if f"{INDEX_MARKER}wiki".encode() in end:
             return Match.NO
     if any(map(source.has, _WIKI_FOLDERS)):
         return Match.NO

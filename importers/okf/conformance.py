@@ -15,7 +15,7 @@ _is_date = re.compile(r"\d{4}-\d\d-\d\d").fullmatch
 
 
 def lint(source: Source, page: Page | None) -> None:
-    """Check the file that the reader is at."""
+    """Check the file that was just read."""
     if not source.file.endswith(".md"):
         return
     if page is None:
@@ -38,7 +38,7 @@ def _concept(page: Page) -> Iterator[Fault]:
 def _index(page: Page) -> Iterator[Fault]:
     allowed = {"okf_version"} if page.path == "index.md" else set()
     if page.head and (not allowed or page.fields.keys() - allowed):
-        yield 1, "okf-index", "an index has no frontmatter, but for okf_version at the root"
+        yield 1, "okf-index", "an index has no frontmatter, except okf_version at the root"
     if not re.search(r"^(#{1,6} |=+$|-+$)", page.body, re.MULTILINE):
         yield page.body_line, "okf-index", "an index must list its entries under a heading"
 

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from hotmem_pack.record import Record
 from hotmem_pack.source import Source
 
+from ..markdown.reading.agent_homes import walk_pages
 from ..markdown.reading.folder import INSTRUCTION_FILES, read_folder
-from ..markdown.reading.guarding import walk_pages
 from .conformance import lint
 
 _ROLES = {"index.md": "index", "log.md": "log"}

@@ -7,13 +7,13 @@ from functools import partial
 from hotmem_pack.record import Record
 from hotmem_pack.source import Source
 
+from ..markdown.reading.agent_homes import walk_pages
 from ..markdown.reading.folder import INSTRUCTION_FILES, read_folder
-from ..markdown.reading.guarding import walk_pages
 
 # `raw/` or `02_sources/`, at the root or one folder down. `wiki/sources/` holds summaries.
 _is_raw = re.compile(r"([^/]+/)?([._]?raw|\d+[ _.-]*(raw|sources?))/").match
 _is_log = re.compile(r"_?log(-\d{4}(-\d\d)?)?\.md").fullmatch
-# The layer itself, without the dot-files in it.
+# A `.raw` folder is read, but not the dot-files in it.
 _HIDDEN_RAW = (".raw/", "!**/.raw/**/.*", "!**/.raw/**/.*/", "!node_modules/")
 
 

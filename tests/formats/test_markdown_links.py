@@ -116,3 +116,11 @@ def test_a_page_with_thousands_of_links_and_stray_brackets(leads):
     junk = "[[" * 20_000 + "](" * 20_000 + "^[" * 20_000
     links = "".join(f"[[oak#{number}]] " for number in range(5000))
     assert leads(f"{junk}\n\n{links}", "oak.md") == ["oak.md"] * 5000
+
+
+@pytest.mark.parametrize("format", ["okf", "wiki"])
+def test_a_wikilink_finds_a_page_by_its_alias_before_another_by_its_title(tmp_path, format):
+    files = {"a.md": "[[Oak]] [[Elm]]", "b.md": "---\ntitle: Oak\naliases: [Elm]\n---\n"}
+    root = write_tree(tmp_path, files | {"c.md": "---\ntitle: Elm\n---\n"})
+    a, b, _ = hotmem_pack.read(root, format=format)
+    assert [link["id"] for link in a.pack["links"]] == [b.id, b.id]

@@ -1,4 +1,4 @@
-"""Who may see a file that has no label: only its owner, if no pages but private ones show it."""
+"""The audience of a file that has no label: it is private if only private pages show it."""
 
 from contextlib import suppress
 from functools import cached_property
@@ -11,11 +11,9 @@ from hotmem_pack.record import Record
 from .. import is_markdown
 from ..syntax.pages import read_bytes
 
-_id_of = methodcaller("get", "id")
-
 
 class AssetAudiences:
-    """`note` every page before asking of an asset. `ids` has each record's id by its path."""
+    """`note` every page before calling `is_private`. `ids` has each record's id by its path."""
 
     def __init__(self, ids: dict[str, str]) -> None:
         self._paths = {name: path for path, name in ids.items() if not is_markdown(path)}
@@ -27,8 +25,8 @@ class AssetAudiences:
         # An index or a log lists files without showing them.
         if not self._paths or record.pack.get("role") in ("index", "log"):
             return
-        ids = self._paths.keys() & map(_id_of, record.pack.get("links", ()))
-        linked = set(map(self._paths.__getitem__, ids))
+        ids = self._paths.keys() & map(methodcaller("get", "id"), record.pack.get("links", ()))
+        linked = {self._paths[id] for id in ids}
         if audience_of(record) == "private":
             self._shown_privately |= linked | self._named_in(file, exact=False)
         else:
@@ -38,7 +36,7 @@ class AssetAudiences:
     def is_private(self, path: str) -> bool:
         if path not in self._shown_privately or path in self._shown:
             return False
-        # Few folders come to this, so shared pages are searched only now.
+        # This is rare, so the text of shared pages is not searched until now.
         while self._shared_pages:
             self._shown |= self._named_in(self._shared_pages.pop(), exact=True)
         return path not in self._shown

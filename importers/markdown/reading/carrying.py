@@ -42,7 +42,7 @@ class Carried(msgspec.Struct, omit_defaults=True):
     path: str  # Where the page was written: the same record at another path is a copy.
     body: str  # Checksums of what the page showed, to tell whether it was edited.
     fields: str
-    undo: list[Replacement] = []  # What makes the body the record's text again.
+    undo: list[Replacement] = []  # The changes that turn the body back into the record's text.
     padded: bool = False  # Whether a final line break was added.
     expired: bool = False
     file: str = ""  # The name of the record's attachment, in the same folder.
@@ -141,7 +141,7 @@ def carried_in(value: Any) -> Carried | None:
 
 
 def restored(page: Page, carried: Carried) -> tuple[Record, bool]:
-    """The record with the page's edits, and whether its text is one. Raises `InvalidRecord`."""
+    """The record with the page's edits, and whether its text was edited. Raises `InvalidRecord`."""
     body = page.body.removesuffix("\n") if carried.padded else page.body
     envelope = {"record": carried.record, "body": carried.body, "undo": carried.undo}
     if not body and carried.body != checksum(b"") and not carried.record.get("fact_summary"):
@@ -150,14 +150,14 @@ def restored(page: Page, carried: Carried) -> tuple[Record, bool]:
     record, is_rewritten = unwrap(envelope, body)
     fields = {key: value for key, value in page.fields.items() if key != CARRY_KEY}
     if has_new_fields := checksum(to_json(fields)) != carried.fields or bool(page.problems):
-        # An edit of the text has taken the record's trust, which the page was written with.
+        # Editing the text drops the trust tier, so compare with the record as it was exported.
         written = restore({"record": envelope["record"]}, body) if is_rewritten else record
         before = frontmatter.read(frontmatter.write(shown_fields(written, carried.expired))).fields
-        # A key that could not be read was not taken out.
+        # A key that could not be read must not count as deleted.
         is_damaged = any(problem.is_unreadable for problem in page.problems)
         _apply_edits(record, before, before | fields if is_damaged else fields)
-    # An edit may have put in a label that the parser does not take for one.
-    if page.audience == "private" != audience_of(record) and (is_rewritten or has_new_fields):
+    # An edit may have added a private label outside the frontmatter's own keys.
+    if (is_rewritten or has_new_fields) and page.audience == "private" != audience_of(record):
         annotate(record, audience="private")
     return record, is_rewritten
 

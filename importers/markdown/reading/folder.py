@@ -2,6 +2,8 @@
 
 from collections.abc import Callable, Iterator
 
+from msgspec import Struct
+
 from hotmem_pack.errors import InvalidRecord
 from hotmem_pack.folders import File, asset_record, saw_exported
 from hotmem_pack.lifecycle import annotate, stated_audience
@@ -10,14 +12,14 @@ from hotmem_pack.source import Source
 
 from .. import is_markdown
 from ..syntax import frontmatter
-from ..syntax.indexes import index_mark
+from ..syntax.indexes import lists_private_page
 from ..syntax.pages import Page, load_page
 from .assets import AssetAudiences
-from .carrying import Carried, carried_in, restored
+from .carrying import carried_in, restored
 from .linking import Linker
 from .meaning import page_record
+from .prescan import Prescan
 from .resolving import Resolver
-from .survey import Survey
 
 INSTRUCTION_FILES = frozenset({"agents.md", "claude.md", "gemini.md"})
 
@@ -35,92 +37,76 @@ def read_folder(
     """Each file's record, for the caller to add to, and its page unless it is an asset.
 
     `role_of` gives a page's role by its path, and "asset" to have it travel unread. `origin` is
-    the namespace by default, and `audience` holds for what states none. With `by_name`, a
+    the namespace by default, and `audience` is for files that state none. With `by_name`, a
     Markdown link may give just the end of a path, as in Obsidian. A page that an export wrote
-    gives the record that it carries. The caller says `source.saw_all_of`.
+    gives the record that it carries. The caller must call `source.saw_all_of`.
     """
-    reader = _Reader(source, files, format, role_of, origin or source.namespace, audience, by_name)
-    ids, attached = reader.survey.ids, reader.survey.attached
+    scan = Prescan(source, files, expect_names=by_name)
+    ids, attached = scan.ids, {file.path for file in scan.attachments.values()}
+    resolver = Resolver(
+        ids, source.namespace, lambda path: role_of(path) == "source", scan.other_names
+    )
+    linker, origin = Linker(source, resolver, ids, by_name=by_name), origin or source.namespace
+    reader = _Reader(source, format, origin, audience, scan, linker, AssetAudiences(ids))
     # Assets come last, since the pages that show one decide who may see it.
     for done, file in enumerate(sorted(files, key=lambda f: not is_markdown(f.path)), 1):
         source.progress(done)
         source.file, source.line = file.path, 0
         if file.path in ids and file.path not in attached:
             try:
-                found = reader.read(file)
+                found = reader.read(file, role_of(file.path) if is_markdown(file.path) else "asset")
             except OSError as error:
                 source.reject("unreadable", error.strerror or str(error), id=ids[file.path])
             else:
                 yield found
-    saw_exported(source, origin or source.namespace, ids.values())
+    saw_exported(source, origin, ids.values())
 
 
-class _Reader:
-    def __init__(
-        self,
-        source: Source,
-        files: list[File],
-        format: str,
-        role_of: Callable[[str], str],
-        origin: str,
-        audience: Audience | None,
-        by_name: bool,
-    ) -> None:
-        self.source = source
-        self.format = format
-        self.role_of = role_of
-        self.origin = origin
-        self.audience = audience
-        self.survey = survey = Survey(source, files)
-        self.assets = AssetAudiences(survey.ids)
-        resolver = Resolver(
-            survey.ids, source.namespace, lambda path: role_of(path) == "source", survey.other_names
-        )
-        self.linker = Linker(source, resolver, survey.ids, by_name=by_name)
+class _Reader(Struct):
+    source: Source
+    format: str
+    origin: str
+    audience: Audience | None
+    scan: Prescan
+    linker: Linker
+    assets: AssetAudiences
 
-    def read(self, file: File) -> tuple[Record, Page | None]:
-        role = self.role_of(file.path) if is_markdown(file.path) else "asset"
+    def read(self, file: File, role: str) -> tuple[Record, Page | None]:
         page = None if role == "asset" else load_page(self.source, file)
         if page is None:
             return self._asset(file), None
+        record = None
         if frontmatter.CARRY_KEY in page.fields:
             try:
-                if carried := carried_in(page.fields[frontmatter.CARRY_KEY]):
-                    record = self._carried(page, carried)
-                    self.assets.note(record, file)
-                    return record, page
+                record = self._carried(page)
             except InvalidRecord as error:
                 message = f"the hotmem key is damaged ({error}), so this is read as a new page"
                 self.source.warn("bad-carried-record", message)
-        record = self._page(page, role)
+        record = record or self._page(page, role)
         self.assets.note(record, file)
         return record, page
 
     def _page(self, page: Page, role: str) -> Record:
-        source, audience = self.source, self.audience
-        if role == "index" and (mark := index_mark(page.body)) and mark[1]:
-            audience = "private"
+        source, is_private_index = self.source, role == "index" and lists_private_page(page.body)
         record = page_record(
             page,
             source.namespace,
             format=self.format,
             origin=self.origin,
             role=role,
-            audience=audience,
-            id=self.survey.ids[page.path],
+            audience="private" if is_private_index else self.audience,
+            id=self.scan.ids[page.path],
         )
-        info = record.metadata["pack"]
         stated, is_unclear = stated_audience(page.fields) if page.audience else (None, False)
-        if not is_unclear and page.audience == "private" != stated:
-            source.warn(
-                "misplaced-label", "it has a private label outside its own fields, so it is private"
-            )
-        elif is_unclear:
+        if is_unclear:
             message = "its audience is unclear, so the page is private; add `visibility: team`"
             source.warn("unclear-audience", f"{message} if it is not")
-        # Nobody may mend the links of preserved material.
+        elif page.audience == "private" and stated != "private":
+            message = "it has a private label outside its own fields, so it is private"
+            source.warn("misplaced-label", message)
+        # Raw sources are never edited, so their links are not worth a finding.
         if links := self.linker.links(page, lint=role != "source"):
-            info["links"] = links
+            record.metadata["pack"]["links"] = links
         return record
 
     def _asset(self, file: File) -> Record:
@@ -137,14 +123,16 @@ class _Reader:
             audience=audience or "",
         )
 
-    def _carried(self, page: Page, carried: Carried) -> Record:
+    def _carried(self, page: Page) -> Record | None:
+        if not (carried := carried_in(page.fields[frontmatter.CARRY_KEY])):
+            return None
         record, is_rewritten = restored(page, carried)
-        record.id = self.survey.ids[page.path]
+        record.id = self.scan.ids[page.path]
         if is_rewritten:
             self._relink(record, page)
         elif self.source.is_checked and record.pack.get("links"):
             self.linker.links(page, lint=record.pack.get("role") != "source")
-        if file := self.survey.attachments.get(page.path):
+        if file := self.scan.attachments.get(page.path):
             found = asset_record(self.source, file)
             if record.memory_type == "file" and found.source_checksum != record.source_checksum:
                 record.source_checksum = found.source_checksum

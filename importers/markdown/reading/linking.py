@@ -15,14 +15,15 @@ from ..syntax.links import (
     written_links,
 )
 from ..syntax.pages import Page
-from .resolving import Choice, Resolver
+from .resolving import Candidates, Resolver
 
 _is_file_name = re.compile(r"\S*[^\s\d]\.[A-Za-z]\w{1,7}|.*\.md").fullmatch
+# A target resolves to a path, to None if there is no such file, or to this if it is no link.
 _NO_LINK = ""
 
 
 class Linker:
-    """`ids` has each record's id by its path. With `by_name`, a path may be just a file's end."""
+    """`ids` has each record's id by its path. With `by_name`, the end of a path is enough."""
 
     def __init__(
         self, source: Source, resolver: Resolver, ids: dict[str, str], *, by_name: bool
@@ -32,16 +33,16 @@ class Linker:
         self.ids = ids
         self.by_name = by_name
         # Most wikilinks lead to the same file from any page.
-        self._settled: dict[str, Link] = {}
+        self._known: dict[str, Link] = {}
         self._ambiguous: dict[str, str] = {}
 
     def links(self, page: Page, *, lint: bool = True) -> list[Link]:
-        folder, ids, settled = page.path.rpartition("/")[0], self.ids, self._settled.get
+        folder, ids, known = page.path.rpartition("/")[0], self.ids, self._known.get
         self._ambiguous.clear()
         names, paths, cited = body_targets(page.body)
         links: dict[str | tuple[str, str], Link] = {}
         for name in names:
-            if link := settled(name) or self._wikilink(name, folder):
+            if link := known(name) or self._wikilink(name, folder):
                 links[link["target"]] = link.copy()
         for target in paths:
             if target not in links and (path := self._path(target, folder)) != _NO_LINK:
@@ -58,12 +59,12 @@ class Linker:
 
     def _wikilink(self, written: str, folder: str) -> Link | None:
         target = wikilink_target(written)
-        path, is_settled = self._name(target, folder)
+        path, is_same_everywhere = self._name(target, folder)
         if path == _NO_LINK:
             return None
         link: Link = {"target": target, "id": path and self.ids[path], "rel": "link"}
-        if is_settled:
-            self._settled[written] = link
+        if is_same_everywhere:
+            self._known[written] = link
         return link
 
     def _name(self, target: str, folder: str, is_cited: bool = False) -> tuple[str | None, bool]:
@@ -76,20 +77,20 @@ class Linker:
         if name.startswith(("./", "../", "/")):
             if path := self.resolver.by_path(name, folder):
                 return path, False
-            choice = self.resolver.by_name(name.lstrip("./"), prefer_source=is_cited)
-            return self._pick(choice, target, folder), False
+            found = self.resolver.by_name(name.lstrip("./"), prefer_source=is_cited)
+            return self._pick(found, target, folder), False
         # `[[C#]]` may be a page's name.
         name = target if name is not target and self.resolver.has_name(target) else name
-        choice = self.resolver.by_name(name, prefer_source=is_cited)
-        return self._pick(choice, target, folder), not choice or len(choice.paths) == 1
+        found = self.resolver.by_name(name, prefer_source=is_cited)
+        return self._pick(found, target, folder), not found or len(found.paths) == 1
 
     def _path(self, target: str, folder: str) -> str | None:
         if not target or target[0] == "#" or is_external(target):
             return _NO_LINK
         path = self.resolver.by_path(target, folder)
         if path is None and self.by_name:
-            choice = self.resolver.by_ending(unquote(target.partition("#")[0]))
-            return self._pick(choice, target, folder)
+            found = self.resolver.by_ending(unquote(target.partition("#")[0]))
+            return self._pick(found, target, folder)
         return path
 
     def _field(self, target: str, form: Form, rel: str, page: Page) -> str | None:
@@ -100,20 +101,19 @@ class Linker:
         # A summary often has the name of the source that it cites.
         is_bare = self.by_name and is_cited and "/" not in target
         if not path or is_bare:
-            choice = self.resolver.by_ending(target, prefer_source=is_cited)
-            path = self._pick(choice, target, folder)
-        # What names no file, and does not look like one, is a description.
+            found = self.resolver.by_ending(target, prefer_source=is_cited)
+            path = self._pick(found, target, folder)
+        # Text that neither names a file nor looks like a file name is a description.
         return path or (None if _is_file_name(target[-300:]) else _NO_LINK)
 
-    def _pick(self, choice: Choice | None, target: str, folder: str) -> str | None:
-        if choice is None:
+    def _pick(self, found: Candidates | None, target: str, folder: str) -> str | None:
+        if found is None:
             return None
-        path, is_ambiguous = choice.nearest(folder)
+        path, is_ambiguous = found.nearest(folder)
         if is_ambiguous:
-            # That file may be private.
-            is_shared = self.source.is_for_others
-            which = "" if is_shared else f", and is taken for {path}"
-            self._ambiguous[target] = f"fits {len(choice.paths)} files{which}"
+            # Others must not learn the name of that file, which may be private.
+            which = "" if self.source.is_for_others else f", and is taken for {path}"
+            self._ambiguous[target] = f"fits {len(found.paths)} files{which}"
         return path
 
     def _lint(self, page: Page, links: list[Link]) -> None:

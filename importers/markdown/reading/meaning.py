@@ -11,10 +11,10 @@ from ..syntax.labels import stated_status, stated_trust, verifications
 from ..syntax.links import without_code
 from ..syntax.pages import Page
 
-CREATED_KEYS = ("created", "created_at", "date")
-UPDATED_KEYS = ("timestamp", "updated", "updated_at", "modified")
+_CREATED_KEYS = ("created", "created_at", "date")
+_UPDATED_KEYS = ("timestamp", "updated", "updated_at", "modified")
 _PROVENANCE_KEYS = ("generated", "sources", "usage_window")
-_heading = re.compile(r"^# +(\S.*)", re.MULTILINE).search
+_heading = re.compile(r"#(?<![^\n]#) +\S.*").search  # Starting from `#` is faster than from `^`.
 
 
 def page_record(
@@ -27,7 +27,7 @@ def page_record(
     audience: Audience | None = None,
     id: str = "",
 ) -> Record:
-    """The page's record, without links. `audience` holds unless the page states one."""
+    """The page's record, without links. `audience` applies unless the page states one."""
     fields = page.fields
     record = file_record(namespace, page.path, page.checksum, id)
     record.fact_text, record.source = page.body, format
@@ -37,7 +37,7 @@ def page_record(
     if fields:
         record.metadata = {"frontmatter": fields}
         record.tags = as_tags(fields.get("tags"))
-        record.created_at = first_instant(fields, CREATED_KEYS)
+        record.created_at = first_instant(fields, _CREATED_KEYS)
         record.updated_at = updated_at(fields)
         record.provenance = _provenance(fields)
     annotate(
@@ -48,12 +48,14 @@ def page_record(
         title=title,
         kind=as_text(fields.get("type")),
         status=stated_status(fields),
-        # Raw material was collected, not confirmed, whatever it says of itself.
+        # Raw material was collected, not confirmed, whatever its frontmatter says.
         trust="unverified" if role == "source" else stated_trust(fields),
-        audience=page.audience or audience or "",
-        stale_after=first_instant(fields, ("stale_after",)) or "",
         native=page.native,
     )
+    if audience := page.audience or audience:
+        annotate(record, audience=audience)
+    if "stale_after" in fields and (limit := first_instant(fields, ("stale_after",))):
+        annotate(record, stale_after=limit)
     if "expires_at" in fields and (expiry := first_instant(fields, ("expires_at",))):
         annotate(record, expires_at=expiry)
     return record
@@ -84,7 +86,7 @@ def first_instant(fields: dict[str, Any], keys: tuple[str, ...]) -> str | None:
 def updated_at(fields: dict[str, Any]) -> str | None:
     generated = fields.get("generated")
     stated = first_instant(generated, ("at",)) if type(generated) is dict else None
-    return stated or first_instant(fields, UPDATED_KEYS)
+    return stated or first_instant(fields, _UPDATED_KEYS)
 
 
 def _provenance(fields: dict[str, Any]) -> dict[str, Any] | None:

@@ -1,21 +1,24 @@
-"""Which file a link leads to. Each look-up takes time by the depth of folders, not their size."""
+"""Which file a link leads to. A look-up is no slower in a folder with many files."""
 
 import posixpath
 import re
 from collections.abc import Callable, Collection, Iterable, Iterator
 from functools import cached_property
+from itertools import filterfalse
 from unicodedata import normalize
 from urllib.parse import unquote
 
-from .. import is_markdown
+from msgspec import Struct, field
+
+from .. import folders_of, is_markdown, upwards
 
 _FOLDER_PAGES = ("index.md", "_index.md", "README.md")
 _MAX_LOOSE_PARTS = 16
 _PUNCTUATION = re.compile(r"[^\w/]+")
 
 
-class Choice:
-    """The files that answer to one name."""
+class Candidates:
+    """The files that one name could mean."""
 
     __slots__ = ("_nearest", "paths")
 
@@ -29,30 +32,21 @@ class Choice:
             return self.paths[0], False
         if not self._nearest:
             for path in sorted(self.paths, key=lambda path: (path.count("/"), path)):
-                for above in _upwards(posixpath.dirname(path)):
+                for above in upwards(posixpath.dirname(path)):
                     first = self._nearest.setdefault(above, (path, False))[0]
                     if first != path and posixpath.dirname(first) != above:
                         self._nearest[above] = first, True
-        return next(self._nearest[above] for above in _upwards(folder) if above in self._nearest)
+        return next(self._nearest[above] for above in upwards(folder) if above in self._nearest)
 
 
-class Resolver:
-    """`other_names` gives each page's path, aliases and title. It is called only if need be."""
-
-    def __init__(
-        self,
-        paths: Collection[str],
-        root_name: str,
-        is_source: Callable[[str], bool],
-        other_names: Callable[[], Iterable[tuple[str, list[str], str]]],
-    ) -> None:
-        self.paths = paths
-        self.root_name = root_name
-        self.is_source = is_source
-        self.other_names = other_names
-        self._choices: dict[tuple[str, bool], Choice | None] = {}
-        # The list is kept, so that its id is not used again.
-        self._among: dict[tuple[int, bool], tuple[Choice, list[str]]] = {}
+class Resolver(Struct, dict=True):
+    paths: Collection[str]
+    root_name: str
+    is_source: Callable[[str], bool]
+    # Gives each page's path, aliases and title. It is called only when needed.
+    other_names: Callable[[], Iterable[tuple[str, list[str], str]]]
+    # By the `id` of a list of paths, which is kept here so that no other list gets that id.
+    _preferred: dict[tuple[int, bool], tuple[Candidates, list[str]]] = field(default_factory=dict)
 
     def by_path(self, target: str, folder: str) -> str | None:
         """The file of a Markdown link. "" for a folder that has no page of its own."""
@@ -71,11 +65,11 @@ class Resolver:
         return None
 
     def _places(self, path: str, folder: str) -> Iterator[str]:
-        """From the page's folder first. Writers also count from the root, or one near it."""
+        """Where to look: in the page's folder, then in each folder from the root down to it."""
         if not path.startswith("/"):
             yield posixpath.join(folder, path)
         if not path.startswith(("./", "../")):
-            for above in reversed(list(_upwards(folder))):
+            for above in reversed(list(upwards(folder))):
                 yield posixpath.join(above, path.lstrip("/"))
         if below_root := f"/{path}".partition(f"/{self.root_name}/")[2]:
             yield below_root
@@ -90,50 +84,44 @@ class Resolver:
         pages = (posixpath.join(folder, name) for name in _FOLDER_PAGES)
         return next((page for page in pages if page in self.paths), "")
 
-    def by_name(self, name: str, *, prefer_source: bool = False) -> Choice | None:
+    def by_name(self, name: str, *, prefer_source: bool = False) -> Candidates | None:
         """The files of a wikilink: by the first rule that finds any, and pages before sources."""
-        key = name, prefer_source
-        if key not in self._choices:
-            self._choices[key] = self._choose(normalize("NFC", name).strip("/"), prefer_source)
-        return self._choices[key]
-
-    def _choose(self, name: str, prefer_source: bool) -> Choice | None:
-        paths = self._exact.get(name) or self._exact.get(_stem(name))
+        name = normalize("NFC", name).strip("/")
+        paths = self._exact.get(name) or self._exact.get(stem := _stem(name))
         if not paths:
-            folded = _stem(name).casefold()
+            folded = stem.casefold()
             paths = (
                 self._folded.get(folded)
-                or self._declared[0].get(folded)
-                or self._declared[1].get(folded)
+                or self._aliases_and_titles.get(folded)
                 or self._loosely(folded)
             )
         if not paths:
             return None
         if len(paths) == 1:
-            return Choice(paths)
+            return Candidates(paths)
         # Any number of spellings may lead to one long list, which is gone through once.
         key = id(paths), prefer_source
-        if key not in self._among:
+        if key not in self._preferred:
             preferred = [path for path in paths if self.is_source(path) == prefer_source]
-            self._among[key] = Choice(preferred or paths), paths
-        return self._among[key][0]
+            self._preferred[key] = Candidates(preferred or paths), paths
+        return self._preferred[key][0]
 
     def has_name(self, name: str) -> bool:
         return name in self._exact
 
-    def by_ending(self, path: str, *, prefer_source: bool = False) -> Choice | None:
-        """Like `by_name`, for a path that must be the end of a file's, but for its case."""
+    def by_ending(self, path: str, *, prefer_source: bool = False) -> Candidates | None:
+        """Like `by_name`, but only for files whose paths end so, ignoring case."""
         is_known = _stem(normalize("NFC", path)).casefold() in self._folded
         return self.by_name(path, prefer_source=prefer_source) if is_known else None
 
     def _loosely(self, name: str) -> list[str] | None:
         """By the last part alone, ignoring punctuation. The parts before it narrow the choice."""
-        parts = _squashed(name).split("/")[-_MAX_LOOSE_PARTS:]
+        parts = _letters_only(name).split("/")[-_MAX_LOOSE_PARTS:]
         for start in range(len(parts)) if parts[-1] else ():
             if paths := self._loose.get("/".join(parts[start:])):
                 if start and len(paths) <= 64:  # `en/oak` for `wiki-en/oak`, not `wiki-ru/oak`.
                     ending = "/".join(parts[start - 1 :])
-                    return [p for p in paths if _squashed(_stem(p)).endswith(ending)] or paths
+                    return [p for p in paths if _letters_only(_stem(p)).endswith(ending)] or paths
                 return paths
         return None
 
@@ -142,8 +130,8 @@ class Resolver:
         return folders_of(self.paths)
 
     @cached_property
-    def _stems(self) -> list[tuple[str, str]]:
-        return [(path, _stem(path)) for path in self.paths]
+    def _stems(self) -> list[str]:
+        return list(map(_stem, self.paths))
 
     @cached_property
     def _exact(self) -> dict[str, list[str]]:
@@ -151,23 +139,22 @@ class Resolver:
 
     @cached_property
     def _folded(self) -> dict[str, list[str]]:
-        is_folded = all(stem == stem.casefold() for _, stem in self._stems)
+        is_folded = all(stem == stem.casefold() for stem in self._stems)
         return self._exact if is_folded else self._by_endings(str.casefold)
 
     @cached_property
     def _loose(self) -> dict[str, list[str]]:
-        endings = self._by_endings(_squashed)
+        endings = self._by_endings(_letters_only)
         # `[[map]]` for `map.canvas`, if nothing else has that name.
-        for path, stem in self._stems:
-            if path == stem:
-                endings.setdefault(
-                    _squashed(posixpath.splitext(path)[0]).rpartition("/")[2], [path]
-                )
+        for path in filterfalse(is_markdown, self.paths):
+            name = _letters_only(posixpath.splitext(path)[0]).rpartition("/")[2]
+            endings.setdefault(name, [path])
         return endings
 
     def _by_endings(self, spell: Callable[[str], str]) -> dict[str, list[str]]:
+        """The paths by each ending of their stems: `a/b.md` is under `a/b` and `b`."""
         endings: dict[str, list[str]] = {}
-        for path, stem in self._stems:
+        for path, stem in zip(self.paths, self._stems, strict=True):
             ending = spell(stem)
             while ending:
                 endings.setdefault(ending, []).append(path)
@@ -175,7 +162,7 @@ class Resolver:
         return endings
 
     @cached_property
-    def _declared(self) -> tuple[dict[str, list[str]], dict[str, list[str]]]:
+    def _aliases_and_titles(self) -> dict[str, list[str]]:
         by_alias: dict[str, list[str]] = {}
         by_title: dict[str, list[str]] = {}
         for path, aliases, title in self.other_names():
@@ -183,25 +170,12 @@ class Resolver:
                 by_alias.setdefault(alias, []).append(path)
             if title:
                 by_title.setdefault(normalize("NFC", title).casefold(), []).append(path)
-        return by_alias, by_title
+        return by_title | by_alias
 
 
 def _stem(path: str) -> str:
     return path.rpartition(".")[0] if is_markdown(path) else path
 
 
-def _squashed(path: str) -> str:
+def _letters_only(path: str) -> str:
     return _PUNCTUATION.sub("", path.casefold().replace("_", ""))
-
-
-def folders_of(paths: Iterable[str]) -> set[str]:
-    """Every folder above these paths. The root is ""."""
-    direct = {path.rpartition("/")[0] for path in paths}
-    return {above for folder in direct for above in _upwards(folder)}
-
-
-def _upwards(folder: str) -> Iterator[str]:
-    while folder:
-        yield folder
-        folder = folder.rpartition("/")[0]
-    yield ""

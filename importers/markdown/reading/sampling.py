@@ -1,4 +1,4 @@
-"""A glance at a folder of any size, for `detect`."""
+"""A few pages of a folder of any size, for `detect`."""
 
 import os
 from collections import deque

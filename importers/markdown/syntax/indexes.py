@@ -7,10 +7,10 @@ from typing import NamedTuple
 
 from hotmem_pack.carry import checksum
 
-from .. import INDEX_MARK
+from .. import INDEX_MARKER, folders_of
 from .names import link_to
 
-_MARK = re.compile(re.escape(INDEX_MARK) + r"\w+: (\w+), (\w+) -->")
+_MARKER = re.compile(re.escape(INDEX_MARKER) + r"\w+: (\w+), (\w+) -->")
 _MARKUP = re.compile(r"([\\\[\]`<*_])")
 
 
@@ -21,34 +21,31 @@ class Entry(NamedTuple):
     is_private: bool
 
 
-def index_mark(body: str) -> tuple[bool, bool] | None:
-    """For a generated index: whether it was edited, and whether it names a private page."""
-    if not (mark := _MARK.search(body)):
-        return None
-    rest = body[: mark.start()] + body[mark.end() :]
-    return checksum(rest.strip().encode()) != mark[2], mark[1] == "private"
+def is_unedited_index(body: str) -> bool:
+    """Whether the body is that of a generated index, as it was written."""
+    if not (marker := _MARKER.search(body)):
+        return False
+    return checksum((body[: marker.start()] + body[marker.end() :]).strip().encode()) == marker[2]
+
+
+def lists_private_page(body: str) -> bool:
+    """Whether the body is that of a generated index, edited or not, that named a private page."""
+    return (marker := _MARKER.search(body)) is not None and marker[1] == "private"
 
 
 def index_per_folder(
-    entries: Iterable[Entry], format: str, name: str = "index.md"
+    entries: list[Entry], format: str, name: str = "index.md"
 ) -> Iterator[tuple[str, str]]:
     """The path and text of an index for each folder, which lists its pages and its folders."""
     pages = _by_folder(entries)
-    below: dict[str, set[str]] = {"": set()}
-    private: set[str] = set()
-    for folder, listed in pages.items():
-        has_private = any(entry.is_private for entry in listed)
-        below.setdefault(folder, set())
-        while True:
-            private.update([folder] if has_private else [])
-            if not folder:
-                break
-            parent, _, child = folder.rpartition("/")
-            below.setdefault(parent, set()).add(child)
-            folder = parent
-    for folder, names in below.items():
-        folders = [Entry(posixpath.join(folder, n, name), n, "", False) for n in sorted(names)]
-        sections = {"Pages": pages.get(folder, []), "Folders": folders}
+    private = folders_of(entry.path for entry in entries if entry.is_private)
+    folders = sorted(folders_of(entry.path for entry in entries) - {""})
+    children: dict[str, list[Entry]] = {folder: [] for folder in ["", *folders]}
+    for folder in folders:
+        parent, _, child = folder.rpartition("/")
+        children[parent].append(Entry(f"{folder}/{name}", child, "", False))
+    for folder, listed in children.items():
+        sections = {"Pages": pages.get(folder, []), "Folders": listed}
         yield posixpath.join(folder, name), _text(sections, folder, format, folder in private)
 
 
@@ -67,20 +64,20 @@ def _by_folder(entries: Iterable[Entry]) -> dict[str, list[Entry]]:
 
 def _text(sections: dict[str, list[Entry]], folder: str, format: str, is_private: bool) -> str:
     parts = [
-        f"# {escaped(heading)}\n\n" + "\n".join(_item(entry, folder) for entry in entries)
+        f"# {_escaped(heading)}\n\n" + "\n".join(_item(entry, folder) for entry in entries)
         for heading, entries in sections.items()
         if entries
     ]
     text = "\n\n".join(parts) or "# Pages"
     audience = "private" if is_private else "shared"
-    return f"{text}\n\n{INDEX_MARK}{format}: {audience}, {checksum(text.strip().encode())} -->\n"
+    return f"{text}\n\n{INDEX_MARKER}{format}: {audience}, {checksum(text.strip().encode())} -->\n"
 
 
 def _item(entry: Entry, folder: str) -> str:
-    link = f"* [{escaped(entry.title)}]({link_to(entry.path, folder)})"
-    return f"{link} - {escaped(entry.description)}" if entry.description else link
+    link = f"* [{_escaped(entry.title)}]({link_to(entry.path, folder)})"
+    return f"{link} - {_escaped(entry.description)}" if entry.description else link
 
 
-def escaped(text: str) -> str:
+def _escaped(text: str) -> str:
     """Text as one line of Markdown that shows just that text."""
     return _MARKUP.sub(r"\\\1", " ".join(text.split()))

@@ -1,4 +1,4 @@
-"""Finding the links in a page's body and frontmatter. Code holds none."""
+"""Finding the links in a page's body and frontmatter. Links in code do not count."""
 
 import re
 from collections.abc import Iterator
@@ -8,10 +8,10 @@ import msgspec
 
 from .frontmatter import CARRY_KEY
 
-# A name is a wikilink's target, a path is a Markdown link's, and a mention may be neither.
+# A wikilink's target, a Markdown link's, or a value in the frontmatter that may be a file's path.
 Form = Literal["name", "path", "mention"]
 
-# Possessive throughout, so that no text makes them backtrack.
+# These take half the time of pyromark's events. Being possessive, they never backtrack.
 _DESTINATION = r"\((?<!\\\]\()[ \t]*+(<[^<>\n]*+>|(?:[^()\n]++|\([^()\n]*+\))++(?=\)))"
 _INLINE = re.compile(rf"\]{_DESTINATION}")
 # In the same pass, an empty match tells that there may be a definition.
@@ -29,7 +29,7 @@ _SOURCE_KEYS = ("sources", "source")
 _PATH_KEYS = (*_SOURCE_KEYS, "resource", "computation", "executor", "attester", "related")
 
 
-class Written(msgspec.Struct, order=True, gc=False):
+class WrittenLink(msgspec.Struct, order=True, gc=False):
     """A link in a text: all of a wikilink, or the destination of a Markdown link."""
 
     start: int
@@ -100,19 +100,19 @@ def _destination(written: str) -> str:
     return written
 
 
-def written_links(body: str) -> list[Written]:
+def written_links(body: str) -> list[WrittenLink]:
     """The body's links with their places, in order."""
     if "[" not in body:
         return []
     prose, found = without_code(body), []
     for match in _WIKILINK.finditer(prose):
         label = body[match.end(1) + 1 : match.end() - 2]
-        found.append(Written(*match.span(), wikilink_target(match[1]), "name", label))
+        found.append(WrittenLink(*match.span(), wikilink_target(match[1]), "name", label))
     for pattern in (_INLINE, _DEFINITION) if "]:" in prose else (_INLINE,):
         for match in pattern.finditer(prose):
             target = _destination(match[1])
             end = match.start(1) + len(target) if match[1].startswith(target) else match.end(1)
-            found.append(Written(match.start(1), end, target, "path"))
+            found.append(WrittenLink(match.start(1), end, target, "path"))
     return sorted(found)
 
 

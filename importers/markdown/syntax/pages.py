@@ -5,9 +5,10 @@ import re
 import sys
 from codecs import BOM_UTF8
 from collections.abc import Callable
-from dataclasses import dataclass
 from hashlib import sha256
 from typing import Any
+
+from msgspec import Struct
 
 from hotmem_pack.folders import File, written_audience
 from hotmem_pack.lifecycle import narrowest, stated_audience
@@ -30,8 +31,7 @@ class NotAPage(ValueError):
     """The file can only travel as an asset."""
 
 
-@dataclass(slots=True)
-class Page:
+class Page(Struct):
     path: str
     checksum: str
     head: str  # The frontmatter as written, with LF line ends; empty if there is none.
@@ -39,7 +39,7 @@ class Page:
     problems: list[frontmatter.Problem]
     body: str
     native: dict[str, Any]  # What `page_bytes` needs beside the body.
-    audience: Audience | None  # The narrowest that it states, wherever and however it does.
+    audience: Audience | None  # The narrowest that any label in it states.
 
     @property
     def body_line(self) -> int:
@@ -95,11 +95,11 @@ def parse_page(path: str, data: bytes) -> Page:
     if head:
         native["head"] = head
     audience = stated_audience(fields)[0]
-    # What the parser did not take for a label can only narrow.
     body = text[len(head) :]
-    if frontmatter.CARRY_KEY in fields:  # The labels on that line are the record's own.
+    if frontmatter.CARRY_KEY in fields:  # Labels on that line belong to the carried record.
         before, _, rest = text.partition(frontmatter.CARRY_OPENING)
         text = before + rest[rest.find("\n") :]
+    # A label that the parser missed can only narrow the audience.
     written = written_audience(text)
     if written and (audience or written == "private"):
         audience = narrowest(audience, written)
@@ -108,7 +108,7 @@ def parse_page(path: str, data: bytes) -> Page:
 
 
 def load_page(source: Source, file: File) -> Page | None:
-    """The page, with its faults warned of; None if it must be an asset. Raises `OSError`."""
+    """The page, or None if it must be an asset. Warns of its faults. Raises `OSError`."""
     try:
         page = parse_page(file.path, read_bytes(file))
     except NotAPage as reason:
@@ -121,9 +121,8 @@ def load_page(source: Source, file: File) -> Page | None:
 
 def page_bytes(record: Record) -> bytes:
     """The file that a page's record was read from, with the text as it now stands."""
-    native = record.pack.get("native", {})
-    head, letters = native.get("head"), native.get("line_ends")
-    head = head if type(head) is str else ""
+    head, native = record.head, record.pack.get("native", {})
+    letters = native.get("line_ends")
     if head and record.fact_text and not head.endswith("\n"):
         head += "\n"
     text = head + record.fact_text

@@ -28,14 +28,12 @@ _MAX_ALIASED_CHARS = 8 << 20
 _deep_line = re.compile(r"\n(?=[-?: \t]{250})(?:[-?:]?[ \t]){250}").search
 
 _MARKER = f"z{os.urandom(8).hex()}"  # No number has a z, and no input has the rest.
-_CONVERTIBLE = re.compile(
-    r"""[ \t\n\[{,:] (?=[-+._0-9~<!%nNtTfF]) (?<!\w:) (?:
+_CONVERTIBLE = r"""(?x)
+    [ \t\n\[{,:] (?=[-+._0-9~<!%nNtTfF]) (?<!\w:) (?:
         (?P<after_tag> [!%][^\s,\]}"']*+ (?<!:) [ \t]++ (?:&\w++[ ]++)? [-+.~\w]*+ )
       | (?: [-+._]*+[0-9](?:[\w.]|(?<=[eE])[-+])*+ | (?i:null|true|false|[-+]?\.inf|\.nan) | ~ | <<)
         (?= [ \t]*+ (?: [\n,\]}] | :[\s,\]}] | :?\Z ) | [ \t]++\# )  # The end of a plain scalar.
-    )""",
-    re.VERBOSE,
-)
+    )"""
 _LAST_WINS = yaml_rs.DuplicateKeyPolicy.LastWins
 _CONSTANTS = {"true": True, "false": False, "null": None}
 _is_number = re.compile(r"-?[0-9]{1,18}(\.[0-9]{1,18})?(e[-+][0-9]{1,3})?").fullmatch
@@ -102,7 +100,7 @@ def _is_all_text(value: Any, levels: int) -> bool:
 
 def _with_markers(text: str) -> str:
     # A plain scalar loses the tab and a `|` block keeps it, so only the first ends in the marker.
-    text = _CONVERTIBLE.sub(lambda m: m[0] if m["after_tag"] else f"{m[0]}{_MARKER}\t", text)
+    text = re.sub(_CONVERTIBLE, lambda m: m[0] if m["after_tag"] else f"{m[0]}{_MARKER}\t", text)
     return text.replace("!!", f"!{_MARKER}")  # The value of an unknown tag stays text.
 
 

@@ -39,12 +39,12 @@ ASSET_FIELDS = (
 
 @dataclass(frozen=True, kw_only=True)
 class Style:
-    """What sets a format's folders apart."""
+    """How one format's folders differ from another's."""
 
     wikilinks: bool
     reserved: tuple[str, ...] = ()  # File names that no page may have, in any folder.
     # Gives the path and text of each index: `index.md`, and any with a reserved name.
-    indexes: Callable[[list[Entry]], Iterable[tuple[str, str]]]
+    indexes: Callable[[list[Entry]], Iterable[tuple[str, str]]] = lambda entries: ()
     # Gives the path and bytes of a file that goes with a record's page, from the page's path.
     sidecar: Callable[[Record, str], tuple[str, bytes]] | None = None
 
@@ -71,8 +71,7 @@ def _write_beside_own(export: Export, records: Spool, style: Style) -> bool:
         return False
     _write_own(export, own)
     placer = Placer(Makeup(), style.reserved, [record.source_uri for record in own])
-    plain = Style(wikilinks=style.wikilinks, indexes=lambda entries: ())
-    export.note_written(write_carried(export, others, placer, plain))
+    export.note_written(write_carried(export, others, placer, Style(wikilinks=style.wikilinks)))
     return True
 
 
@@ -80,11 +79,11 @@ def _write_own(export: Export, records: Spool) -> None:
     for record in records:
         if record.memory_type == "file":
             _write_own_asset(export, record)
-            continue
-        if (data := own_page(record)) is None:
-            has_expired = is_expired(record, export.now)
-            data = carried_page(record, record.source_uri, is_expired=has_expired)
-        put(export, record.source_uri, data)
+        elif (data := own_page(record)) is not None:
+            put(export, record.source_uri, data)
+        else:
+            path, has_expired = record.source_uri, is_expired(record, export.now)
+            put(export, path, carried_page(record, path, is_expired=has_expired))
 
 
 def _write_own_asset(export: Export, record: Record) -> None:
@@ -93,7 +92,7 @@ def _write_own_asset(export: Export, record: Record) -> None:
         message = "the source has only a reference to this file; export from a package or a mount"
         export.warn("missing-file", message, record.source_uri)
     elif not is_live(record, export.now):
-        export.withhold("hidden")  # A file has no place to say so.
+        export.withhold("hidden")  # An asset has no frontmatter to say that it is hidden.
     else:
         export.lose_all_but(record, ASSET_FIELDS)
         put(export, record.source_uri, attachment)
@@ -117,7 +116,7 @@ def own_page(record: Record, finish: Callable[[Record], object] | None = None) -
         role=info.get("role", ""),
     )
     if "audience" in info and not HOME_NAMES.isdisjoint(record.source_uri.split("/")):
-        annotate(read, audience="private")  # It is so by its place.
+        annotate(read, audience="private")  # It lies in an agent's home.
     if finish:
         finish(read)
     # What follows from the text is worked out again by the reader.
@@ -175,8 +174,8 @@ def _linked(place: Place) -> str:
 
 
 def index_entry(record: Record, path: str, has_expired: bool) -> Entry:
-    is_dead = has_expired or is_hidden(record)
-    summary = "Deprecated." if is_dead else (record.fact_summary or "")[:_MAX_LISTED_CHARS]
+    is_retired = has_expired or is_hidden(record)
+    summary = "Deprecated." if is_retired else (record.fact_summary or "")[:_MAX_LISTED_CHARS]
     title = shown_title(record)[:_MAX_LISTED_CHARS]
     return Entry(path, title, summary, audience_of(record) == "private")
 

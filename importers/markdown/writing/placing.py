@@ -7,14 +7,13 @@ from typing import NamedTuple
 
 from hotmem_pack.record import Record
 
-from .. import is_markdown
+from .. import folders_of, is_markdown
 from ..reading.carrying import shown_title
 from ..reading.folder import INSTRUCTION_FILES
-from ..reading.resolving import folders_of
 from ..syntax.names import Names, portable, slug, stays_inside
 
-# Names that make agents obey a file, or take a folder for their home. A title earns none of them.
-_MEANINGFUL = frozenset({*INSTRUCTION_FILES, "index.md", "log.md", "memory.md", "user.md"})
+# Names that make agents obey a file, or take a folder for their home. No title may become one.
+_SPECIAL_NAMES = frozenset({*INSTRUCTION_FILES, "index.md", "log.md", "memory.md", "user.md"})
 _HOME_FOLDERS = ("memory", "memories")
 _FOLDER_FORMATS = ("okf", "wiki")
 
@@ -40,8 +39,7 @@ class Makeup:
                 path = record.source_uri
                 makeup.are_all_files = is_file(record) and stays_inside(path) and path not in paths
                 paths.add(path)
-        folders = folders_of(paths)
-        makeup.are_all_files &= folders.isdisjoint(paths)
+        makeup.are_all_files &= folders_of(paths).isdisjoint(paths)
         return makeup
 
     @property
@@ -61,7 +59,7 @@ def _folder(namespace: str) -> str:
 
 
 class Placer:
-    """Gives out places. `reserved` are the names, and `taken` the paths, that the format keeps."""
+    """Gives out places. `reserved` are the names, and `taken` the paths, that no page may have."""
 
     def __init__(self, makeup: Makeup, reserved: Iterable[str], taken: Iterable[str]) -> None:
         self.reserved = frozenset(reserved)
@@ -69,7 +67,7 @@ class Placer:
         self.names = Names(self.reserved)
         for path in self.taken:
             self.names.claim(path)
-        # Anything else goes a folder down, where none of its files marks the export as its format.
+        # Other records go a folder down, so that the export is not detected as their format.
         self.is_at_root = makeup.only_format in _FOLDER_FORMATS
 
     def place(self, record: Record, has_attachment: bool) -> Place:
@@ -81,7 +79,7 @@ class Placer:
             wanted = folder + posixpath.basename(record.source_uri.replace("\\", "/"))
         else:
             name = slug(shown_title(record))
-            wanted = folder + (f"{name}-page.md" if f"{name}.md" in _MEANINGFUL else f"{name}.md")
+            wanted = folder + name + ("-page.md" if f"{name}.md" in _SPECIAL_NAMES else ".md")
         if is_asset and has_attachment:
             # Bytes under a page's name would be read as a page.
             is_page_name = is_markdown(wanted.rstrip(". /"))
@@ -89,6 +87,6 @@ class Placer:
             return Place(self.names.claim_beside(file, ".md"), file)
         stem = posixpath.splitext(wanted)[0] if is_markdown(wanted) else wanted
         name = f"{stem}.md".lower()
-        is_kept = name in self.taken or posixpath.basename(name) in self.reserved
-        page = self.names.claim(f"{stem}-page.md" if is_kept else f"{stem}.md")
+        is_reserved = name in self.taken or posixpath.basename(name) in self.reserved
+        page = self.names.claim(f"{stem}-page.md" if is_reserved else f"{stem}.md")
         return Place(page, self.names.claim_beside(page, ".original") if has_attachment else "")

@@ -8,7 +8,7 @@ from hotmem_pack.carry import Replacement
 from hotmem_pack.record import Record
 
 from .. import is_markdown
-from ..syntax.links import Written, written_links
+from ..syntax.links import WrittenLink, written_links
 from ..syntax.names import link_to, quoted, slug
 
 
@@ -32,12 +32,12 @@ def link_changes(
             continue
         name = ids.get(link.target, "")
         if link.form == "name" and (not wikilinks or name in renamed):
-            yield _ordinary(record.fact_text, link, paths.get(name), folder)
+            yield _as_markdown_link(record.fact_text, link, paths.get(name), folder)
         elif link.form == "path" and name in paths:
-            written, mark, fragment = link.target.partition("#")
+            written, separator, fragment = link.target.partition("#")
             if not _leads_to(written, folder, f"/{paths[name]}"):
-                destination = link_to(paths[name], folder) + mark + fragment.replace(" ", "%20")
-                yield link.start, link.end, destination
+                fragment = separator + fragment.replace(" ", "%20")
+                yield link.start, link.end, link_to(paths[name], folder) + fragment
 
 
 def _leads_to(written: str, folder: str, place: str) -> bool:
@@ -45,15 +45,15 @@ def _leads_to(written: str, folder: str, place: str) -> bool:
     return path == place or posixpath.normpath(posixpath.join("/", folder, path)) == place
 
 
-def _ordinary(text: str, link: Written, path: str | None, folder: str) -> Replacement:
-    name, mark, heading = link.target.partition("#")
+def _as_markdown_link(text: str, link: WrittenLink, path: str | None, folder: str) -> Replacement:
+    name, separator, heading = link.target.partition("#")
     if path:
         destination = link_to(path, folder)
     else:
         # OKF allows a link to what is not written yet.
         is_whole = not name or posixpath.splitext(name)[1][1:].isalpha()
         destination = quoted(name if is_whole else f"{name}.md").replace(":", "%3A")
-    destination += f"#{slug(heading)}" if mark else ""
+    destination += f"#{slug(heading)}" if separator else ""
     label = (link.label or link.target).strip().rstrip("\\")
     # An embedded page would show as a broken image.
     is_page = is_markdown(destination.partition("#")[0])

@@ -11,13 +11,12 @@ from hotmem_pack.folders import HOME_NAMES, File, mark_private, walk
 from hotmem_pack.registry import formats
 from hotmem_pack.source import Source
 
-from .. import MARKDOWN_SUFFIXES
+from .. import MARKDOWN_SUFFIXES, folders_of
 from ..syntax.frontmatter import CARRY_OPENING
 from ..syntax.pages import read_bytes
-from .resolving import folders_of
 
-# Only the folders above such a file are looked at, so that a large wiki pays nothing.
-_SIGNS = ("MEMORY.md", "USER.md", "SOUL.md", ".json", ".jsonl", ".yaml", ".db", ".sqlite")
+# Only folders above such a file can be a home. Skipping the rest keeps a large wiki fast.
+_HOME_FILES = ("MEMORY.md", "USER.md", "SOUL.md", ".json", ".jsonl", ".yaml", ".db", ".sqlite")
 _is_state = re.compile(
     r"(^|/)((auth-profiles|oauth_creds|settings\.local|sessions/session[^/]*)\.json"
     r"|(history|rollout-\d[^/]*|(sessions|subagents)/[^/]*)\.jsonl)$"
@@ -27,24 +26,23 @@ _IF_BESIDE = {"auth.json": ("config.toml", "config.yaml", "AGENTS.md"), "config.
 
 
 def walk_pages(source: Source, include: Sequence[str] = ()) -> list[File]:
-    """As `walk`, but a folder with an agent's home in it is read only if `--from` insists."""
+    """As `walk`, but a folder with an agent's home in it is read only if `--from` is given."""
     files = walk(source, include=include, parsed=MARKDOWN_SUFFIXES)
     if reasons := list(_homes(source, files)):
-        reason = reasons[0]
         if not source.options.get("format"):
-            raise UsageError(f"{source.name} is not read as {source.format}: {reason}")
-        message = f"it is read as you asked, and the agent's files as private, though {reason}"
-        source.warn("agent-home", message, source.name)
+            raise UsageError(f"{source.name} is not read as {source.format}: {reasons[0]}")
+        message = "it is read as you asked, and the agent's files as private, though"
+        source.warn("agent-home", f"{message} {reasons[0]}", source.name)
     return files
 
 
 def _homes(source: Source, files: list[File]) -> Iterator[str]:
-    """What was found, and what to do about it. What is found is marked private."""
+    """Make each home or agent's file private, and yield a message that says what to do about it."""
     if os.path.basename(os.path.abspath(source.path)) in HOME_NAMES:
         yield "it holds an agent's settings and credentials; name a folder of notes inside it"
-    signs = {f.path for f in files if f.path.endswith(_SIGNS) and not _is_exported(f)}
-    readers = [entry for entry in formats() if entry.is_home] if signs else []
-    for folder in sorted(folders_of(signs)):
+    suspects = {f.path for f in files if f.path.endswith(_HOME_FILES) and not _is_exported(f)}
+    readers = [entry for entry in formats() if entry.is_home] if suspects else []
+    for folder in sorted(folders_of(suspects)):
         inner = source.preview(source.path / folder)
         for entry in readers:
             if entry.match(inner):
@@ -54,7 +52,7 @@ def _homes(source: Source, files: list[File]) -> Iterator[str]:
                     f"{place} is an agent's own folder ({entry.name}); name that folder to read "
                     "only its memory, or leave it out with --exclude"
                 )
-    for path in sorted(signs):
+    for path in sorted(suspects):
         folder, name = posixpath.split(path)
         others = (posixpath.join(folder, other) for other in _IF_BESIDE.get(name, ()))
         if _is_state(path) or any(map(source.has, others)):
@@ -66,7 +64,7 @@ def _homes(source: Source, files: list[File]) -> Iterator[str]:
 
 
 def _is_exported(file: File) -> bool:
-    """Whether it is a page that carries its record, audience and all, or such a page's file."""
+    """Whether it is a page that carries its own record and audience, or the attachment of one."""
     with suppress(OSError):
         page = file if file.path.endswith(".md") else File("", f"{file.location}.md")
         return os.path.isfile(page.location) and CARRY_OPENING.encode() in read_bytes(page)

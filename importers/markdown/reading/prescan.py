@@ -1,0 +1,109 @@
+"""A first pass over the start of each page, for the ids that links must be resolved to."""
+
+import posixpath
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+
+from hotmem_pack.errors import InvalidRecord
+from hotmem_pack.folders import CREDENTIAL, File, file_id, is_private_key, leave_out, matcher
+from hotmem_pack.source import Source
+
+from .. import is_markdown, with_lf
+from ..syntax import frontmatter
+from ..syntax.indexes import is_unedited_index
+from ..syntax.pages import NotAPage, page_text, read_bytes
+from ..syntax.yaml_values import YamlError, load
+from .carrying import carried_in
+from .meaning import as_tags, as_text
+
+_START_BYTES = 1024
+_MAX_NAME_BYTES = 1 << 16
+_NAME_LINES = re.compile(rb"\n(?:title|alias|aliases):.*+(?:\n[ \t-](?!--).*+)*+")
+# Of a page that carries a record: whether it has moved, its path, the id, the attachment's name.
+_Carrier = tuple[bool, str, str, str]
+
+
+class Prescan:
+    """`expect_names` says that `other_names` is likely to be needed, and spares it a read."""
+
+    def __init__(self, source: Source, files: list[File], *, expect_names: bool) -> None:
+        # The id of each file's record, by path. A generated index has none.
+        self.ids = {file.path: file_id(source.namespace, file.path) for file in files}
+        self.attachments: dict[str, File] = {}  # By the path of the page that carries the record.
+        self._pages: dict[File, bytes | None] = {}  # With their lines that give names.
+        carriers: list[_Carrier] = []
+        is_included = matcher(source.options.get("include", ()))
+        for file in files:
+            if not is_markdown(file.path):
+                continue
+            try:
+                start = read_bytes(file, _START_BYTES)
+                if is_private_key(start) and not is_included(file.path):
+                    leave_out(source, file.path, CREDENTIAL)
+                    del self.ids[file.path]
+                    continue
+                head, data = _head(file, start)
+                if b"hotmem" in head or file.path.endswith("index.md"):
+                    carriers += self._examine(file.path, data or read_bytes(file))
+            except (OSError, NotAPage, InvalidRecord):
+                continue  # Reported when the file is read in full.
+            self._pages[file] = _name_lines(head) if expect_names else None
+        if carriers:
+            self._take_carried_ids(carriers, {file.path: file for file in files})
+
+    def other_names(self) -> Iterator[tuple[str, list[str], str]]:
+        """Each page's path, aliases and title."""
+        for file, lines in self._pages.items():
+            if lines is None:
+                with suppress(OSError):
+                    lines = _name_lines(_head(file, read_bytes(file, _START_BYTES))[0])
+            if lines and (path := file.path) in self.ids:
+                try:
+                    fields = load(text := lines.decode(errors="ignore"))
+                except YamlError:
+                    fields = frontmatter.read(with_lf(f"---{text}\n---")).fields
+                if type(fields) is dict:
+                    aliases = fields.get("aliases") or fields.get("alias")
+                    yield path, as_tags(aliases) if aliases else [], as_text(fields.get("title"))
+
+    def _examine(self, path: str, data: bytes) -> Iterator[_Carrier]:
+        """Yield the page if it carries a record, and drop it if it is an unedited index of ours."""
+        text = with_lf(page_text(data))
+        if carried := carried_in(frontmatter.carry_field(text)):
+            if type(carried_id := carried.record.get("id")) is str and carried_id:
+                yield carried.path != path, path, carried_id, carried.file
+        elif is_unedited_index(text[len(frontmatter.read(text).head) :]):
+            del self.ids[path]
+
+    def _take_carried_ids(self, carriers: list[_Carrier], files: dict[str, File]) -> None:
+        """A carried id goes to the page that has not moved. A copy keeps the id of its path."""
+        owners: dict[str, str] = {}
+        for _, path, carried_id, attachment in sorted(carriers):
+            owners.setdefault(carried_id, path)
+            beside = posixpath.join(posixpath.dirname(path), attachment)
+            if attachment and beside in files and not is_markdown(beside):
+                self.attachments[path] = files[beside]
+        # In a folder named like the records' namespace, a path's own id may be a carried one.
+        self.ids |= {path: file_id(id, path) for path, id in self.ids.items() if id in owners}
+        self.ids |= {path: carried_id for carried_id, path in owners.items()}
+        self.ids |= {file.path: self.ids[path] for path, file in self.attachments.items()}
+
+
+def _head(file: File, start: bytes) -> tuple[bytes, bytes | None]:
+    """The frontmatter, roughly. If the file had to be read for it, also what `_examine` needs."""
+    opening = start.find(b"---", 0, 64)
+    if opening < 0:
+        return b"", None
+    if (closing := start.find(b"\n---", opening)) >= 0:
+        return start[:closing], None
+    data = read_bytes(file)
+    closing = data.find(b"\n---", opening)
+    # Only an index has a marker in its body, so other bodies need not be decoded.
+    if closing < 0 or file.path.endswith("index.md"):
+        return data[:closing], data
+    return data[:closing], data[: data.find(b"\n", closing + 1) + 1 or None]
+
+
+def _name_lines(head: bytes) -> bytes:
+    return b"".join(_NAME_LINES.findall(head))[:_MAX_NAME_BYTES]
