@@ -29,10 +29,14 @@ _deep_line = re.compile(r"\n(?=[-?: \t]{250})(?:[-?:]?[ \t]){250}").search
 
 _MARKER = f"z{os.urandom(8).hex()}"  # No number has a z, and no input has the rest.
 _CONVERTIBLE = r"""(?x)
-    [ \t\n\[{,:] (?=[-+._0-9~<!%nNtTfF]) (?<!\w:) (?:
+    [ \t\n\[{,:] (?=[-+._0-9~<!%nNtTfF]) (?<!\w:)  # Where a plain scalar may start.
+    (?:
+        # The word after a tag or a directive, which is left alone.
         (?P<after_tag> [!%][^\s,\]}"']*+ (?<!:) [ \t]++ (?:&\w++[ ]++)? [-+.~\w]*+ )
-      | (?: [-+._]*+[0-9](?:[\w.]|(?<=[eE])[-+])*+ | (?i:null|true|false|[-+]?\.inf|\.nan) | ~ | <<)
-        (?= [ \t]*+ (?: [\n,\]}] | :[\s,\]}] | :?\Z ) | [ \t]++\# )  # The end of a plain scalar.
+    |
+        # A number in any spelling, a constant or a merge key, where a plain scalar may end.
+        (?: [-+._]*+[0-9](?:[\w.]|(?<=[eE])[-+])*+ | (?i:null|true|false|[-+]?\.inf|\.nan) | ~ | <<)
+        (?= [ \t]*+ (?: [\n,\]}] | :[\s,\]}] | :?\Z ) | [ \t]++\# )
     )"""
 _LAST_WINS = yaml_rs.DuplicateKeyPolicy.LastWins
 _CONSTANTS = {"true": True, "false": False, "null": None}
@@ -55,6 +59,7 @@ def load(text: str) -> Any:
         raise YamlError(_TOO_DEEP, text.count("\n", 0, deep.start()))
     if "\t" in text:  # A tab after a key is valid YAML, but the parser rejects it.
         text = re.sub(r"(\n[\w-]+:)\t", r"\1 ", text)
+    # Most blocks are all text, and markers would make them half again as slow.
     if "!!" not in text and "<<" not in text:
         parsed = _parsed(text)
         if type(parsed) is dict and _is_all_text(parsed, MAX_LEVELS):
