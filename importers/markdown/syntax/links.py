@@ -11,7 +11,7 @@ from .frontmatter import CARRY_KEY
 # A wikilink's target, a Markdown link's, or a value in the frontmatter that may be a file's path.
 Form = Literal["name", "path", "mention"]
 
-# These take half the time of pyromark's events. Being possessive, they never backtrack.
+# These are faster than pyromark's events. Being possessive, they never backtrack.
 _DESTINATION = r"\((?<!\\\]\()[ \t]*+(<[^<>\n]*+>|(?:[^()\n]++|\([^()\n]*+\))++(?=\)))"
 _INLINE = re.compile(rf"\]{_DESTINATION}")
 # In the same pass, an empty match tells that there may be a definition.
