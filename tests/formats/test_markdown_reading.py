@@ -276,3 +276,9 @@ def test_written_frontmatter_reads_the_same_in_every_parser(written):
     block = head.removeprefix("---\n").removesuffix("---\n\n")
     assert frontmatter.read(head).fields == written
     assert yaml_values.load(block) == yaml.safe_load(block) == written
+
+
+@pytest.mark.parametrize("size", [10, 30_000, 65_525, 65_530, 70_000])
+def test_frontmatter_of_any_size_is_found_before_a_long_body(size):
+    head = f"---\na: {'x' * size}\n---\n\n"
+    assert frontmatter.read(head + "Text\n" * 20_000) == (head, {"a": "x" * size}, [])

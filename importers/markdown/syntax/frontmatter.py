@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from frontmatter.default_handlers import BaseHandler
 
 MAX_FRONTMATTER_CHARS = 1 << 20
+_START_CHARS = 1 << 16
 CARRY_KEY = "hotmem"
 CARRY_OPENING = f"\n{CARRY_KEY}: '"
 
@@ -42,6 +43,15 @@ class Frontmatter(NamedTuple):
 
 def read(text: str) -> Frontmatter:
     """The frontmatter of a text with LF line ends."""
+    # Splitting copies the text, so the first lines of a long one are tried alone.
+    if (cut := text.find("\n", _START_CHARS)) > 0:
+        found = _read(text[:cut])
+        if 0 < len(found.head) < _START_CHARS // 2:
+            return found
+    return _read(text)
+
+
+def _read(text: str) -> Frontmatter:
     stripped = "\n" + text.lstrip()
     if not (handler := _handler_for(stripped)):
         if _misplaced(text):
