@@ -10,7 +10,7 @@ from hotmem_pack.record import PackInfo, Record
 from hotmem_pack.source import Source
 
 from ..markdown.reading.folder import read_folder
-from ..markdown.reading.meaning import as_text
+from ..markdown.syntax.fields import as_text
 from .detection import claude_depth, is_project_name, own_name
 from .homes import memory_files
 

@@ -11,10 +11,10 @@ from hotmem_pack.destination import Action, Export, FolderUpdate, Pair, Spool, V
 from hotmem_pack.errors import UsageError
 from hotmem_pack.record import Record, line_and_fingerprint, to_json
 
-from ..markdown.reading.carrying import carried_page
-from ..markdown.syntax.names import stays_inside
+from ..markdown.writing.carrying import carried_page
 from ..markdown.writing.folder import ASSET_FIELDS, Style, own_page, put, write_carried
-from ..markdown.writing.placing import Makeup, Place, Placer, is_file
+from ..markdown.writing.names import stays_inside
+from ..markdown.writing.placing import Contents, Place, Placer, is_file
 from .detection import is_openclaw_state
 from .homes import additions, home_of, place_in
 from .openclaw_layout import (
@@ -80,7 +80,7 @@ class _Imports(Placer):
     """The pages below `IMPORTS`. A record keeps its page from one export to the next."""
 
     def __init__(self, export: Export, workspace: Path, update: FolderUpdate) -> None:
-        super().__init__(Makeup(), (), ())
+        super().__init__(Contents(), (), ())
         self.export, self.workspace, self.update = export, workspace, update
         for path in (LEDGER, ORIGINS):
             update.allow(path)

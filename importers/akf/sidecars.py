@@ -19,9 +19,8 @@ from hotmem_pack.lifecycle import (
 )
 from hotmem_pack.record import AUDIENCES, Audience, Record, to_json
 
-from ..markdown.reading.carrying import shown_title
-from ..markdown.reading.meaning import as_tags, as_text
-from ..markdown.syntax.labels import stated_status
+from ..markdown.syntax.carried import shown_title
+from ..markdown.syntax.fields import as_tags, as_text, stated_status
 from . import kdl
 from .kdl import Node
 

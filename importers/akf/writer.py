@@ -10,10 +10,10 @@ from hotmem_pack.destination import Export, Spool
 from hotmem_pack.lifecycle import annotate, is_expired
 from hotmem_pack.record import Record
 
-from ..markdown.reading.carrying import carried_page
-from ..markdown.syntax.indexes import Entry, index_per_folder
+from ..markdown.writing.carrying import carried_page
 from ..markdown.writing.folder import ASSET_FIELDS, Style, index_entry, own_page, put, write_carried
-from ..markdown.writing.placing import Makeup, Place, Placer
+from ..markdown.writing.indexes import Entry, index_per_folder
+from ..markdown.writing.placing import Contents, Place, Placer
 from . import manifest, sidecars
 from .integrity import digest_of
 from .layout import (
@@ -40,14 +40,14 @@ _ASSET_FIELDS = (
 
 def write(export: Export) -> None:
     records = export.spooled()
-    makeup = Makeup.of(records)
-    names = {namespace for _, namespace in makeup.sources}
+    contents = Contents.of(records)
+    names = {namespace for _, namespace in contents.sources}
     name = (names.pop() if len(names) == 1 else "") or "memory"
-    if makeup.are_all_files and makeup.only_format == "akf":
+    if contents.are_all_files and contents.only_format == "akf":
         _OwnBundle(export).write(records, name)
         return
     style = Style(wikilinks=False, indexes=_indexes, sidecar=_sidecar)
-    ids = write_carried(export, records, _Placer(makeup), style)
+    ids = write_carried(export, records, _Placer(contents), style)
     put(export, BUNDLE, render_bundle(name))
     put(export, MANIFEST, manifest.render(_digests(export)))
     export.note_written(ids)
@@ -60,9 +60,9 @@ def _sidecar(record: Record, page: str) -> tuple[str, bytes]:
 class _Placer(Placer):
     """Keeps records from elsewhere out of the places that mean something in a bundle."""
 
-    def __init__(self, makeup: Makeup) -> None:
+    def __init__(self, contents: Contents) -> None:
         taken = (CONTEXT_RULE.lower(), "_bundle.md", HISTORY[:-1], INTEGRITY[:-1])
-        super().__init__(makeup, (INDEX, CHANGELOG), taken)
+        super().__init__(contents, (INDEX, CHANGELOG), taken)
 
     def place(self, record: Record, has_attachment: bool) -> Place:
         is_kdl = record.source_uri.lower().rstrip(". /").endswith(".kdl")

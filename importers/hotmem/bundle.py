@@ -12,10 +12,9 @@ from hotmem_pack.lifecycle import annotate, audience_of, stated_audience
 from hotmem_pack.record import Audience, Record, derive_id, from_mapping
 from hotmem_pack.source import Occurrences, Source, numbered_lines
 
-from ..markdown.reading.meaning import as_tags, as_text
 from ..markdown.syntax import yaml_values
+from ..markdown.syntax.fields import as_tags, as_text, stated_status
 from ..markdown.syntax.frontmatter import MAX_FRONTMATTER_CHARS
-from ..markdown.syntax.labels import stated_status
 from ..markdown.syntax.pages import Page, load_page
 from .layout import ATTACHMENTS, BUNDLE_BODIES, BUNDLE_DATA, BUNDLE_SETTINGS, load_json
 

@@ -1,12 +1,11 @@
-"""What all formats made of Markdown pages share.
+"""What all formats made of Markdown pages share. Each layer imports only those listed above it.
 
-guarding.walk_pages    the files to read, unless an agent's home is among them
-folder.read_folder     files to records, with their links resolved
-pages.load_page        one file to a `Page`; `pages.page_bytes` gives a record's file back
-meaning.page_record    a `Page` to a record, with the caller's role and default audience
-carrying.carried_page  any record as a page from which `read_folder` restores it
-names.Names            portable file names that never collide
-writing.write_folder   a whole export
+syntax/   One page: its bytes, frontmatter and links, and what an export adds to it.
+reading/  A folder as records. A reader passes `agent_homes.walk_pages` to `folder.read_folder`.
+writing/  Records as a folder. A writer calls `folder.write_folder` with its `Style`.
+
+A page that is exported to its own format gets its bytes back. Any other record becomes a page
+that carries it: people can read and edit the page, and reading it gives the record again.
 """
 
 from collections.abc import Iterable, Iterator

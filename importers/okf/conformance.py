@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from hotmem_pack.lifecycle import parse_instant
 from hotmem_pack.source import Source
 
-from ..markdown.reading.meaning import as_text
+from ..markdown.syntax.fields import as_text
 from ..markdown.syntax.links import without_code
 from ..markdown.syntax.pages import Page
 

@@ -4,8 +4,8 @@ from collections.abc import Iterator
 
 from hotmem_pack.destination import Export
 
-from ..markdown.syntax.indexes import Entry, index_per_folder
 from ..markdown.writing.folder import Style, write_folder
+from ..markdown.writing.indexes import Entry, index_per_folder
 from . import RESERVED
 
 _VERSION = '---\nokf_version: "0.2"\n---\n\n'

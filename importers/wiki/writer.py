@@ -2,8 +2,8 @@
 
 from hotmem_pack.destination import Export
 
-from ..markdown.syntax.indexes import Entry, single_index
 from ..markdown.writing.folder import Style, write_folder
+from ..markdown.writing.indexes import Entry, single_index
 
 
 def write(export: Export) -> None:

@@ -5,7 +5,7 @@ from unicodedata import normalize
 
 import pytest
 import yaml
-from hotmem_pack.importers.markdown.syntax.names import Names
+from hotmem_pack.importers.markdown.writing.names import Names
 from hypothesis import given, strategies as st
 from support import SAMPLES, read_tree, sql, write_jsonl, write_tree
 

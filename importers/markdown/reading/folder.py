@@ -12,14 +12,15 @@ from hotmem_pack.source import Source
 
 from .. import is_markdown
 from ..syntax import frontmatter
-from ..syntax.indexes import lists_private_page
+from ..syntax.carried import carried_in
+from ..syntax.index_marker import lists_private_page
 from ..syntax.pages import Page, load_page
 from .assets import AssetAudiences
-from .carrying import carried_in, restored
 from .linking import Linker
-from .meaning import page_record
 from .prescan import Prescan
+from .records import page_record
 from .resolving import Resolver
+from .restoring import restored
 
 INSTRUCTION_FILES = frozenset({"agents.md", "claude.md", "gemini.md"})
 

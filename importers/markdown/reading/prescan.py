@@ -11,11 +11,11 @@ from hotmem_pack.source import Source
 
 from .. import is_markdown, with_lf
 from ..syntax import frontmatter
-from ..syntax.indexes import is_unedited_index
+from ..syntax.carried import carried_in
+from ..syntax.fields import as_tags, as_text
+from ..syntax.index_marker import is_unedited_index
 from ..syntax.pages import NotAPage, page_text, read_bytes
 from ..syntax.yaml_values import YamlError, load
-from .carrying import carried_in
-from .meaning import as_tags, as_text
 
 _START_BYTES = 1024
 _MAX_NAME_BYTES = 1 << 16

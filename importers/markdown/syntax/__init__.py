@@ -1,1 +1,1 @@
-"""The text of a page: its frontmatter, its links, its name and index pages."""
+"""One page: its bytes, frontmatter and links, and what an export adds to it."""

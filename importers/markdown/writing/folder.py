@@ -21,11 +21,12 @@ from hotmem_pack.record import Record, canonical
 from hotmem_pack.source import Attachment
 
 from .. import is_markdown
-from ..reading.carrying import carried_page, shown_title
-from ..reading.meaning import page_record
-from ..syntax.indexes import Entry
+from ..reading.records import page_record
+from ..syntax.carried import shown_title
 from ..syntax.pages import MAX_PAGE_BYTES, NotAPage, page_bytes, parse_page
-from .placing import Makeup, Place, Placer, is_file
+from .carrying import carried_page
+from .indexes import Entry
+from .placing import Contents, Place, Placer, is_file
 from .relinking import link_changes
 
 _MAX_LISTED_CHARS = 200
@@ -51,11 +52,11 @@ class Style:
 
 def write_folder(export: Export, style: Style) -> None:
     records = export.spooled()
-    makeup = Makeup.of(records)
-    if makeup.are_all_files and makeup.only_format == export.format:
+    contents = Contents.of(records)
+    if contents.are_all_files and contents.only_format == export.format:
         _write_own(export, records)
     elif not _write_beside_own(export, records, style):
-        ids = write_carried(export, records, Placer(makeup, style.reserved, ["index.md"]), style)
+        ids = write_carried(export, records, Placer(contents, style.reserved, ["index.md"]), style)
         export.note_written(ids)
 
 
@@ -66,11 +67,11 @@ def _write_beside_own(export: Export, records: Spool, style: Style) -> bool:
     own, others = (export.keep_open(Spool()) for _ in range(2))
     for record in records:
         (own if record.pack.get("origin") == origin else others).extend([canonical(record)])
-    makeup = Makeup.of(own)
-    if not (makeup.are_all_files and makeup.only_format == export.format):
+    contents = Contents.of(own)
+    if not (contents.are_all_files and contents.only_format == export.format):
         return False
     _write_own(export, own)
-    placer = Placer(Makeup(), style.reserved, [record.source_uri for record in own])
+    placer = Placer(Contents(), style.reserved, [record.source_uri for record in own])
     export.note_written(write_carried(export, others, placer, Style(wikilinks=style.wikilinks)))
     return True
 

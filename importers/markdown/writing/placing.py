@@ -8,9 +8,9 @@ from typing import NamedTuple
 from hotmem_pack.record import Record
 
 from .. import folders_of, is_markdown
-from ..reading.carrying import shown_title
 from ..reading.folder import INSTRUCTION_FILES
-from ..syntax.names import Names, portable, slug, stays_inside
+from ..syntax.carried import shown_title
+from .names import Names, portable, slug, stays_inside
 
 # Names that make agents obey a file, or take a folder for their home. No title may become one.
 _SPECIAL_NAMES = frozenset({*INSTRUCTION_FILES, "index.md", "log.md", "memory.md", "user.md"})
@@ -24,23 +24,25 @@ class Place(NamedTuple):
 
 
 @dataclass
-class Makeup:
-    """What a set of records is made of."""
+class Contents:
+    """Where a set of records came from, and whether each is a file with a path of its own."""
 
     sources: set[tuple[str, str]] = field(default_factory=set)  # Formats and namespaces.
     are_all_files: bool = True
 
     @classmethod
-    def of(cls, records: Iterable[Record]) -> "Makeup":
-        makeup, paths = cls(), set()
+    def of(cls, records: Iterable[Record]) -> "Contents":
+        contents, paths = cls(), set()
         for record in records:
-            makeup.sources.add((record.pack.get("format", ""), record.namespace))
-            if makeup.are_all_files:
+            contents.sources.add((record.pack.get("format", ""), record.namespace))
+            if contents.are_all_files:
                 path = record.source_uri
-                makeup.are_all_files = is_file(record) and stays_inside(path) and path not in paths
+                contents.are_all_files = (
+                    is_file(record) and stays_inside(path) and path not in paths
+                )
                 paths.add(path)
-        makeup.are_all_files &= folders_of(paths).isdisjoint(paths)
-        return makeup
+        contents.are_all_files &= folders_of(paths).isdisjoint(paths)
+        return contents
 
     @property
     def only_format(self) -> str | None:
@@ -61,14 +63,14 @@ def _folder(namespace: str) -> str:
 class Placer:
     """Gives out places. `reserved` are the names, and `taken` the paths, that no page may have."""
 
-    def __init__(self, makeup: Makeup, reserved: Iterable[str], taken: Iterable[str]) -> None:
+    def __init__(self, contents: Contents, reserved: Iterable[str], taken: Iterable[str]) -> None:
         self.reserved = frozenset(reserved)
         self.taken = frozenset(taken)
         self.names = Names(self.reserved)
         for path in self.taken:
             self.names.claim(path)
         # Other records go a folder down, so that the export is not detected as their format.
-        self.is_at_root = makeup.only_format in _FOLDER_FORMATS
+        self.is_at_root = contents.only_format in _FOLDER_FORMATS
 
     def place(self, record: Record, has_attachment: bool) -> Place:
         folder = "" if self.is_at_root else _folder(record.namespace)

@@ -9,7 +9,7 @@ from hotmem_pack.record import Record
 
 from .. import is_markdown
 from ..syntax.links import WrittenLink, written_links
-from ..syntax.names import link_to, quoted, slug
+from .names import link_to, quoted, slug
 
 
 def link_changes(

@@ -1,18 +1,25 @@
-"""What a page's frontmatter and body mean for its record."""
+"""The record of a page, from its frontmatter and body."""
 
 import re
 from typing import Any
 
 from hotmem_pack.folders import file_record
-from hotmem_pack.lifecycle import annotate, parse_instant
+from hotmem_pack.lifecycle import annotate
 from hotmem_pack.record import Audience, Record
 
-from ..syntax.labels import stated_status, stated_trust, verifications
+from ..syntax.fields import (
+    as_tags,
+    as_text,
+    first_instant,
+    stated_status,
+    stated_trust,
+    updated_at,
+    verifications,
+)
 from ..syntax.links import without_code
 from ..syntax.pages import Page
 
 _CREATED_KEYS = ("created", "created_at", "date")
-_UPDATED_KEYS = ("timestamp", "updated", "updated_at", "modified")
 _PROVENANCE_KEYS = ("generated", "sources", "usage_window")
 _heading = re.compile(r"#(?<![^\n]#) +\S.*").search  # Starting from `#` is faster than from `^`.
 
@@ -59,34 +66,6 @@ def page_record(
     if "expires_at" in fields and (expiry := first_instant(fields, ("expires_at",))):
         annotate(record, expires_at=expiry)
     return record
-
-
-def as_text(value: Any) -> str:
-    if type(value) is str:
-        return value.strip()
-    if value is None or type(value) is dict:
-        return ""
-    if type(value) is list:
-        return ", ".join(filter(None, map(as_text, value)))
-    return str(value).lower() if type(value) is bool else str(value)
-
-
-def as_tags(value: Any) -> list[str]:
-    items = value.split(",") if type(value) is str else value if type(value) is list else [value]
-    return list(filter(None, map(as_text, items)))
-
-
-def first_instant(fields: dict[str, Any], keys: tuple[str, ...]) -> str | None:
-    for key in keys:
-        if key in fields and parse_instant(fields[key]):
-            return as_text(fields[key])
-    return None
-
-
-def updated_at(fields: dict[str, Any]) -> str | None:
-    generated = fields.get("generated")
-    stated = first_instant(generated, ("at",)) if type(generated) is dict else None
-    return stated or first_instant(fields, _UPDATED_KEYS)
 
 
 def _provenance(fields: dict[str, Any]) -> dict[str, Any] | None:

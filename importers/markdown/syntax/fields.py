@@ -1,4 +1,4 @@
-"""Whether a page is live and how far it is trusted, by its frontmatter."""
+"""The values of a page's frontmatter, as text, tags, times, a status and a trust tier."""
 
 import re
 from typing import Any
@@ -6,6 +6,7 @@ from typing import Any
 from hotmem_pack.lifecycle import parse_instant
 from hotmem_pack.record import Status, Trust
 
+_UPDATED_KEYS = ("timestamp", "updated", "updated_at", "modified")
 _STATUSES: dict[str, Status] = {
     "draft": "draft",
     "superseded": "superseded",
@@ -13,6 +14,34 @@ _STATUSES: dict[str, Status] = {
     **dict.fromkeys(("deprecated", "obsolete", "archived"), "deprecated"),
     **dict.fromkeys(("revoked", "retracted"), "revoked"),
 }
+
+
+def as_text(value: Any) -> str:
+    if type(value) is str:
+        return value.strip()
+    if value is None or type(value) is dict:
+        return ""
+    if type(value) is list:
+        return ", ".join(filter(None, map(as_text, value)))
+    return str(value).lower() if type(value) is bool else str(value)
+
+
+def as_tags(value: Any) -> list[str]:
+    items = value.split(",") if type(value) is str else value if type(value) is list else [value]
+    return list(filter(None, map(as_text, items)))
+
+
+def first_instant(fields: dict[str, Any], keys: tuple[str, ...]) -> str | None:
+    for key in keys:
+        if key in fields and parse_instant(fields[key]):
+            return as_text(fields[key])
+    return None
+
+
+def updated_at(fields: dict[str, Any]) -> str | None:
+    generated = fields.get("generated")
+    stated = first_instant(generated, ("at",)) if type(generated) is dict else None
+    return stated or first_instant(fields, _UPDATED_KEYS)
 
 
 def stated_status(fields: dict[str, Any]) -> Status:

@@ -5,12 +5,10 @@ import re
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
-from hotmem_pack.carry import checksum
-
-from .. import INDEX_MARKER, folders_of
+from .. import folders_of
+from ..syntax.index_marker import with_marker
 from .names import link_to
 
-_MARKER = re.compile(re.escape(INDEX_MARKER) + r"\w+: (\w+), (\w+) -->")
 _MARKUP = re.compile(r"([\\\[\]`<*_])")
 
 
@@ -19,18 +17,6 @@ class Entry(NamedTuple):
     title: str
     description: str
     is_private: bool
-
-
-def is_unedited_index(body: str) -> bool:
-    """Whether the body is that of a generated index, as it was written."""
-    if not (marker := _MARKER.search(body)):
-        return False
-    return checksum((body[: marker.start()] + body[marker.end() :]).strip().encode()) == marker[2]
-
-
-def lists_private_page(body: str) -> bool:
-    """Whether the body is that of a generated index, edited or not, that named a private page."""
-    return (marker := _MARKER.search(body)) is not None and marker[1] == "private"
 
 
 def index_per_folder(
@@ -68,9 +54,7 @@ def _text(sections: dict[str, list[Entry]], folder: str, format: str, is_private
         for heading, entries in sections.items()
         if entries
     ]
-    text = "\n\n".join(parts) or "# Pages"
-    audience = "private" if is_private else "shared"
-    return f"{text}\n\n{INDEX_MARKER}{format}: {audience}, {checksum(text.strip().encode())} -->\n"
+    return with_marker("\n\n".join(parts) or "# Pages", format, is_private)
 
 
 def _item(entry: Entry, folder: str) -> str:
