@@ -9,10 +9,10 @@ from hotmem_pack.destination import Export, Spool
 from hotmem_pack.lifecycle import annotate, is_expired
 from hotmem_pack.record import Record, read_native
 
-from ..markdown.reading.carrying import carried_page
-from ..markdown.syntax.indexes import Entry, index_per_folder
+from ..markdown.writing.carrying import carried_page
 from ..markdown.writing.folder import ASSET_FIELDS, Style, index_entry, own_page, put, write_carried
-from ..markdown.writing.placing import Makeup, Place, Placer
+from ..markdown.writing.indexes import Entry, index_per_folder
+from ..markdown.writing.placing import Contents, Place, Placer
 from . import layout, manifest, sidecars
 from .integrity import checksum_of
 from .layout import BUNDLE, INDEX, INTEGRITY, MANIFEST, is_page, is_summary, sidecar_names
@@ -28,14 +28,14 @@ _ASSET_FIELDS = (
 
 def write(export: Export) -> None:
     records = export.spooled()
-    makeup = Makeup.of(records)
-    names = {namespace for _, namespace in makeup.sources}
+    contents = Contents.of(records)
+    names = {namespace for _, namespace in contents.sources}
     name = (names.pop() if len(names) == 1 else "") or "memory"
-    if makeup.are_all_files and makeup.only_format == "akf":
+    if contents.are_all_files and contents.only_format == "akf":
         _OwnBundle(export).write(records, name)
         return
     style = Style(wikilinks=False, indexes=_indexes, sidecar=_sidecar)
-    ids = write_carried(export, records, _Placer(makeup), style)
+    ids = write_carried(export, records, _Placer(contents), style)
     put(export, BUNDLE, render_bundle(name))
     put(export, MANIFEST, manifest.render(_checksums(export)))
     export.note_written(ids)
@@ -48,9 +48,9 @@ def _sidecar(record: Record, page: str) -> tuple[str, bytes]:
 class _Placer(Placer):
     """Keeps records of other formats off the paths that have a meaning in a bundle."""
 
-    def __init__(self, makeup: Makeup) -> None:
+    def __init__(self, contents: Contents) -> None:
         taken = (layout.CONTEXT_RULE.lower(), "_bundle.md", layout.HISTORY[:-1], INTEGRITY[:-1])
-        super().__init__(makeup, (INDEX, layout.CHANGELOG), taken)
+        super().__init__(contents, (INDEX, layout.CHANGELOG), taken)
 
     def place(self, record: Record, has_attachment: bool) -> Place:
         is_kdl = record.source_uri.lower().rstrip(". /").endswith(".kdl")

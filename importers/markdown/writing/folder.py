@@ -21,11 +21,12 @@ from hotmem_pack.record import Record, canonical
 from hotmem_pack.source import Attachment
 
 from .. import is_markdown
-from ..reading.carrying import carried_page, shown_title
-from ..reading.meaning import page_record
-from ..syntax.indexes import Entry
+from ..reading.records import page_record
+from ..syntax.carried import shown_title
 from ..syntax.pages import MAX_PAGE_BYTES, NotAPage, page_bytes, parse_page
-from .placing import Makeup, Place, Placer, is_file
+from .carrying import carried_page
+from .indexes import Entry
+from .placing import Contents, Place, Placer, is_file
 from .relinking import link_changes
 
 _MAX_LISTED_CHARS = 200
@@ -39,23 +40,23 @@ ASSET_FIELDS = (
 
 @dataclass(frozen=True, kw_only=True)
 class Style:
-    """What sets a format's folders apart."""
+    """How one format's folders differ from another's."""
 
     wikilinks: bool
     reserved: tuple[str, ...] = ()  # File names that no page may have, in any folder.
     # Gives the path and text of each index: `index.md`, and any with a reserved name.
-    indexes: Callable[[list[Entry]], Iterable[tuple[str, str]]]
+    indexes: Callable[[list[Entry]], Iterable[tuple[str, str]]] = lambda entries: ()
     # Gives the path and bytes of a file that goes with a record's page, from the page's path.
     sidecar: Callable[[Record, str], tuple[str, bytes]] | None = None
 
 
 def write_folder(export: Export, style: Style) -> None:
     records = export.spooled()
-    makeup = Makeup.of(records)
-    if makeup.are_all_files and makeup.only_format == export.format:
+    contents = Contents.of(records)
+    if contents.are_all_files and contents.only_format == export.format:
         _write_own(export, records)
     elif not _write_beside_own(export, records, style):
-        ids = write_carried(export, records, Placer(makeup, style.reserved, ["index.md"]), style)
+        ids = write_carried(export, records, Placer(contents, style.reserved, ["index.md"]), style)
         export.note_written(ids)
 
 
@@ -66,13 +67,12 @@ def _write_beside_own(export: Export, records: Spool, style: Style) -> bool:
     own, others = (export.keep_open(Spool()) for _ in range(2))
     for record in records:
         (own if record.pack.get("origin") == origin else others).extend([canonical(record)])
-    makeup = Makeup.of(own)
-    if not (makeup.are_all_files and makeup.only_format == export.format):
+    contents = Contents.of(own)
+    if not (contents.are_all_files and contents.only_format == export.format):
         return False
     _write_own(export, own)
-    placer = Placer(Makeup(), style.reserved, [record.source_uri for record in own])
-    plain = Style(wikilinks=style.wikilinks, indexes=lambda entries: ())
-    export.note_written(write_carried(export, others, placer, plain))
+    placer = Placer(Contents(), style.reserved, [record.source_uri for record in own])
+    export.note_written(write_carried(export, others, placer, Style(wikilinks=style.wikilinks)))
     return True
 
 
@@ -80,11 +80,11 @@ def _write_own(export: Export, records: Spool) -> None:
     for record in records:
         if record.memory_type == "file":
             _write_own_asset(export, record)
-            continue
-        if (data := own_page(record)) is None:
-            has_expired = is_expired(record, export.now)
-            data = carried_page(record, record.source_uri, is_expired=has_expired)
-        put(export, record.source_uri, data)
+        elif (data := own_page(record)) is not None:
+            put(export, record.source_uri, data)
+        else:
+            path, has_expired = record.source_uri, is_expired(record, export.now)
+            put(export, path, carried_page(record, path, is_expired=has_expired))
 
 
 def _write_own_asset(export: Export, record: Record) -> None:
@@ -93,7 +93,7 @@ def _write_own_asset(export: Export, record: Record) -> None:
         message = "the source has only a reference to this file; export from a package or a mount"
         export.warn("missing-file", message, record.source_uri)
     elif not is_live(record, export.now):
-        export.withhold("hidden")  # A file has no place to say so.
+        export.withhold("hidden")  # An asset has no frontmatter to say that it is hidden.
     else:
         export.lose_all_but(record, ASSET_FIELDS)
         put(export, record.source_uri, attachment)
@@ -117,7 +117,7 @@ def own_page(record: Record, finish: Callable[[Record], object] | None = None) -
         role=info.get("role", ""),
     )
     if "audience" in info and not HOME_NAMES.isdisjoint(record.source_uri.split("/")):
-        annotate(read, audience="private")  # It is so by its place.
+        annotate(read, audience="private")  # It lies in an agent's home.
     if finish:
         finish(read)
     # What follows from the text is worked out again by the reader.
@@ -175,8 +175,8 @@ def _linked(place: Place) -> str:
 
 
 def index_entry(record: Record, path: str, has_expired: bool) -> Entry:
-    is_dead = has_expired or is_hidden(record)
-    summary = "Deprecated." if is_dead else (record.fact_summary or "")[:_MAX_LISTED_CHARS]
+    is_retired = has_expired or is_hidden(record)
+    summary = "Deprecated." if is_retired else (record.fact_summary or "")[:_MAX_LISTED_CHARS]
     title = shown_title(record)[:_MAX_LISTED_CHARS]
     return Entry(path, title, summary, audience_of(record) == "private")
 

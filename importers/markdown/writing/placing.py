@@ -7,14 +7,13 @@ from typing import NamedTuple
 
 from hotmem_pack.record import Record
 
-from .. import is_markdown
-from ..reading.carrying import shown_title
+from .. import folders_of, is_markdown
 from ..reading.folder import INSTRUCTION_FILES
-from ..reading.resolving import folders_of
-from ..syntax.names import Names, portable, slug, stays_inside
+from ..syntax.carried import shown_title
+from .names import Names, portable, slug, stays_inside
 
-# Names that make agents obey a file, or take a folder for their home. A title earns none of them.
-_MEANINGFUL = frozenset({*INSTRUCTION_FILES, "index.md", "log.md", "memory.md", "user.md"})
+# Names that make agents obey a file, or take a folder for their home. No title may become one.
+_SPECIAL_NAMES = frozenset({*INSTRUCTION_FILES, "index.md", "log.md", "memory.md", "user.md"})
 _HOME_FOLDERS = ("memory", "memories")
 _FOLDER_FORMATS = ("okf", "wiki")
 
@@ -25,24 +24,25 @@ class Place(NamedTuple):
 
 
 @dataclass
-class Makeup:
-    """What a set of records is made of."""
+class Contents:
+    """Where a set of records came from, and whether each is a file with a path of its own."""
 
     sources: set[tuple[str, str]] = field(default_factory=set)  # Formats and namespaces.
     are_all_files: bool = True
 
     @classmethod
-    def of(cls, records: Iterable[Record]) -> "Makeup":
-        makeup, paths = cls(), set()
+    def of(cls, records: Iterable[Record]) -> "Contents":
+        contents, paths = cls(), set()
         for record in records:
-            makeup.sources.add((record.pack.get("format", ""), record.namespace))
-            if makeup.are_all_files:
+            contents.sources.add((record.pack.get("format", ""), record.namespace))
+            if contents.are_all_files:
                 path = record.source_uri
-                makeup.are_all_files = is_file(record) and stays_inside(path) and path not in paths
+                contents.are_all_files = (
+                    is_file(record) and stays_inside(path) and path not in paths
+                )
                 paths.add(path)
-        folders = folders_of(paths)
-        makeup.are_all_files &= folders.isdisjoint(paths)
-        return makeup
+        contents.are_all_files &= folders_of(paths).isdisjoint(paths)
+        return contents
 
     @property
     def only_format(self) -> str | None:
@@ -61,16 +61,16 @@ def _folder(namespace: str) -> str:
 
 
 class Placer:
-    """Gives out places. `reserved` are the names, and `taken` the paths, that the format keeps."""
+    """Gives out places. `reserved` are the names, and `taken` the paths, that no page may have."""
 
-    def __init__(self, makeup: Makeup, reserved: Iterable[str], taken: Iterable[str]) -> None:
+    def __init__(self, contents: Contents, reserved: Iterable[str], taken: Iterable[str]) -> None:
         self.reserved = frozenset(reserved)
         self.taken = frozenset(taken)
         self.names = Names(self.reserved)
         for path in self.taken:
             self.names.claim(path)
-        # Anything else goes a folder down, where none of its files marks the export as its format.
-        self.is_at_root = makeup.only_format in _FOLDER_FORMATS
+        # Other records go a folder down, so that the export is not detected as their format.
+        self.is_at_root = contents.only_format in _FOLDER_FORMATS
 
     def place(self, record: Record, has_attachment: bool) -> Place:
         folder = "" if self.is_at_root else _folder(record.namespace)
@@ -81,7 +81,7 @@ class Placer:
             wanted = folder + posixpath.basename(record.source_uri.replace("\\", "/"))
         else:
             name = slug(shown_title(record))
-            wanted = folder + (f"{name}-page.md" if f"{name}.md" in _MEANINGFUL else f"{name}.md")
+            wanted = folder + name + ("-page.md" if f"{name}.md" in _SPECIAL_NAMES else ".md")
         if is_asset and has_attachment:
             # Bytes under a page's name would be read as a page.
             is_page_name = is_markdown(wanted.rstrip(". /"))
@@ -89,6 +89,6 @@ class Placer:
             return Place(self.names.claim_beside(file, ".md"), file)
         stem = posixpath.splitext(wanted)[0] if is_markdown(wanted) else wanted
         name = f"{stem}.md".lower()
-        is_kept = name in self.taken or posixpath.basename(name) in self.reserved
-        page = self.names.claim(f"{stem}-page.md" if is_kept else f"{stem}.md")
+        is_reserved = name in self.taken or posixpath.basename(name) in self.reserved
+        page = self.names.claim(f"{stem}-page.md" if is_reserved else f"{stem}.md")
         return Place(page, self.names.claim_beside(page, ".original") if has_attachment else "")
