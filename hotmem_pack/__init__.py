@@ -16,7 +16,7 @@ _MODULES = {
     "commands.export": "export",
     "commands.history": "PurgeReport history purge_history",
     "commands.hydrate": "clone hydrate",
-    "commands.inspect": "inspect",
+    "commands.inspect": "InspectReport inspect",
     "commands.listing": "ListReport list_records",
     "commands.overview": "write_overview",
     "commands.pack": "pack",
@@ -25,9 +25,10 @@ _MODULES = {
     "commands.show": "ShowReport show",
     "commands.verify": "verify",
     "errors": "PackError RefusedError UsageError",
+    "mount.report": "HydrateReport",
     "record": "Record",
     "registry": "Format formats",
-    "report": "ExportReport HydrateReport InspectReport Notice PackageReport RecordsReport Report",
+    "report": "ExportReport Notice PackageReport RecordsReport Report",
     "retrieval.packet": "ContextReport",
 }
 _MODULE_OF = {name: module for module, names in _MODULES.items() for name in names.split()}
@@ -49,7 +50,7 @@ if TYPE_CHECKING:
         purge_history as purge_history,
     )
     from .commands.hydrate import clone as clone, hydrate as hydrate
-    from .commands.inspect import inspect as inspect
+    from .commands.inspect import InspectReport as InspectReport, inspect as inspect
     from .commands.listing import ListReport as ListReport, list_records as list_records
     from .commands.overview import write_overview as write_overview
     from .commands.pack import pack as pack
@@ -62,12 +63,11 @@ if TYPE_CHECKING:
         RefusedError as RefusedError,
         UsageError as UsageError,
     )
+    from .mount.report import HydrateReport as HydrateReport
     from .record import Record as Record
     from .registry import Format as Format, formats as formats
     from .report import (
         ExportReport as ExportReport,
-        HydrateReport as HydrateReport,
-        InspectReport as InspectReport,
         Notice as Notice,
         PackageReport as PackageReport,
         RecordsReport as RecordsReport,

@@ -5,9 +5,10 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from importlib import import_module
 from types import ModuleType
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from .report import Notice
+if TYPE_CHECKING:
+    from .report import Notice
 
 
 class PackError(Exception):
@@ -15,7 +16,7 @@ class PackError(Exception):
 
     exit_code = 2
 
-    def __init__(self, message: str, problems: Sequence[Notice] = ()) -> None:
+    def __init__(self, message: str, problems: Sequence["Notice"] = ()) -> None:
         super().__init__(message)
         self.problems = list(problems)
 

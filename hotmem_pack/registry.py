@@ -34,7 +34,7 @@ class PostgresTable(NamedTuple):
     order_by: str  # SQL for the order in which its rows are read.
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True, kw_only=True, eq=False)
 class Format:
     """One row of the table. Its module is imported for every detection, so it must stay light."""
 

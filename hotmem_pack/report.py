@@ -1,10 +1,9 @@
-"""What commands report. `--json` prints these objects, key for key."""
+"""What several commands report. `--json` prints these objects, key for key."""
 
 from dataclasses import dataclass, field
 from typing import Literal
 
 MAX_NOTICES = 1000
-MAX_LISTED_CHANGES = 10_000  # Of each action.
 
 
 @dataclass(frozen=True)
@@ -82,49 +81,6 @@ class Signature:
 
     key: str
     trusted_as: str | None = None
-
-
-@dataclass(kw_only=True)
-class InspectReport(PackageReport):
-    format: str = ""
-    counts: dict[str, dict[str, int]] = field(default_factory=dict)
-    # For a copy: by origin, when its folder or store was read, if that is known.
-    as_of: dict[str, str | None] = field(default_factory=dict)
-
-
-@dataclass
-class VectorCounts:
-    """Hash vectors that came with the input or were made; other models' vectors stored as is."""
-
-    reused: int = 0
-    computed: int = 0
-    kept: int = 0
-
-
-@dataclass(frozen=True)
-class RecordChange:
-    """`name` is the record's path, or else its identifier."""
-
-    action: Literal["added", "updated", "removed"]
-    id: str
-    name: str
-
-
-@dataclass(kw_only=True)
-class HydrateReport(Report):
-    """`loaded + skipped + invalid` is the number of records read. `digest` is the mount's."""
-
-    loaded: int = 0
-    skipped: int = 0
-    updated: int = 0
-    removed: int = 0
-    conflicts: int = 0
-    duplicates: int = 0
-    vectors: VectorCounts = field(default_factory=VectorCounts)
-    digest: str = ""
-    signature: Signature | None = None
-    dry_run: bool = False
-    changes: list[RecordChange] = field(default_factory=list)  # Of a dry run only.
 
 
 @dataclass(frozen=True)

@@ -7,25 +7,22 @@ import re
 import msgspec
 from support import ROOT, run, run_json
 
-from hotmem_pack import report
-from hotmem_pack.cli import COMMANDS
-from hotmem_pack.commands.check import CheckReport
-from hotmem_pack.commands.diff import DiffReport
-from hotmem_pack.commands.listing import ListReport
+import hotmem_pack as hp
+from hotmem_pack.cli.app import COMMANDS
 from hotmem_pack.package.layout import Manifest
 from hotmem_pack.record import PackInfo, Record
 
 REPORTS = {
-    "import": report.RecordsReport,
-    "pack": report.PackageReport,
-    "verify": report.PackageReport,
-    "inspect": report.InspectReport,
-    "hydrate": report.HydrateReport,
-    "clone": report.HydrateReport,
-    "export": report.ExportReport,
-    "diff": DiffReport,
-    "check": CheckReport,
-    "list": ListReport,
+    "import": hp.RecordsReport,
+    "pack": hp.PackageReport,
+    "verify": hp.PackageReport,
+    "inspect": hp.InspectReport,
+    "hydrate": hp.HydrateReport,
+    "clone": hp.HydrateReport,
+    "export": hp.ExportReport,
+    "diff": hp.DiffReport,
+    "check": hp.CheckReport,
+    "list": hp.ListReport,
 }
 
 

@@ -5,7 +5,6 @@ from typing import TYPE_CHECKING, Annotated
 import hotmem_pack as api
 
 from ..errors import UsageError
-from ..report import HydrateReport, PackageReport
 from . import options as opt
 from .options import argument, flag, reads_source, value
 from .printing import counted, finish, one_line, out, progress, signature_line
@@ -63,7 +62,7 @@ def pack(
     finish(report, f"packed {package_summary(report)}", as_json=as_json)
 
 
-def package_summary(report: PackageReport) -> str:
+def package_summary(report: "api.PackageReport") -> str:
     parts = [counted(report.records, "record"), counted(report.attachments, "attachment")]
     if report.removals is not None:
         parts.append(counted(report.removals, "removal"))
@@ -128,7 +127,7 @@ def hydrate(
     finish(report, _hydrate_summary(report), as_json=as_json)
 
 
-def _hydrate_summary(report: HydrateReport) -> str:
+def _hydrate_summary(report: "api.HydrateReport") -> str:
     vectors = report.vectors
     return (
         f"{'dry run: ' if report.dry_run else ''}"

@@ -3,9 +3,8 @@
 from ..errors import UsageError
 from ..record import Select
 from ..retrieval.mount_view import open_view
-from ..retrieval.packet import MAX_BYTES, MIN_BYTES, ContextReport, build_packet
+from ..retrieval.packet import MAX_BYTES, MAX_PAGES, MIN_BYTES, ContextReport, build_packet
 from ..system.files import Place
-from .overview.graph import MAX_PAGES
 
 
 def context(

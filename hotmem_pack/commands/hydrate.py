@@ -6,10 +6,10 @@ from typing import Unpack
 
 from ..errors import UsageError, explained
 from ..mount.folder import create_mount, file_size, is_mount, merge_into_mount
+from ..mount.report import HydrateReport
 from ..pipeline.intake import Intake
 from ..pipeline.locate import Sources
 from ..pipeline.plans import Rules
-from ..report import HydrateReport
 from ..source import ReadOptions
 from ..system.files import Place, is_url
 from ..system.signatures import ATTACHMENTS, DATABASE, SWAP

@@ -1,5 +1,6 @@
 """`inspect`: a source's format, counts and digest."""
 
+from dataclasses import dataclass, field
 from typing import Unpack
 
 from ..coverage import Coverage, hashed_name
@@ -8,8 +9,16 @@ from ..package import PACKAGE
 from ..pipeline.intake import Intake
 from ..pipeline.label_counts import LabelCounts
 from ..pipeline.locate import AnySource
-from ..report import InspectReport
+from ..report import PackageReport
 from ..source import ReadOptions
+
+
+@dataclass(kw_only=True)
+class InspectReport(PackageReport):
+    format: str = ""
+    counts: dict[str, dict[str, int]] = field(default_factory=dict)
+    # For a copy: by origin, when its folder or store was read, if that is known.
+    as_of: dict[str, str | None] = field(default_factory=dict)
 
 
 @explained()

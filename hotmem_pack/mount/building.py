@@ -11,11 +11,11 @@ from ..pipeline.batches import Batch
 from ..pipeline.intake import Intake
 from ..pipeline.plans import Rules
 from ..pipeline.reconcile import reconcile
-from ..report import HydrateReport
 from . import schema
 from .bulk import Executor, insert_columns
 from .checks import check_input
 from .duplicates import set_aside_duplicates
+from .report import HydrateReport
 from .sources import remember_sources
 from .states import note_loaded, require_signers
 from .writer import MountWriter, index_rows

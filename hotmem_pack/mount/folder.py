@@ -10,7 +10,7 @@ from ..errors import RefusedError, UsageError
 from ..pipeline.intake import Intake
 from ..pipeline.plans import Rules
 from ..record import is_sha256
-from ..report import HydrateReport, Report
+from ..report import Report
 from ..system.signatures import ATTACHMENTS, DATABASE, MANIFEST, SWAP
 from ..system.staging import (
     WORKSPACE_PREFIX,
@@ -21,6 +21,7 @@ from ..system.staging import (
     workspace,
 )
 from .access import exclusive, writing
+from .report import HydrateReport
 from .schema import VERSION
 from .states import require_signers
 

@@ -18,12 +18,12 @@ from ..pipeline.intake import Intake
 from ..pipeline.plans import InputSummary, Rules
 from ..pipeline.reconcile import reconcile
 from ..record import Record, to_json
-from ..report import HydrateReport
 from ..system.machine import place_token
 from ..system.threads import Worker
 from . import deltas, states
 from .checks import check_input, report_plan
 from .history import erase_received
+from .report import HydrateReport
 from .schema import ensure_unique_hashes
 from .selecting import selected_ids
 from .transaction import Transaction

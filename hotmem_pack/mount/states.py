@@ -9,7 +9,7 @@ from ..destination import Plan
 from ..pipeline.intake import Intake
 from ..pipeline.plans import Rules
 from ..record import to_json
-from ..report import HydrateReport
+from .report import HydrateReport
 from .schema import get_meta, set_meta, version_of
 
 

@@ -14,8 +14,8 @@ from ..destination import Action, Pair, Row, Version
 from ..lifecycle import audience_of
 from ..pipeline.batches import BATCH_RECORDS, Batch
 from ..record import Record, fingerprint_of, to_json
-from ..report import MAX_LISTED_CHANGES, HydrateReport, RecordChange
 from .duplicates import reinstate_duplicates, set_aside_duplicates
+from .report import MAX_LISTED_CHANGES, HydrateReport, RecordChange
 from .schema import UNIQUE_HASH_INDEX, create_triggers
 from .writer import DUPLICATE, MountWriter, Replacement
 

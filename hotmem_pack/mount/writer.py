@@ -22,10 +22,10 @@ from ..record import (
     line_and_fingerprint,
     to_json,
 )
-from ..report import MAX_LISTED_CHANGES, RecordChange, VectorCounts
 from ..system.sets import Fingerprints
 from .bulk import Columns, Executor, insert_columns, is_constant
 from .fulltext import index_entries, search_entries
+from .report import MAX_LISTED_CHANGES, RecordChange, VectorCounts
 from .rows import COLUMN_OF, select_list, stored_record
 from .schema import SPACE, UNIQUE_HASH_INDEX, get_meta, set_meta, suspend_insert_triggers
 
@@ -149,7 +149,8 @@ class MountWriter:
         in_order = sorted(changes, key=itemgetter(0))
         rowids, olds, records, fingerprints = map(list, zip(*in_order, strict=True))
         columns = self._columns(records)
-        for name in ("id", "identifier", "created_at", "content_hash"):  # Spares their indexes.
+        # An index is rewritten for any column that is set, even to the value that it has.
+        for name in ("id", "identifier", "namespace", "created_at", "updated_at", "content_hash"):
             if list(columns[name]) == [getattr(old, name) for old in olds]:
                 del columns[name]
         names = ", ".join(columns)

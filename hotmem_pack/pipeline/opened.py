@@ -20,7 +20,7 @@ from .walking import Walk
 from .written import cover_written
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, repr=False)
 class OpenedSource(FolderSource):
     name: str
     path: Path

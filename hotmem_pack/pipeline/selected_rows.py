@@ -1,8 +1,9 @@
 """Which stored records an input may change or remove, if it was read with `--select`."""
 
-import json
 from collections.abc import Callable, Container
 from functools import cache
+
+import msgspec
 
 from ..coverage import Origin, StoredOrigin
 from ..record import to_json
@@ -19,7 +20,7 @@ class SelectedRows:
 
     def __init__(self, summary: InputSummary, matching: Matching | None) -> None:
         self._summary = summary
-        self._selection = cache(lambda key: Selection(*json.loads(key)))
+        self._selection = cache(lambda key: Selection(*msgspec.json.decode(key)))
         self._ids = matching and cache(lambda key: matching(self._selection(key)))
 
     def may_remove(
@@ -40,7 +41,7 @@ class SelectedRows:
     def has_newer(self, name: str, read: Origin, stored: StoredOrigin) -> bool:
         """Whether a later reading with another selection may have given the stored record."""
         return any(
-            not self._ids or json.loads(key) == UNDISCLOSED or name in self._ids(key)
+            not self._ids or msgspec.json.decode(key) == UNDISCLOSED or name in self._ids(key)
             for key in later_selections(read, stored)
         )
 

@@ -1,6 +1,5 @@
 """Finding the files that a text refers to, in any syntax: Markdown, HTML, YAML, JSON or prose."""
 
-import html
 import posixpath
 import re
 from collections.abc import Iterable, Iterator
@@ -32,6 +31,8 @@ class FileNames:
 
         With `exact`, a path must lead to its file from that file's folder or from the root.
         """
+        import html  # Its tables take a millisecond, which most commands can save.
+
         plain = normalize("NFC", html.unescape(unquote(text)))
         plain = re.sub(r"\\([_/()\[\] ])", r"\1", plain).replace("\\", "/")
         folder = posixpath.dirname(own_path)

@@ -4,10 +4,11 @@ msgspec validates what is read, and stops at the first fault. jsonschema takes l
 most commands take to run, so it is asked only about a document that is to be reported.
 """
 
-import json
 from functools import cache
 from itertools import islice
 from typing import TYPE_CHECKING, Any
+
+import msgspec
 
 if TYPE_CHECKING:
     from jsonschema import Draft202012Validator, ValidationError
@@ -29,7 +30,7 @@ def _validator(name: str) -> "Draft202012Validator":
     from jsonschema import Draft202012Validator
 
     schema = files("hotmem_pack.schemas").joinpath(f"{name}.schema.json").read_bytes()
-    return Draft202012Validator(json.loads(schema))
+    return Draft202012Validator(msgspec.json.decode(schema))
 
 
 def _described(error: "ValidationError") -> str:
@@ -40,6 +41,6 @@ def _described(error: "ValidationError") -> str:
     if error.validator == "required":
         return f"{place}: {error.message}"
     rules = error.context or [error]
-    wanted = " or ".join(json.dumps(rule.validator_value).strip('"') for rule in rules)
+    wanted = " or ".join(str(rule.validator_value) for rule in rules)
     verb = "be" if rules[0].validator == "type" else f"fit {error.validator}"
     return f"{place} must {verb} {wanted}"

@@ -282,3 +282,16 @@ def test_written_frontmatter_reads_the_same_in_every_parser(written):
 def test_frontmatter_of_any_size_is_found_before_a_long_body(size):
     head = f"---\na: {'x' * size}\n---\n\n"
     assert frontmatter.read(head + "Text\n" * 20_000) == (head, {"a": "x" * size}, [])
+
+
+@pytest.mark.parametrize(
+    ("written", "value"),
+    [
+        ("[\na,\n1.10\n]", ["a", "1.10"]),
+        ('"one\ntwo 2\n\nthree"', "one two 2\nthree"),
+        ('\n  inner: "one\n  two"\n  other: [a,\n  b]', {"inner": "one two", "other": ["a", "b"]}),
+    ],
+)
+def test_the_rest_of_a_value_in_quotes_or_brackets_need_not_be_indented(written, value):
+    found = frontmatter.read(f"---\nkey: {written}\nnext: x\n---\nbody")
+    assert (found.fields, found.problems) == ({"key": value, "next": "x"}, [])

@@ -136,3 +136,8 @@ def test_a_private_row_stays_private_if_its_metadata_is_damaged(mount_of, page, 
     sql(mount, "UPDATE memories SET metadata_json = ? WHERE id = 'secret'", metadata)
     packet = context(mount, query)
     assert ids(packet.pages) == ["oak"] and "secret" not in packet.text
+
+
+def test_a_packet_has_twenty_pages_by_default(tmp_path):
+    hotmem_pack.clone([{"fact_text": f"note {number}"} for number in range(30)], tmp_path / "m")
+    assert len(hotmem_pack.context(tmp_path / "m").pages) == 20

@@ -10,12 +10,11 @@ from ...package.reader import open_package
 from ...pipeline.intake import Intake
 from ...pipeline.label_counts import LabelCounts
 from ...pipeline.locate import AnySource
-from ...report import InspectReport
 from ...source import ReadOptions
 from ...system.files import Place, is_url
 from ...system.staging import check_destination, stage
 from ..check import Checker
-from ..inspect import describe, is_one_package
+from ..inspect import InspectReport, describe, is_one_package
 from .page import OPENING, render
 
 

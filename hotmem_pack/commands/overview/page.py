@@ -6,8 +6,9 @@ from importlib.resources import files
 from pathlib import PurePath
 
 from ...pipeline.label_counts import OTHER
-from ...report import Finding, InspectReport
+from ...report import Finding
 from ..check import Checker
+from ..inspect import InspectReport
 from .graph import summarise
 from .markup import text
 from .picture import draw

@@ -10,6 +10,7 @@ after each scalar that it could convert. They all come back as text, and are typ
 import json
 import os
 import re
+from contextlib import suppress
 from typing import Any
 
 import yaml_rs
@@ -24,6 +25,7 @@ _TOO_DEEP = f"nested more than {MAX_LEVELS} levels deep"
 _NOT_TEXT = "a key is not text"
 # The parser copies what an alias names, and recurses. It limits only the depth of brackets itself.
 _MAX_ALIASED_VALUES = 2000
+_MAX_REPAIRS = 50
 _MAX_ALIASED_CHARS = 8 << 20
 _deep_line = re.compile(r"\n(?=[-?: \t]{250})(?:[-?:]?[ \t]){250}").search
 
@@ -75,7 +77,7 @@ def load(text: str) -> Any:
         raise
 
 
-def _parsed(text: str) -> Any:
+def _parsed(text: str, repairs: int = _MAX_REPAIRS) -> Any:
     limits = None
     if "&" in text:  # Any one value may be as long as the text.
         limits = yaml_rs.AliasLimits(min(_MAX_ALIASED_VALUES, _MAX_ALIASED_CHARS // len(text)))
@@ -88,8 +90,14 @@ def _parsed(text: str) -> Any:
     except ValueError as error:
         place = re.match(r"YAML parse error at line (\d+)", str(error))
         # The lines before the last quote the input, which may be private.
-        reason = str(error).rpartition("\n")[2]
-        raise YamlError(reason, int(place[1]) - 2 if place else 0) from None
+        line, reason = int(place[1]) - 1 if place else 1, str(error).rpartition("\n")[2]
+    if repairs and reason.startswith("invalid indentation"):
+        # People do not indent the rest of a value in quotes or brackets, and PyYAML accepts that.
+        lines = text.split("\n")
+        lines[line : line + 1] = [" " * 100 + one for one in lines[line : line + 1]]
+        with suppress(YamlError):
+            return _parsed("\n".join(lines), repairs - 1)
+    raise YamlError(reason, line - 1)
 
 
 def _is_all_text(value: Any, levels: int) -> bool:
