@@ -11,6 +11,7 @@ from ..pipeline.batches import Batch
 from ..pipeline.intake import Intake
 from ..pipeline.plans import Rules
 from ..pipeline.reconcile import reconcile
+from ..system.staging import sync
 from . import schema
 from .bulk import Executor, insert_columns
 from .checks import check_input
@@ -37,7 +38,9 @@ def build(path: Path, intake: Intake, rules: Rules, report: HydrateReport) -> No
             with WriterProcess(str(path)) as process:
                 _load(process, writer, chain(first, batches))
                 process.send()
-                _ = intake.digest  # Sorted while the indexes are made.
+                # Both happen while the indexes are made, and leave little to sync at the end.
+                _ = intake.digest
+                sync(path)
         else:
             _load(connection, writer, chain(first, batches))
             connection.execute("COMMIT")

@@ -25,6 +25,11 @@ from .schema import COLUMNS, is_tracked, version_of
 from .selecting import selecting_sql
 from .states import stored_origins
 
+_LISTED_ROWS = "rowid IN (SELECT value FROM json_each(:rowids))"
+_NEXT_ROWS = """
+    rowid BETWEEN :first AND
+    coalesce((SELECT rowid FROM memories WHERE rowid >= :first LIMIT 1 OFFSET 1023), 1e19)
+"""
 _EDITED_ORIGINS = """
     SELECT origin FROM pack_rows WHERE fingerprint IS NOT received
     UNION SELECT origin FROM pack_dirty JOIN pack_rows USING (id)
@@ -73,48 +78,31 @@ def _batches(
     is_used = [
         f"max({text} IS NOT {defaults.get(COLUMN_OF[name], 'NULL')})" for name, text in sql.items()
     ]
-    longest_and_used = (
-        f"SELECT max(rowid), max(length(CAST(fact_text AS BLOB))), {', '.join(is_used)}"
-    )
     chosen = selecting_sql(source.selection, sql)
     source.skips_unselected = bool(chosen)
-    spans = _spans(connection, chosen)
+    selected = connection.execute(f"{chosen} ORDER BY +rowid") if chosen else None
+    span = f"FROM memories WHERE {_LISTED_ROWS if selected else _NEXT_ROWS}"
+    probe = f"SELECT max(rowid), max(length(CAST(fact_text AS BLOB))), {', '.join(is_used)} {span}"
 
-    def look_ahead() -> Any:
-        span = next(spans, None)
-        return span and (span, *connection.execute(f"{longest_and_used} {span}").fetchone())
+    def look_from(first: int) -> Any:
+        rowids = [rowid for (rowid,) in selected.fetchmany(BATCH_RECORDS)] if selected else ()
+        values = {"first": first, "rowids": str(rowids)}
+        return values, *connection.execute(probe, values).fetchone()
 
     with Worker() as worker:
-        ahead = worker.submit(look_ahead)
-        while found := ahead.result():
-            span, source.done, longest, *used = found
+        ahead = worker.submit(look_from, -(2**63))
+        while (found := ahead.result())[1] is not None:
+            values, source.done, longest, *used = found
             names = list(compress(sql, used))
-            cursor = connection.execute(f"SELECT {', '.join(sql[name] for name in names)} {span}")
+            cursor = connection.execute(
+                f"SELECT {', '.join(map(sql.__getitem__, names))} {span}", values
+            )
             count = max(1, 8 * BATCH_BYTES // (longest or 1))
             rows = cursor.fetchmany(count)
-            ahead = worker.submit(look_ahead)
+            ahead = worker.submit(look_from, source.done + 1)
             while rows:
                 yield names, rows
                 rows = cursor.fetchmany(count)
-
-
-def _spans(connection: sqlite3.Connection, chosen: str | None) -> Iterator[str]:
-    """SQL for each batch of rows: of all, or of those whose rowids the query `chosen` gives."""
-    if chosen:
-        cursor = connection.execute(f"{chosen} ORDER BY +rowid")
-        while rows := cursor.fetchmany(BATCH_RECORDS):
-            yield f"FROM memories WHERE rowid IN ({','.join(str(rowid) for (rowid,) in rows)})"
-        return
-    query = (
-        "SELECT max(rowid) FROM (SELECT rowid FROM memories WHERE rowid >= ? ORDER BY 1 LIMIT ?)"
-    )
-    first = -(2**63)
-    while (
-        first < 2**63
-        and (last := connection.execute(query, (first, BATCH_RECORDS)).fetchone()[0]) is not None
-    ):
-        yield f"FROM memories WHERE rowid BETWEEN {first} AND {last}"
-        first = last + 1
 
 
 def _one_by_one(source: OpenedSource, rows: list[Any], names: list[str]) -> Iterator[Record]:
