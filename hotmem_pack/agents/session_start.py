@@ -11,7 +11,10 @@ _NOTICE_CHARACTERS = 400
 
 
 def reply(
-    mount: str, audience: str, deadline: float = DEADLINE_SECONDS, select: list[str] | None = None
+    mount: str,
+    audience: str = "team",
+    deadline: float = DEADLINE_SECONDS,
+    select: list[str] | None = None,
 ) -> dict[str, Any]:
     """The hook's JSON: a packet, or one line that says why there is none."""
     answers: list[str] = []

@@ -12,63 +12,49 @@ import typer
 import hotmem_pack as api
 
 from . import options as opt
-from .options import argument, flag, reads_source, value
+from .options import FILTERS, SOURCE, Json, argument, flag, takes, value
 from .printing import counted, finish, one_line, out, print_json, progress, say
 from .retrieval import label
 from .transfer import package_summary
 
 if TYPE_CHECKING:
     from ..commands.diff import DiffReport, Entry
-    from ..source import ReadOptions
 
 
-def history(
-    mount: opt.Mount,
-    name: Annotated[
-        str | None, argument("[RECORD]", "An id, path or identifier. Default: all.")
-    ] = None,
-    purge: Annotated[bool, flag("--purge", "Erase the versions for good.")] = False,
-    select: opt.Select = None,
-    as_json: opt.Json = False,
-) -> None:
+_Record = Annotated[str | None, argument("[RECORD]", "An id, path or identifier. Default: all.")]
+
+
+@takes("select", purge=flag("--purge", "Erase the versions for good."))
+def history(mount: opt.Mount, name: _Record = None, as_json: Json = False, **options: Any) -> None:
     """Print replaced and removed versions as JSONL, newest first."""
     from ..record import canonical
 
-    if purge:
-        report = api.purge_history(mount, name, select=select)
+    if options.pop("purge", False):
+        report = api.purge_history(mount, name, **options)
         if as_json:
             print_json(report)
         else:
             files = counted(report.attachments, "attachment")
             say(f"erased {counted(report.purged, 'version')} and {files}")
     elif as_json:
-        print_json({"versions": list(api.history(mount, name, select=select))})
+        print_json({"versions": list(api.history(mount, name, **options))})
     else:
         count = 0
-        for version in api.history(mount, name, select=select):
+        for version in api.history(mount, name, **options):
             sys.stdout.buffer.write(canonical(version.record) + b"\n")
             count += 1
         sys.stdout.flush()
         say(f"{counted(count, 'version')} in history")
 
 
-@reads_source()
-def inspect(
-    source: opt.Source,
-    html: Annotated[
-        str | None, value("--html", "FILE", "Also write a self-contained report page.")
-    ] = None,
-    *,
-    options: "ReadOptions",
-    force: opt.Force = False,
-    as_json: opt.Json = False,
-) -> None:
+@takes(*SOURCE, html=value("--html", "FILE", "Also write a self-contained report page."))
+def inspect(source: opt.Source, as_json: Json = False, **options: Any) -> None:
     """Show a source's format, counts and digest."""
     with progress("Reading") as options["progress"]:
-        if html:
-            report = api.write_overview(source, html, force=force, **options)
+        if html := options.pop("html", None):
+            report = api.write_overview(source, html, **options)
         else:
-            report = api.inspect(source, force=force, **options)
+            report = api.inspect(source, **options)
     if not as_json:
         out(f"{report.format}: {package_summary(report)}")
         for group, counts in report.counts.items():
@@ -79,18 +65,16 @@ def inspect(
     finish(report, "", as_json=as_json)
 
 
-@reads_source(without=("format", "trust"))
+@takes(*FILTERS, patch=flag("--patch", "Show the text of each change."))
 def diff(
     old: Annotated[str, argument("OLD", "Any source.")],
     new: Annotated[str, argument("NEW", "Any source.")],
-    patch: Annotated[bool, flag("--patch", "Show the text of each change.")] = False,
-    *,
-    options: "ReadOptions",
-    as_json: opt.Json = False,
+    as_json: Json = False,
+    **options: Any,
 ) -> None:
     """List what changed between two sources; exit 1 if anything did."""
     with progress("Comparing") as options["progress"]:
-        report = api.diff(old, new, patch=patch, **options)
+        report = api.diff(old, new, **options)
     if not as_json:
         for line in _diff_lines(report):
             out(line)
@@ -115,29 +99,21 @@ def _diff_lines(report: "DiffReport") -> Iterator[str]:
 
 def _entry_lines(action: str, entries: "list[Entry]") -> Iterator[str]:
     for entry in entries:
-        yield one_line(
-            f"{action:8} {entry.name or entry.id}" + f"  (id {entry.id})" * bool(entry.patch)
-        )
+        shown_id = f"  (id {entry.id})" if entry.patch else ""
+        yield one_line(f"{action:8} {entry.name or entry.id}{shown_id}")
         if entry.patch:
             yield entry.patch
 
 
-@reads_source()
-def list_(
-    sources: opt.Sources,
-    limit: Annotated[int | None, value("--limit -n", "N", "Only the newest N records.")] = None,
-    *,
-    options: "ReadOptions",
-    force: opt.Force = False,
-    as_json: opt.Json = False,
-) -> None:
+@takes(*SOURCE, limit=value("--limit -n", "N", "Only the newest N records.", int))
+def list_(sources: opt.Sources, as_json: Json = False, **options: Any) -> None:
     """List a source's records, newest first."""
     from ..commands.listing import newest_first
 
     # Not `list_records`, which holds all the results.
     report = api.RecordsReport()
-    results = newest_first(sources, report, limit, force, options)
     with progress("Listing") as options["progress"]:
+        results = newest_first(sources, report, **options)
         results = chain(list(islice(results, 1)), results)
     if as_json:
         print_json(report, results=results)
@@ -150,7 +126,7 @@ def list_(
     finish(report, counted(report.records, "record"), as_json=False)
 
 
-def formats(as_json: opt.Json = False) -> None:
+def formats(as_json: Json = False) -> None:
     """List the formats: what each reads, writes and carries."""
     rows: list[dict[str, Any]] = [
         {
@@ -177,17 +153,11 @@ def formats(as_json: opt.Json = False) -> None:
     Console(markup=False, width=None if sys.stdout.isatty() else 160).print(table)
 
 
-@reads_source()
-def check(
-    source: opt.Source,
-    *,
-    options: "ReadOptions",
-    force: opt.Force = False,
-    as_json: opt.Json = False,
-) -> None:
+@takes(*SOURCE)
+def check(source: opt.Source, as_json: Json = False, **options: Any) -> None:
     """List a source's faults; exit 1 if any is an error."""
     with progress("Checking") as options["progress"]:
-        report = api.check(source, force=force, **options)
+        report = api.check(source, **options)
     findings = report.findings
     if not as_json:
         if findings:

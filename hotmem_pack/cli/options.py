@@ -1,6 +1,6 @@
 """Arguments and options that several commands share."""
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable
 from enum import StrEnum
 from functools import wraps
 from inspect import Parameter, Signature, signature
@@ -16,10 +16,19 @@ class AudienceName(StrEnum):
 
 
 def flag(name: str, description: str) -> Any:
-    return typer.Option(name, help=description)
+    return Annotated[bool, typer.Option(name, help=description)]
 
 
-def value(name: str, metavar: str, description: str) -> Any:
+def value(name: str, metavar: str, description: str, kind: Any = str) -> Any:
+    return Annotated[kind | None, option(name, metavar, description)]
+
+
+def values(name: str, metavar: str, description: str) -> Any:
+    """An option that may be given several times."""
+    return value(name, metavar, description, list[str])
+
+
+def option(name: str, metavar: str, description: str) -> Any:
     return typer.Option(*name.split(), metavar=metavar, help=description, show_default=False)
 
 
@@ -30,64 +39,50 @@ def argument(metavar: str, description: str) -> Any:
 _SOURCE = "A folder, archive, store, JSONL, package, mount or URL; - for stdin."
 Source = Annotated[str, argument("SOURCE", _SOURCE)]
 Sources = Annotated[list[str], argument("SOURCE...", _SOURCE)]
-Mount = Annotated[str, value("--mount -m", "DIR", "The mount's folder.")]
-Audience = Annotated[
-    AudienceName | None, flag("--audience", "Only the records that this audience may see.")
-]
+Mount = Annotated[str, option("--mount -m", "DIR", "The mount's folder.")]
+Json = Annotated[bool, typer.Option("--json", help="Print one JSON object.")]
+
+_AUDIENCE = typer.Option(help="Only the records that this audience may see.")
 _SELECT = (
     "Only records with this namespace, path, id, identifier, tag, kind or role, or dated after or "
     "before this. KEY!=VALUE leaves out."
 )
-Select = Annotated[list[str] | None, value("--select", "KEY=VALUE", _SELECT)]
-Since = Annotated[str | None, value("--since", "OLD", "Write only what changed since this source.")]
-Force = Annotated[bool, flag("--force", "Do what a refusal says that --force would do.")]
-Rewind = Annotated[bool, flag("--rewind", "Go back to the source, even if it is an older copy.")]
-Strict = Annotated[bool, flag("--strict", "Refuse the whole input if any record is invalid.")]
-DryRun = Annotated[bool, flag("--dry-run", "Report what would happen, and change nothing.")]
-Json = Annotated[bool, flag("--json", "Print one JSON object.")]
-
-
-Command = Callable[..., None]
-_One, _Many = str | None, list[str] | None
-_SOURCE_OPTIONS = {
-    "format": Annotated[_One, value("--from", "FORMAT", "The source's format, if not detected.")],
-    "namespace": Annotated[
-        _One, value("--namespace", "NAME", "Default: the source folder's name.")
-    ],
-    "audience": Audience,
-    "select": Select,
-    "include": Annotated[
-        _Many, value("--include", "PATTERN", "Read files that would be left out.")
-    ],
-    "exclude": Annotated[_Many, value("--exclude", "PATTERN", "Leave files out.")],
-    "allow_secrets": Annotated[
-        _Many, value("--allow-secrets", "PATTERN", "Share these paths though they hold a secret.")
-    ],
-    "identity": Annotated[_Many, value("--identity", "FILE", "An age or SSH key to decrypt with.")],
-    "trust": Annotated[_One, value("--trust", "FILE", "Require one of these allowed signers.")],
+# The options that several commands share, by the keyword that each is in the Python API.
+_SHARED = {
+    "format": value("--from", "FORMAT", "The source's format, if not detected."),
+    "namespace": value("--namespace", "NAME", "Name the source. Default: its folder's name."),
+    "audience": Annotated[AudienceName | None, _AUDIENCE],
+    "select": values("--select", "KEY=VALUE", _SELECT),
+    "include": values("--include", "PATTERN", "Read files that would be left out."),
+    "exclude": values("--exclude", "PATTERN", "Leave files out."),
+    "allow_secrets": values("--allow-secrets", "PATTERN", "Share these paths despite a secret."),
+    "identity": values("--identity", "FILE", "An age or SSH key for an encrypted package."),
+    "trust": value("--trust", "FILE", "Accept only packages signed by these allowed signers."),
+    "force": flag("--force", "Do what a refusal says that --force would do."),
+    "since": value("--since", "OLD", "Write only what changed since this source."),
+    "rewind": flag("--rewind", "Go back to the source, even if it is an older copy."),
+    "strict": flag("--strict", "Refuse the whole input if any record is invalid."),
+    "dry_run": flag("--dry-run", "Report what would happen, and change nothing."),
 }
+FILTERS = ("namespace", "audience", "select", "include", "exclude", "allow_secrets", "identity")
+SOURCE = ("format", *FILTERS, "force")
 
 
-def reads_source(
-    *, only: Collection[str] = (), without: Collection[str] = ("trust",)
-) -> Callable[[Command], Command]:
-    """Put the source options in place of a command's `options`, which is given their values."""
-    names = only or [name for name in _SOURCE_OPTIONS if name not in without]
-    kind = Parameter.KEYWORD_ONLY
-    shared = [Parameter(n, kind, default=None, annotation=_SOURCE_OPTIONS[n]) for n in names]
+def takes(*shared: str, **own: Any) -> Callable[[Callable[..., None]], Callable[..., None]]:
+    """Give a command more options. Those that are used reach it as `**options`, for the API."""
+    added = [
+        Parameter(name, Parameter.KEYWORD_ONLY, default=None, annotation=annotation)
+        for name, annotation in (own | {name: _SHARED[name] for name in shared}).items()
+    ]
 
-    def decorate(command: Command) -> Command:
+    def decorate(command: Callable[..., None]) -> Callable[..., None]:
         @wraps(command)
         def run(**given: Any) -> None:
-            options = {name: value for name in names if (value := given.pop(name)) is not None}
+            command(**{name: one for name, one in given.items() if one is not None})
 
-            command(**given, options=options)
-
-        own = [one.replace(kind=kind) for one in signature(command).parameters.values()]
-        at = [one.name for one in own].index("options")
-        own[at : at + 1] = shared
-        vars(run)["__signature__"] = Signature(own)
-        run.__annotations__ = {one.name: one.annotation for one in own}
+        parameters = [*list(signature(command).parameters.values())[:-1], *added]
+        vars(run)["__signature__"] = Signature(parameters)
+        run.__annotations__ = {one.name: one.annotation for one in parameters}
         return run
 
     return decorate

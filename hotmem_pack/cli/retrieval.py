@@ -1,23 +1,27 @@
 """The commands that serve a mount to people and agents."""
 
 import sys
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 import hotmem_pack as api
 
 from . import options as opt
-from .options import argument, flag, value
+from .options import Json, argument, flag, option, takes, value
 from .printing import counted, one_line, out, print_json, say
 
 if TYPE_CHECKING:
     from ..retrieval.citations import Citation
 
-InNamespace = Annotated[str | None, value("--namespace", "NAME", "Only this namespace.")]
-Served = Annotated[opt.AudienceName, flag("--audience", "Serve what this audience may see.")]
-Provider = Annotated[str, value("--provider", "NAME", "claude or codex.")]
-Project = Annotated[str, value("--project", "DIR", "Default: the current folder.")]
+
+_NAMESPACE = value("--namespace", "NAME", "Only this namespace.")
+_SERVED = Annotated[opt.AudienceName | None, typer.Option(help="Whom to serve. Default: team.")]
+_PROJECT = value("--project", "DIR", "Default: the current folder.")
+_Provider = Annotated[str, option("--provider", "NAME", "claude or codex.")]
+_Query = Annotated[list[str], argument("QUERY", "Plain words; not all have to match.")]
+_Topic = Annotated[list[str] | None, argument("[QUERY]", "Default: the most linked pages.")]
+_Record = Annotated[str, argument("RECORD", "An id, path or identifier.")]
 
 
 def label(citation: "Citation", place: str = "") -> str:
@@ -26,36 +30,20 @@ def label(citation: "Citation", place: str = "") -> str:
     return one_line(f"{citation.path}{place}{title}{cautions}")
 
 
-def search(
-    query: Annotated[list[str], argument("QUERY", "Plain words; not all have to match.")],
-    mount: opt.Mount,
-    limit: Annotated[int, value("--limit -n", "N", "The most hits to show. Default: 10.")] = 10,
-    include_hidden: Annotated[bool, flag("--all", "Hidden and expired records too.")] = False,
-    namespace: InNamespace = None,
-    tag: Annotated[str | None, value("--tag", "TAG", "Only records with this tag.")] = None,
-    kind: Annotated[str | None, value("--kind", "KIND", "Only this type of record.")] = None,
-    role: Annotated[str | None, value("--role", "ROLE", "Only page, source, index, ...")] = None,
-    trust: Annotated[
-        str | None, value("--trust", "TIER", "At least unverified, machine or human.")
-    ] = None,
-    audience: opt.Audience = None,
-    select: opt.Select = None,
-    as_json: opt.Json = False,
-) -> None:
+@takes(
+    "audience",
+    "select",
+    limit=value("--limit -n", "N", "The most hits to show. Default: 10.", int),
+    include_hidden=flag("--all", "Hidden and expired records too."),
+    namespace=_NAMESPACE,
+    tag=value("--tag", "TAG", "Only records with this tag."),
+    kind=value("--kind", "KIND", "Only this type of record."),
+    role=value("--role", "ROLE", "Only page, source, index, ..."),
+    trust=value("--trust", "TIER", "At least unverified, machine or human."),
+)
+def search(query: _Query, mount: opt.Mount, as_json: Json = False, **options: Any) -> None:
     """Find records, best first, with citations."""
-    report = api.search(
-        " ".join(query),
-        mount,
-        limit=limit,
-        include_hidden=include_hidden,
-        namespace=namespace,
-        tag=tag,
-        kind=kind,
-        role=role,
-        trust=trust,
-        audience=audience,
-        select=select,
-    )
+    report = api.search(" ".join(query), mount, **options)
     if as_json:
         print_json(report)
         return
@@ -68,16 +56,10 @@ def search(
     say(counted(len(report.results), "result"))
 
 
-def show(
-    name: Annotated[str, argument("RECORD", "An id, path or identifier.")],
-    mount: opt.Mount,
-    namespace: InNamespace = None,
-    audience: opt.Audience = None,
-    select: opt.Select = None,
-    as_json: opt.Json = False,
-) -> None:
+@takes("audience", "select", namespace=_NAMESPACE)
+def show(name: _Record, mount: opt.Mount, as_json: Json = False, **options: Any) -> None:
     """Print one record, with its links and backlinks."""
-    report = api.show(name, mount, namespace=namespace, audience=audience, select=select)
+    report = api.show(name, mount, **options)
     if as_json:
         print_json(report)
         return
@@ -98,22 +80,15 @@ def show(
             out(one_line(f"  {shown}" + f"  ({link.rel})" * bool(link.rel)))
 
 
-def context(
-    mount: opt.Mount,
-    query: Annotated[
-        list[str] | None, argument("[QUERY]", "Default: a map and the most linked pages.")
-    ] = None,
-    max_bytes: Annotated[int, value("--max-bytes", "N", "The budget. Default: 16384.")] = 16 << 10,
-    max_pages: Annotated[int, value("--max-pages", "N", "The most pages. Default: 20.")] = 20,
-    audience: Served = opt.AudienceName.team,
-    select: opt.Select = None,
-    as_json: opt.Json = False,
-) -> None:
+@takes(
+    "select",
+    max_bytes=value("--max-bytes", "N", "The budget. Default: 16384.", int),
+    max_pages=value("--max-pages", "N", "The most pages. Default: 20.", int),
+    audience=_SERVED,
+)
+def context(mount: opt.Mount, query: _Topic = None, as_json: Json = False, **options: Any) -> None:
     """Print a packet of whole, cited pages for an agent."""
-    words = " ".join(query or ())
-    report = api.context(
-        mount, words, max_bytes=max_bytes, max_pages=max_pages, audience=audience, select=select
-    )
+    report = api.context(mount, " ".join(query or ()), **options)
     if as_json:
         print_json(report)
     elif sys.stdout.isatty():
@@ -123,27 +98,20 @@ def context(
         sys.stdout.flush()
 
 
-def mcp(
-    mount: opt.Mount, audience: Served = opt.AudienceName.team, select: opt.Select = None
-) -> None:
+@takes("select", audience=_SERVED)
+def mcp(mount: opt.Mount, **options: Any) -> None:
     """Serve a mount, read-only, over MCP on stdin and stdout."""
-    api.serve_mcp(mount, audience=audience, select=select)
+    api.serve_mcp(mount, **options)
 
 
 hook = typer.Typer(help="Start agents' sessions with a packet.", no_args_is_help=True)
 
 
 @hook.command()
-def install(
-    provider: Provider,
-    mount: opt.Mount,
-    project: Project = ".",
-    audience: Served = opt.AudienceName.team,
-    select: opt.Select = None,
-    as_json: opt.Json = False,
-) -> None:
+@takes("select", project=_PROJECT, audience=_SERVED)
+def install(provider: _Provider, mount: opt.Mount, as_json: Json = False, **options: Any) -> None:
     """Add a SessionStart hook to a project's settings."""
-    report = api.install_hook(provider, mount, project=project, audience=audience, select=select)
+    report = api.install_hook(provider, mount, **options)
     if as_json:
         print_json(report)
         return
@@ -153,9 +121,10 @@ def install(
 
 
 @hook.command()
-def remove(provider: Provider, project: Project = ".", as_json: opt.Json = False) -> None:
+@takes(project=_PROJECT)
+def remove(provider: _Provider, as_json: Json = False, **options: Any) -> None:
     """Take the hook out again, and leave all else as it is."""
-    report = api.remove_hook(provider, project=project)
+    report = api.remove_hook(provider, **options)
     if as_json:
         print_json(report)
     else:
@@ -163,12 +132,9 @@ def remove(provider: Provider, project: Project = ".", as_json: opt.Json = False
 
 
 @hook.command(context_settings={"ignore_unknown_options": True, "allow_extra_args": True})
-def run(
-    mount: opt.Mount = ".",
-    audience: Annotated[str, value("--audience", "NAME", "Default: team.")] = "team",
-    select: opt.Select = None,
-) -> None:
+@takes("select", audience=value("--audience", "NAME", "Default: team."))
+def run(mount: opt.Mount = ".", **options: Any) -> None:
     """Print the hook's reply. This is what the installed hook calls; it always exits with 0."""
     from ..agents.session_start import reply
 
-    print_json(reply(mount, audience, select=select))
+    print_json(reply(mount, **options))

@@ -1,16 +1,13 @@
 """The commands that move records."""
 
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated, Any
 
 import hotmem_pack as api
 
 from ..errors import UsageError
 from . import options as opt
-from .options import argument, flag, reads_source, value
+from .options import SOURCE, Json, argument, flag, option, takes, value, values
 from .printing import counted, finish, one_line, out, progress, signature_line
-
-if TYPE_CHECKING:
-    from ..source import ReadOptions
 
 
 def _check_stdout_is_free(output: str, as_json: bool) -> None:
@@ -18,47 +15,35 @@ def _check_stdout_is_free(output: str, as_json: bool) -> None:
         raise UsageError("--json and the data cannot both go to stdout; use -o FILE")
 
 
-@reads_source()
+_JsonlFile = Annotated[str, option("--output -o", "FILE", "Default: stdout. May be .gz or .zst.")]
+
+
+@takes(*SOURCE)
 def import_(
-    sources: opt.Sources,
-    output: Annotated[
-        str, value("--output -o", "FILE", "Default: stdout. Compressed if .gz or .zst.")
-    ] = "-",
-    *,
-    options: "ReadOptions",
-    force: opt.Force = False,
-    as_json: opt.Json = False,
+    sources: opt.Sources, output: _JsonlFile = "-", as_json: Json = False, **options: Any
 ) -> None:
     """Write any source as deterministic JSONL."""
     _check_stdout_is_free(output, as_json)
     with progress("Importing") as options["progress"]:
-        report = api.import_jsonl(sources, output, force=force, **options)
+        report = api.import_jsonl(sources, output, **options)
     summary = f"imported {counted(report.records, 'record')}, {report.invalid:,} invalid"
     finish(report, f"{summary}\ndigest {report.digest}", as_json=as_json)
 
 
-@reads_source()
-def pack(
-    sources: opt.Sources,
-    output: Annotated[str, value("--output -o", "FILE", "A file, a URL, or - for stdout.")],
-    since: opt.Since = None,
-    sign: Annotated[str | None, value("--sign", "KEY", "Sign with this SSH key file.")] = None,
-    encrypt_to: Annotated[
-        list[str] | None,
-        value("--encrypt-to", "RECIPIENT", "An age or SSH public key, or a file of them."),
-    ] = None,
-    *,
-    options: "ReadOptions",
-    force: opt.Force = False,
-    as_json: opt.Json = False,
-) -> None:
+_PackageFile = Annotated[str, option("--output -o", "FILE", "A file, a URL, or - for stdout.")]
+
+
+@takes(
+    "since",
+    *SOURCE,
+    sign=value("--sign", "KEY", "Sign with this SSH key file."),
+    encrypt_to=values("--encrypt-to", "RECIPIENT", "An age or SSH public key, or a file of them."),
+)
+def pack(sources: opt.Sources, output: _PackageFile, as_json: Json = False, **options: Any) -> None:
     """Write a compressed, checksummed package, or a delta."""
     _check_stdout_is_free(output, as_json)
     with progress("Packing") as options["progress"]:
-        keys = encrypt_to or ()
-        report = api.pack(
-            sources, output, since=since, sign=sign, encrypt_to=keys, force=force, **options
-        )
+        report = api.pack(sources, output, **options)
     finish(report, f"packed {package_summary(report)}", as_json=as_json)
 
 
@@ -75,12 +60,11 @@ def package_summary(report: "api.PackageReport") -> str:
     return f"{', '.join(parts)}\ndigest {report.digest}{signature_line(report.signature)}"
 
 
-@reads_source(only=("trust", "identity"))
+@takes("trust", "identity")
 def verify(
     package: Annotated[str, argument("PACKAGE", "A file, a URL, or - for stdin.")],
-    *,
-    options: "ReadOptions",
-    as_json: opt.Json = False,
+    as_json: Json = False,
+    **options: Any,
 ) -> None:
     """Check every byte and record of a package."""
     with progress("Verifying") as options["progress"]:
@@ -88,38 +72,17 @@ def verify(
     finish(report, f"verified {package_summary(report)}", as_json=as_json)
 
 
-@reads_source(without=())
-def hydrate(
-    sources: opt.Sources,
-    mount: opt.Mount,
-    dry_run: opt.DryRun = False,
-    strict: opt.Strict = False,
-    keep: Annotated[bool, flag("--keep", "Add and update only; remove nothing.")] = False,
-    mirror: Annotated[bool, flag("--mirror", "Make the mount equal to the input.")] = False,
-    rewind: opt.Rewind = False,
-    re_embed: Annotated[
-        bool, flag("--re-embed", "Replace other models' vectors with HotMem's hash vectors.")
-    ] = False,
-    *,
-    options: "ReadOptions",
-    force: opt.Force = False,
-    as_json: opt.Json = False,
-) -> None:
+@takes(
+    *("dry_run", "strict", "rewind", *SOURCE, "trust"),
+    keep=flag("--keep", "Add and update only; remove nothing."),
+    mirror=flag("--mirror", "Make the mount equal to the input."),
+    re_embed=flag("--re-embed", "Replace other models' vectors with HotMem's hash vectors."),
+)
+def hydrate(sources: opt.Sources, mount: opt.Mount, as_json: Json = False, **options: Any) -> None:
     """Load sources or a delta into a mount, idempotently."""
     with progress("Hydrating") as options["progress"]:
-        report = api.hydrate(
-            sources,
-            mount,
-            dry_run=dry_run,
-            strict=strict,
-            keep=keep,
-            mirror=mirror,
-            rewind=rewind,
-            force=force,
-            re_embed=re_embed,
-            **options,
-        )
-    if dry_run and not as_json:
+        report = api.hydrate(sources, mount, **options)
+    if report.dry_run and not as_json:
         for change in report.changes:
             out(one_line(f"{change.action:8} {change.name}  (id {change.id})"))
         if unlisted := max(0, report.loaded + report.removed - len(report.changes)):
@@ -139,55 +102,37 @@ def _hydrate_summary(report: "api.HydrateReport") -> str:
     )
 
 
-@reads_source(without=())
-def clone(
-    source: opt.Source,
-    mount: Annotated[str, argument("DIR", "The folder for the new mount.")],
-    strict: opt.Strict = False,
-    *,
-    options: "ReadOptions",
-    force: opt.Force = False,
-    as_json: opt.Json = False,
-) -> None:
+_NewMount = Annotated[str, argument("DIR", "The folder for the new mount.")]
+
+
+@takes("strict", *SOURCE, "trust")
+def clone(source: opt.Source, mount: _NewMount, as_json: Json = False, **options: Any) -> None:
     """Build a new mount, and prove that it equals the source."""
     with progress("Cloning") as options["progress"]:
-        report = api.clone(source, mount, strict=strict, force=force, **options)
+        report = api.clone(source, mount, **options)
     proof = "\nread back: the mount has the source's digest"
     finish(report, _hydrate_summary(report) + proof, as_json=as_json)
 
 
-@reads_source()
+_SETTINGS = values("--set", "KEY=VALUE", "A setting of the format's writer.")
+
+
+@takes("dry_run", "rewind", "since", *SOURCE, settings=_SETTINGS)
 def export(
     sources: opt.Sources,
-    to: Annotated[str, value("--to", "FORMAT", "The format to write; see `formats`.")],
-    output: Annotated[str, value("--output -o", "DEST", "A file, folder or URL; - for stdout.")],
-    dry_run: opt.DryRun = False,
-    rewind: opt.Rewind = False,
-    since: opt.Since = None,
-    settings: Annotated[
-        list[str] | None, value("--set", "KEY=VALUE", "A setting of the format's writer.")
-    ] = None,
-    *,
-    options: "ReadOptions",
-    force: opt.Force = False,
-    as_json: opt.Json = False,
+    to: Annotated[str, option("--to", "FORMAT", "The format to write; see `formats`.")],
+    output: Annotated[str, option("--output -o", "DEST", "A file, folder or URL; - for stdout.")],
+    as_json: Json = False,
+    **options: Any,
 ) -> None:
     """Write any source in another format, and report any loss."""
+    dry_run, settings = options.get("dry_run"), options.get("settings", ())
     _check_stdout_is_free(output, as_json and not dry_run)
-    if bad := [setting for setting in settings or () if "=" not in setting]:
+    if bad := [setting for setting in settings if "=" not in setting]:
         raise UsageError(f"--set takes KEY=VALUE, not {bad[0]!r}")
+    options["settings"] = dict(setting.split("=", 1) for setting in settings)
     with progress("Exporting") as options["progress"]:
-        report = api.export(
-            sources,
-            to,
-            output,
-            dry_run=dry_run,
-            force=force,
-            rewind=rewind,
-            since=since,
-            settings=dict(setting.split("=", 1) for setting in settings or ()),
-            **options,
-        )
+        report = api.export(sources, to, output, **options)
     for change in report.files if dry_run and not as_json else ():
         out(one_line(f"{change.action:8} {change.path}"))
     lines = [f"{'would write' if dry_run else 'wrote'} {counted(report.written, 'record')} as {to}"]

@@ -47,12 +47,16 @@ def list_records(
 ) -> ListReport:
     """A citation and a snippet of each record, hidden ones too. Those with no date come last."""
     report = ListReport()
-    report.results = list(newest_first(source, report, limit, force, options))
+    report.results = list(newest_first(source, report, limit, force, **options))
     return report
 
 
 def newest_first(
-    source: Sources, report: RecordsReport, limit: int | None, force: bool, options: ReadOptions
+    source: Sources,
+    report: RecordsReport,
+    limit: int | None = None,
+    force: bool = False,
+    **options: Unpack[ReadOptions],
 ) -> Iterator[Listed]:
     """Sorted on disk, so that any number fits. `report` is whole before the first is given."""
     if limit is not None and limit < 1:
