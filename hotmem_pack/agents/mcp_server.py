@@ -104,9 +104,7 @@ def _build(mount: Place, audience: str, select: Select) -> "MCPServer[Any]":
     @server.tool(annotations=read_only, structured_output=False)
     @answering()
     def context(
-        query: str | None = None,
-        max_bytes: int = MAX_BYTES,
-        max_pages: int = MAX_PAGES,
+        query: str | None = None, max_bytes: int = MAX_BYTES, max_pages: int = MAX_PAGES
     ) -> str:
         """Get whole, cited pages on a question. With no query: a map and the most linked pages."""
         pages = min(max_pages, MAX_RESULTS)

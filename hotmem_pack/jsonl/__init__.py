@@ -5,19 +5,12 @@ from codecs import BOM_UTF8
 from collections.abc import Iterator
 
 from ..destination import Export
-from ..errors import InvalidRecord as InvalidRecord, RefusedError as RefusedError, UsageError
+from ..errors import UsageError
 from ..pipeline.own_files import starts_with_record
-from ..record import (
-    MAX_RECORD_BYTES as MAX_RECORD_BYTES,
-    Record,
-    canonical,
-    parse_line as parse_line,
-)
-from ..registry import Format as Format, Match
+from ..record import Record, canonical
+from ..registry import Format, Match
 from ..source import Source, numbered_lines, parse_lines
 from ..system.compression import GZIP_MAGIC, ZSTD_MAGIC, compressed
-from ..system.files import CHUNK_BYTES as CHUNK_BYTES
-from ..system.signatures import is_package as is_package
 
 
 def detect(source: Source) -> Match:

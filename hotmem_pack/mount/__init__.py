@@ -1,6 +1,6 @@
 """The mount: a folder with a database that HotMem can serve. See docs/mount.md."""
 
-from ..registry import Format as Format, Match
+from ..registry import Format, Match
 from ..source import Source
 from ..system.signatures import DATABASE
 

@@ -12,14 +12,7 @@ from ..pipeline.plans import Rules
 from ..record import is_sha256
 from ..report import Report
 from ..system.signatures import ATTACHMENTS, DATABASE, MANIFEST, SWAP
-from ..system.staging import (
-    WORKSPACE_PREFIX,
-    restrict,
-    stage,
-    sync,
-    sync_tree,
-    workspace,
-)
+from ..system.staging import WORKSPACE_PREFIX, restrict, stage, sync, sync_tree, workspace
 from .access import exclusive, writing
 from .report import HydrateReport
 from .schema import VERSION

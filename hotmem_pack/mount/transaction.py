@@ -230,9 +230,7 @@ class Transaction:
         self.report.warn(record.source_uri or record.id, "conflict", message)
 
 
-def _next_chunk(
-    steps: Iterator[_Step],
-) -> Iterator[_Step]:
+def _next_chunk(steps: Iterator[_Step]) -> Iterator[_Step]:
     size = 0
     for step in islice(steps, BATCH_RECORDS):
         yield step

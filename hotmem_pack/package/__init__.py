@@ -1,8 +1,8 @@
 """The package: one file of zstd frames with a checksummed manifest. See docs/package.md."""
 
-from ..registry import Format as Format, Match
+from ..registry import Format, Match
 from ..source import Source
-from ..system.signatures import END_MARK as END_MARK, PREAMBLE as PREAMBLE, is_package
+from ..system.signatures import is_package
 
 
 def detect(source: Source) -> Match:

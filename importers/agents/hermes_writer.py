@@ -152,7 +152,7 @@ class _MemoryFile:
     def report_overflow(self) -> None:
         if self.overflow:
             message = (
-                f"{self.overflow:,} left out to keep it within {self.limit:,} characters; if "
+                f"{self.overflow:,} withheld to keep it within {self.limit:,} characters; if "
                 f"Hermes's config.yaml allows more, say so with --set {self.setting}=N"
             )
             self.export.warn("size-limit", message, self.path)

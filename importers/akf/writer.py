@@ -10,7 +10,15 @@ from hotmem_pack.lifecycle import annotate, is_expired
 from hotmem_pack.record import Record, read_native
 
 from ..markdown.writing.carrying import carried_page
-from ..markdown.writing.folder import ASSET_FIELDS, Style, index_entry, own_page, put, write_carried
+from ..markdown.writing.folder import (
+    ASSET_FIELDS,
+    Style,
+    index_entry,
+    own_page,
+    put,
+    put_asset,
+    write_carried,
+)
 from ..markdown.writing.indexes import Entry, index_per_folder
 from ..markdown.writing.placing import Contents, Place, Placer
 from . import layout, manifest, sidecars
@@ -80,9 +88,9 @@ class _OwnBundle:
             elif not _is_sidecar(record):
                 self._write_file(record)
         for record in self.sidecar_records.values():
-            self._write_asset(record)
+            self._put_asset(record)
         checksums = _checksums(export)
-        integrity_files = [record for record in integrity_files if self._write_asset(record)]
+        integrity_files = [record for record in integrity_files if self._put_asset(record)]
         paths = [record.source_uri for record in integrity_files]
         added = {path: checksum_of(f"{export.path}/{path}") for path in paths}
         if manifest.bundle_checksum(checksums | added) != self.checksum_when_read:
@@ -93,7 +101,7 @@ class _OwnBundle:
         export, path = self.export, record.source_uri
         native = read_native(record, Native, "akf")
         if record.memory_type == "file":
-            if not self._write_asset(record):
+            if not self._put_asset(record):
                 return
             is_unchanged = native is not None and _asset_is_unchanged(record, native)
         else:
@@ -132,15 +140,8 @@ class _OwnBundle:
             self.export.lose("sidecar")
         put(self.export, path, sidecars.render(record))
 
-    def _write_asset(self, record: Record) -> bool:
-        if attachment := self.export.attachment(record):
-            self.export.lose_all_but(record, _ASSET_FIELDS)
-            put(self.export, record.source_uri, attachment)
-        else:
-            self.export.withhold("bytes-missing")
-            message = "the source has only a reference to it; export from a package or a mount"
-            self.export.warn("missing-file", message, record.source_uri)
-        return attachment is not None
+    def _put_asset(self, record: Record) -> bool:
+        return put_asset(self.export, record, _ASSET_FIELDS, shows_status=True)
 
     def _rebuild_generated(self, name: str, checksums: dict[str, str]) -> None:
         """For a bundle that was filtered or changed: add missing indexes, and a new manifest."""

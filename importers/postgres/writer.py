@@ -141,12 +141,7 @@ def _reconcile(
 
     origins = schema.origins(connection)
     plan = export.reconcile(
-        () if is_new else pairs(),
-        stored_rows(),
-        origins,
-        keep=keep,
-        mirror=mirror,
-        records=records,
+        () if is_new else pairs(), stored_rows(), origins, keep=keep, mirror=mirror, records=records
     )
     actions = list(zip(incoming_keys, plan.actions, strict=True))
     if older := sum(action == "skip" for _, action in actions):

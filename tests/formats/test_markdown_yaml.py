@@ -79,8 +79,14 @@ def test_what_lenient_parsers_take_has_the_value_that_they_give(entry):
     assert field(entry) == yaml.load(entry, yaml.CSafeLoader)["key"]
 
 
-def test_an_alias_inside_its_own_anchor_is_null():
-    assert load("a: &a [*a]") == {"a": [None]}
+@pytest.mark.parametrize("text", ["a: &a [*a]", "a: &a\n  b: *a", "n:\na: [1, &a {b: [*a]}]"])
+def test_an_alias_inside_its_own_anchor_is_an_error(text):
+    with pytest.raises(YamlError, match="its own anchor"):
+        load(text)
+
+
+def test_an_alias_may_name_what_holds_a_null():
+    assert load("a: &a {b: }\nc: [*a, '*', ~]") == {"a": {"b": None}, "c": [{"b": None}, "*", "~"]}
 
 
 @pytest.mark.parametrize(

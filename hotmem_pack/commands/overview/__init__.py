@@ -5,7 +5,6 @@ from pathlib import Path
 from typing import Unpack
 
 from ...errors import UsageError, explained
-from ...package import PACKAGE as PACKAGE
 from ...package.reader import open_package
 from ...pipeline.intake import Intake
 from ...pipeline.label_counts import LabelCounts

@@ -3,13 +3,7 @@
 from typing import Any
 
 from hotmem_pack.carry import checksum, restore, unwrap
-from hotmem_pack.lifecycle import (
-    TRUST_TIERS,
-    annotate,
-    audience_of,
-    stated_audience,
-    trust_of,
-)
+from hotmem_pack.lifecycle import TRUST_TIERS, annotate, audience_of, stated_audience, trust_of
 from hotmem_pack.record import AUDIENCE_KEYS, Record, to_json
 
 from ..syntax import frontmatter

@@ -148,8 +148,6 @@ def _salvaged(block: str) -> dict[str, Any]:
     ends = [entry.start() for entry in entries[1:]] + [len(block)]
     for entry, end in zip(entries, ends, strict=False):
         written = block[entry.start() : end]
-        if written[len(entry[0]) :].lstrip(" ").startswith(("[", "{", '"', "'")):
-            written = written.replace("\n", "\n  ")  # Many leave its further lines unindented.
         try:
             # Aliases are bounded for each block, and these are many blocks.
             value = None if "&" in written and "*" in written else load(written)

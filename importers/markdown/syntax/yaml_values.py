@@ -66,7 +66,10 @@ def load(text: str) -> Any:
         parsed = _parsed(text)
         if type(parsed) is dict and _is_all_text(parsed, MAX_LEVELS):
             return parsed
-    parsed = _parsed(_with_markers(text))
+    parsed = _parsed(marked := _with_markers(text))
+    # The parser makes null of an alias inside its own anchor. As text, that alias is no null.
+    if "&" in text and _has_more_nulls(parsed, _parsed(marked.replace("*", "z"))):
+        raise YamlError("an alias has no value, or stands inside its own anchor")
     # Several documents come as a list too.
     if type(parsed) is list and (second := text.rfind("\n---")) > 0:
         raise YamlError("a second document begins", text.count("\n", 0, second))
@@ -109,6 +112,14 @@ def _is_all_text(value: Any, levels: int) -> bool:
         if type(item) is not str and not (levels > 1 and _is_all_text(item, levels - 1)):
             return False
     return True
+
+
+def _has_more_nulls(value: Any, other: Any) -> bool:
+    if type(value) is type(other) is dict:
+        value, other = [*value.values()], [*other.values()]
+    if type(value) is type(other) is list:
+        return any(map(_has_more_nulls, value, other))
+    return value is None and other is not None
 
 
 def _with_markers(text: str) -> str:

@@ -79,7 +79,7 @@ def _write_beside_own(export: Export, records: Spool, style: Style) -> bool:
 def _write_own(export: Export, records: Spool) -> None:
     for record in records:
         if record.memory_type == "file":
-            _write_own_asset(export, record)
+            put_asset(export, record, ASSET_FIELDS, shows_status=False)
         elif (data := own_page(record)) is not None:
             put(export, record.source_uri, data)
         else:
@@ -87,16 +87,19 @@ def _write_own(export: Export, records: Spool) -> None:
             put(export, path, carried_page(record, path, is_expired=has_expired))
 
 
-def _write_own_asset(export: Export, record: Record) -> None:
+def put_asset(export: Export, record: Record, kept: Iterable[str], *, shows_status: bool) -> bool:
+    """Write a file at its own path, if it can be. `kept` has the fields that are not lost."""
     if not (attachment := export.attachment(record)):
         export.withhold("bytes-missing")
         message = "the source has only a reference to this file; export from a package or a mount"
         export.warn("missing-file", message, record.source_uri)
-    elif not is_live(record, export.now):
-        export.withhold("hidden")  # An asset has no frontmatter to say that it is hidden.
+    elif not (shows_status or is_live(record, export.now)):
+        export.withhold("hidden")
     else:
-        export.lose_all_but(record, ASSET_FIELDS)
+        export.lose_all_but(record, kept)
         put(export, record.source_uri, attachment)
+        return True
+    return False
 
 
 def own_page(record: Record, finish: Callable[[Record], object] | None = None) -> bytes | None:
