@@ -24,6 +24,7 @@ from .system.files import (
     is_within as is_within,
     without_secrets as without_secrets,
 )
+from .system.json_stream import json_items as json_items
 from .system.sets import Ids as Ids, Occurrences as Occurrences
 from .system.sqlite import (
     SQLITE_MAGIC as SQLITE_MAGIC,
@@ -31,6 +32,7 @@ from .system.sqlite import (
     scratch_database as scratch_database,
     table_columns as table_columns,
 )
+from .system.times import UnclearTime as UnclearTime, iso_time as iso_time
 
 MAX_DOCUMENT_BYTES = 256 << 20
 Value = TypeVar("Value")

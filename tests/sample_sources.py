@@ -2,26 +2,16 @@
 
 from support import SAMPLES
 
-_FOLDERS = [
-    "akf",
-    "claude-memory",
-    "hermes",
-    "hotmem-bundle",
-    "hotmem-handoff",
-    "hotmem-package",
-    "hotmem-snapshot",
-    "mem0",
-    "okf",
-    "openclaw",
-    "pmem",
-    "pmp",
-    "wiki",
-]
-SOURCES = {name: SAMPLES / name for name in _FOLDERS} | {
-    "amh": SAMPLES / "amh/memory.json",
-    "jsonl": SAMPLES / "jsonl/memories.jsonl",
-    "mcp-memory": SAMPLES / "mcp-memory/memory.jsonl",
+
+def _sample(folder):
+    """A folder in samples/ is named after its format. If it has one file, that is the sample."""
+    first, *others = folder.iterdir()
+    return first if first.is_file() and not others else folder
+
+
+SOURCES = {folder.name: _sample(folder) for folder in sorted(SAMPLES.iterdir())} | {
     "mem0:history": SAMPLES / "mem0/history.db",
     "mem0:saved": SAMPLES / "mem0/get_all.json",
     "ump": next((SAMPLES / "ump").glob("*.ump.json")),
 }
+del SOURCES["hotmem-delta"]  # It needs an earlier state.

@@ -19,7 +19,7 @@ from ..syntax.yaml_values import YamlError, load
 
 _START_BYTES = 1024
 _MAX_NAME_BYTES = 1 << 16
-_NAME_LINES = re.compile(rb"\n(?:title|alias|aliases):.*+(?:\n[ \t-](?!--).*+)*+")
+_NAME_LINES = re.compile(rb"\n(?:title|alias|aliases|name):.*+(?:\n[ \t-](?!--).*+)*+")
 # Of a page that carries a record: whether it has moved, its path, the id, the attachment's name.
 _Carrier = tuple[bool, str, str, str]
 
@@ -65,7 +65,8 @@ class Prescan:
                     fields = frontmatter.read(with_lf(f"---{text}\n---")).fields
                 if type(fields) is dict:
                     aliases = fields.get("aliases") or fields.get("alias")
-                    yield path, as_tags(aliases) if aliases else [], as_text(fields.get("title"))
+                    title = as_text(fields.get("title") or fields.get("name"))
+                    yield path, as_tags(aliases) if aliases else [], title
 
     def _examine(self, path: str, data: bytes) -> Iterator[_Carrier]:
         """Yield the page if it carries a record, and drop it if it is an unedited index of ours."""
