@@ -25,6 +25,8 @@ from .record import (
 )
 
 HIDDEN_STATUSES = frozenset({"deprecated", "superseded", "revoked", "expired"})
+# The relations of links to a copy's original, and to the record that replaces a deprecated one.
+COPY_OF, SUPERSEDED_BY = "copy_of", "superseded_by"
 # From the lowest to the highest.
 TRUST_TIERS: tuple[Trust, ...] = ("unverified", "machine", "human")
 _LONG_AGO = datetime(1970, 1, 1, tzinfo=UTC)
@@ -156,6 +158,19 @@ def json_says_private(text: str) -> bool:
     return any(says_private(*found) for found in re.findall(_JSON_LABEL, text.lower()))
 
 
+def needs_referrer(record: Record) -> bool:
+    """Whether it is a file, but no Markdown page, with no label: only a shared record shares it."""
+    info = record.pack
+    is_file = info.get("role") == "asset" or (bool(info) and record.source_format == "txt")
+    return is_file and "audience" not in info and record.source_format not in ("md", "markdown")
+
+
+def linked_id(record: Record, rel: str) -> str | None:
+    """Where the record's first link of this relation leads."""
+    links = record.pack.get("links", ())
+    return next((link.get("id") for link in links if link.get("rel") == rel), None)
+
+
 def trust_of(record: Record) -> Trust:
     label = record.pack.get("trust")
     return label if label in TRUST_TIERS else "unverified"
@@ -190,9 +205,9 @@ def status_of(record: Record) -> Status:
 
 
 def expiry_of(record: Record) -> datetime | None:
-    """When the record stops being live. As in HotMem, a ttl with no start has run out."""
-    if stated := parse_instant(record.pack.get("expires_at")):
-        return stated
+    """When the record stops being live. An unreadable time, or a ttl with no start, has passed."""
+    if stated := record.pack.get("expires_at"):
+        return parse_instant(stated) or _LONG_AGO
     if record.ttl_seconds is None:
         return None
     start = parse_instant(record.created_at)
@@ -215,8 +230,14 @@ def is_live(record: Record, now: datetime) -> bool:
     return not is_hidden(record) and not is_expired(record, now)
 
 
+def stale_after(record: Record) -> datetime | None:
+    """When the record is due for review. A time that cannot be read has passed."""
+    stated = record.pack.get("stale_after")
+    return parse_instant(stated) or _LONG_AGO if stated else None
+
+
 def is_stale(record: Record, now: datetime) -> bool:
-    limit = parse_instant(record.pack.get("stale_after"))
+    limit = stale_after(record)
     return limit is not None and limit <= now
 
 
@@ -243,6 +264,6 @@ def annotate(record: Record, **info: Unpack[PackInfo]) -> Record:
 
 def _seconds_between(created_at: str | None, expires_at: str) -> int | None:
     start, end = parse_instant(created_at), parse_instant(expires_at)
-    if end is None:
+    if not expires_at:
         return None
-    return max(0, ceil((end - start).total_seconds())) if start else 0
+    return max(0, ceil((end - start).total_seconds())) if start and end else 0

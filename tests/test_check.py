@@ -64,7 +64,7 @@ def test_a_readers_errors_and_warnings_are_findings(tmp_path):
     files = {"a.md": "No type.", "b.md": "---\ntype: note\ntitle: Tea: a guide\n---\nBody"}
     source = write_tree(tmp_path, files)
     findings = run_json("check", source, "--from", "okf", expect=1)["findings"]
-    assert any(f["where"] == "a.md:1" and f["severity"] == "error" for f in findings)
+    assert any(f["where"] == "b.md:3" and f["severity"] == "error" for f in findings)
     assert found(source, format="wiki") == [("b.md:3", "bad-frontmatter")]
 
 

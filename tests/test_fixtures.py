@@ -4,6 +4,7 @@ import json
 import resource
 import shutil
 import subprocess
+from hashlib import sha256
 
 import pytest
 from support import (
@@ -98,3 +99,13 @@ def test_a_package_of_a_selection_removes_nothing_else(tmp_path):
     assert hp.verify(folder / "selection.hmpack").records == 1
     report = hp.hydrate(folder / "selection.hmpack", folder / "mount", mirror=True)
     assert (report.skipped, report.removed) == (1, 0)
+
+
+def test_a_vault_that_was_read_by_earlier_rules_returns_byte_for_byte(tmp_path):
+    """Its tags, TOML and spelled times were only text then."""
+    package = ROOT / "tests/fixtures/v2/vault.hmpack"
+    hp.export(package, "wiki", tmp_path / "back")
+    written = {
+        path: sha256(data).hexdigest() for path, data in read_tree(tmp_path / "back").items()
+    }
+    assert written == {r.source_uri: r.source_checksum for r in hp.read(package)}

@@ -1,6 +1,7 @@
 """`check`: what a source's reader finds wrong with it, and what its records show as a set."""
 
 import posixpath
+import re
 from array import array
 from collections import Counter
 from collections.abc import Iterator
@@ -13,7 +14,7 @@ import msgspec
 
 from ..destination import Spool
 from ..errors import explained
-from ..lifecycle import is_live, is_stale
+from ..lifecycle import COPY_OF, is_live, is_stale
 from ..pipeline.intake import Intake
 from ..pipeline.locate import AnySource
 from ..pipeline.selection import Selection
@@ -109,6 +110,10 @@ class Checker:
         self.nodes[record.id] = node
         if is_stale(record, self._now):
             self._note(node, "stale", f"it was due for review on {info['stale_after']}")
+        if originals := [link for link in info.get("links", ()) if link.get("rel") == COPY_OF]:
+            message = f"it is a backup or conflict copy of {originals[0].get('target')}"
+            self._note(node, "conflict-copy", f"{message}; merge what it adds, and delete it")
+            return
         missing = []
         for link in info.get("links", ()):
             target, name = link.get("target", ""), link.get("id")
@@ -169,7 +174,7 @@ class Checker:
                 indexed.update(node.targets)
                 indexes[node.namespace, posixpath.dirname(node.path)] = node.path
         for name, node in self.nodes.items():
-            if node.role != "page" or node.path.lower() == "readme.md":
+            if node.role != "page" or re.fullmatch(r"readme\.md|.*\.txt", node.path.lower()):
                 continue
             # Where nothing links to anything, pages are not meant to be found by links.
             if name not in linked and links_in[node.namespace]:

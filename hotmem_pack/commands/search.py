@@ -22,6 +22,11 @@ class Hit(Citation):
     heading: str
     line: int | None
     score: float
+    replaces: str = ""  # The path of the deprecated page that matched, and names this one.
+
+    @property
+    def cautions(self) -> list[str]:
+        return super().cautions + [f"replaces {self.replaces}"] * bool(self.replaces)
 
 
 @dataclass
@@ -57,7 +62,8 @@ def search(
                 **cite(record, view.now),
                 **best_passage(scorer, rowid, record)._asdict(),
                 score=round(score, 4),
+                replaces=(old.source_uri or old.identifier) if old else "",
             )
-            for score, rowid, record in rank(scorer, filters, limit)
+            for score, rowid, record, old in rank(scorer, filters, limit)
         ]
     return SearchReport(hits)

@@ -66,8 +66,8 @@ def names_of(record: Record) -> list[str]:
     if not (info := record.pack):
         return []
     names = [info.get("title", "")]
-    if record.source_format == "md":
-        names.append(record.source_uri.rpartition("/")[2].removesuffix(".md"))
+    if record.source_format in ("md", "mdx"):
+        names.append(record.source_uri.rpartition("/")[2].removesuffix(f".{record.source_format}"))
         frontmatter = record.metadata.get("frontmatter")
         if type(frontmatter) is dict and (aliases := frontmatter.get("aliases")):
             names += map(str, aliases if type(aliases) is list else [aliases])

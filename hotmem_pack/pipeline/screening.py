@@ -5,9 +5,10 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import Future
 
 from ..destination import Spool
+from ..lifecycle import needs_referrer
 from ..record import Record, to_json
 from ..system.files import is_text
-from ..system.ignoring import Matcher, matcher
+from ..system.ignoring import matcher
 from ..system.references import FileNames
 from ..system.threads import Worker
 from .batches import BATCH_RECORDS, Batch
@@ -77,7 +78,8 @@ def referred_to(
         for batch in batches:
             records = batch.records
             ours = [at for at, record in enumerate(records) if "pack" in record.metadata]
-            unlabelled = {at for at in ours if _is_unlabelled_file(records[at], is_included)}
+            unlabelled = {at for at in ours if needs_referrer(records[at])}
+            unlabelled -= {at for at in unlabelled if is_included(records[at].source_uri)}
             travelling.extend(batch.lines[at] for at in ours if at not in unlabelled)
             files.extend(batch.only(sorted(unlabelled)))
             yield batch.without(unlabelled)
@@ -96,13 +98,6 @@ def referred_to(
         source.warn("unreferenced", message, source.name)
     for start in range(0, len(kept), BATCH_RECORDS):
         yield files.only(kept[start : start + BATCH_RECORDS])
-
-
-def _is_unlabelled_file(record: Record, is_included: Matcher) -> bool:
-    """Whether it stands for a file that is no page, has no label, and is not named by --include."""
-    info = record.pack
-    is_file = info.get("role") == "asset" and record.source_format not in ("md", "markdown")
-    return is_file and "audience" not in info and not is_included(record.source_uri)
 
 
 def _wanted(source: OpenedSource, files: list[Record], travelling: Spool) -> set[str]:

@@ -14,7 +14,7 @@ _VALUES_OF: dict[str, Callable[[Record], list[str]]] = {
     "namespace": lambda record: [record.namespace],
     "id": lambda record: [record.id],
     "identifier": lambda record: [record.identifier],
-    "tag": lambda record: [str(tag) for tag in record.tags],
+    "tag": lambda record: [above for tag in record.tags for above in _tag_and_parents(str(tag))],
     "kind": lambda record: [record.pack.get("kind", "")],
     "role": lambda record: [record.pack.get("role", "memory")],
 }
@@ -48,6 +48,12 @@ class Selection:
     def survives_edits(self) -> bool:
         """Whether a record that fits can stop fitting only by being deleted."""
         return all(one.key in ("id", "namespace", "path") for one in self.conditions)
+
+
+def _tag_and_parents(tag: str) -> list[str]:
+    """As in Obsidian, `studio/kiln` is also tagged `studio`."""
+    parts = tag.split("/", 20)
+    return ["/".join(parts[:end]) for end in range(len(parts), 0, -1)]
 
 
 def terms_of(select: Select) -> list[str]:

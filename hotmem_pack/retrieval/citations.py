@@ -24,6 +24,7 @@ class Citation:
     trust: str
     audience: str
     stale: bool
+    stated_status: str = ""  # The page's own word, if that hides it and is not `status`.
 
     @property
     def path(self) -> str:
@@ -32,7 +33,8 @@ class Citation:
     @property
     def cautions(self) -> list[str]:
         """Why the record may not be today's truth."""
-        return [self.status] * (self.status != "active") + ["stale"] * self.stale
+        status = [self.status, self.stated_status] * (self.status != "active")
+        return [*filter(None, status), *["stale"] * self.stale, *["copy"] * (self.role == "copy")]
 
 
 def title_of(record: Record) -> str:
@@ -42,6 +44,8 @@ def title_of(record: Record) -> str:
 def cite(record: Record, now: datetime) -> dict[str, Any]:
     """The fields of a `Citation`."""
     has_run_out = not is_hidden(record) and is_expired(record, now)
+    fields = record.metadata.get("frontmatter") if is_hidden(record) else None
+    stated = str(fields.get("status") or "")[:100] if type(fields) is dict else ""
     return {
         "id": record.id,
         "identifier": record.identifier,
@@ -55,4 +59,5 @@ def cite(record: Record, now: datetime) -> dict[str, Any]:
         "trust": trust_of(record),
         "audience": audience_of(record),
         "stale": is_stale(record, now),
+        "stated_status": stated if stated.lower() != status_of(record) else "",
     }

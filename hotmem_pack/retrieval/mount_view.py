@@ -10,8 +10,9 @@ from pathlib import Path
 from typing import Any
 
 from ..errors import InvalidRecord, UsageError, explained
-from ..lifecycle import audience_of, audiences_within
+from ..lifecycle import audience_of, audiences_within, needs_referrer
 from ..mount.access import reading
+from ..mount.fulltext import link_token
 from ..mount.rows import expressions, to_record, to_records, without_stale_trust
 from ..mount.schema import is_tracked
 from ..mount.selecting import selecting_sql
@@ -85,7 +86,24 @@ class MountView:
 
     def may_serve(self, record: Record) -> bool:
         """Asked last, and only of the records that an answer would hold, since it is slow."""
-        return "private" in self.audiences or not self._secrets.withholds(record)
+        if "private" in self.audiences:
+            return True
+        is_unshared = record.fact_text and needs_referrer(record) and not self._is_shared(record)
+        return not (is_unshared or self._secrets.withholds(record))
+
+    def _is_shared(self, file: Record) -> bool:
+        """Whether a record that this audience may see links to the file."""
+        if self._secrets.was_screened(file):
+            return True
+        linkers = "rowid IN (SELECT rowid FROM main.pack_fts WHERE pack_fts MATCH ?)"
+        rows = self.unchecked(linkers, [f"marks: {link_token(file.id)}"]) if self.is_tracked else ()
+        return any(
+            audience_of(other) in self.audiences
+            and not needs_referrer(other)
+            and any(link.get("id") == file.id for link in other.pack.get("links", ()))
+            and self.may_serve(other)
+            for _, other in rows
+        )
 
     def by_id(self, name: str) -> Row | None:
         return next(self.where("id = ?", (name,)), None)

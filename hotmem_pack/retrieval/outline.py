@@ -12,7 +12,7 @@ from .indexes import Indexes
 from .mount_view import listed
 
 COUNTED_ROWS = 3000
-_NOT_KNOWLEDGE = ("index", "log", "source", "asset", "instructions", "message")
+_NOT_KNOWLEDGE = ("index", "log", "source", "asset", "copy", "instructions", "message")
 
 
 def held_back(indexes: Indexes) -> int:

@@ -5,7 +5,7 @@ from itertools import islice
 from typing import Any, NamedTuple
 
 from ..errors import UsageError
-from ..lifecycle import TRUST_TIERS, is_live, trust_of
+from ..lifecycle import COPY_OF, SUPERSEDED_BY, TRUST_TIERS, is_hidden, is_live, linked_id, trust_of
 from ..mount.fulltext import names_of
 from ..record import Record
 from .indexes import Indexes
@@ -20,6 +20,9 @@ _FIRST_READ = 512
 MIN_POOL, MAX_POOL = 40, 200
 # Compiled knowledge comes before what it was compiled from, and before lists of it.
 ROLE_FACTORS = {"source": 0.35, "index": 0.35, "log": 0.3, "asset": 0.35, "revision": 0.3}
+# Of its original's score, the most that a backup or conflict copy gets. It is below those factors.
+COPY_FACTOR = 0.25
+_MAX_REPLACEMENTS = 20
 # As shares of the weights of all the query's terms.
 SAME_TITLE_WEIGHT = 3.0
 SAME_NAME_WEIGHT = 2.0
@@ -40,10 +43,23 @@ class Filters(NamedTuple):
         is_trusted = self.trust is None or self.trust in _tiers_up_to(trust_of(record))
         return is_trusted and (self.include_hidden or is_live(record, view.now))
 
+    def found_by(self, row: Row, view: MountView) -> Row | None:
+        """The row if it is accepted, or else the one that replaces its deprecated page."""
+        for _ in range(_MAX_REPLACEMENTS):
+            if self.accepts(record := row[1], view):
+                return row
+            is_retired = is_hidden(record) and record.pack.get("role") != "revision"
+            name = linked_id(record, SUPERSEDED_BY) if is_retired else None
+            if not (replacement := name and view.by_id(name)):
+                break
+            row = replacement
+        return None
+
     def candidates(self, indexes: Indexes) -> list[int]:
         """Rows that may be accepted. SQL finds them far quicker than `accepts` could."""
         view = indexes.view
-        conditions = [indexes.visible, "1" if self.include_hidden else view.may_be_live]
+        may_lead_on = f"({view.may_be_live} OR instr({view.sql['metadata']}, '{SUPERSEDED_BY}'))"
+        conditions = [indexes.visible, "1" if self.include_hidden else may_lead_on]
         if self.trust in TRUST_TIERS[1:]:
             conditions.append(view.may_have_labels)
         if self.trust == "human":
@@ -59,6 +75,7 @@ class Ranked(NamedTuple):
     score: float
     rowid: int
     record: Record
+    replaces: Record | None = None  # The deprecated page that matched.
 
 
 def _tiers_up_to(tier: Any) -> tuple[str, ...]:
@@ -74,7 +91,7 @@ def rank(scorer: Scorer, filters: Filters, limit: int) -> list[Ranked]:
         is_final = scorer.eligible is not None or scorer.is_exhaustive(budget)
         best_first = sorted(scores, key=scores.__getitem__, reverse=True)
         rows = scorer.view.in_order(best_first if is_final else best_first[:_FIRST_READ])
-        pool = _pool((row for row in rows if filters.accepts(row[1], scorer.view)), limit)
+        pool = _pool(_accepted(rows, filters, scorer.view), limit)
         if len(pool) >= limit or scorer.is_exhaustive(budget):
             break
         if scorer.eligible is None:
@@ -82,22 +99,38 @@ def rank(scorer: Scorer, filters: Filters, limit: int) -> list[Ranked]:
         else:
             budget *= 8
     wanted = _folded_words(scorer.query.text)
-    ranked = [
-        Ranked(_rescored(scorer, wanted, record, scores[rowid]), rowid, record)
-        for rowid, record in pool
-    ]
+    ranked = []
+    for (rowid, matched), (own_rowid, record) in pool:
+        score = _rescored(scorer, wanted, matched, scores[rowid])
+        if original := (name := linked_id(matched, COPY_OF)) and scorer.view.by_id(name):
+            score = COPY_FACTOR * min(score, scores.get(original[0], score))
+        ranked.append(Ranked(score, own_rowid, record, None if record is matched else matched))
     ranked.sort(key=lambda hit: (-hit.score, -hit.record.importance, hit.record.id))
-    return list(islice((hit for hit in ranked if scorer.view.may_serve(hit.record)), limit))
+    best: dict[int, Ranked] = {}
+    for hit in ranked:
+        best.setdefault(hit.rowid, hit)
+    return list(islice((hit for hit in best.values() if _may_serve(hit, scorer.view)), limit))
 
 
-def _pool(rows: Iterator[Row], limit: int) -> list[Row]:
+def _may_serve(hit: Ranked, view: MountView) -> bool:
+    return view.may_serve(hit.record) and (not hit.replaces or view.may_serve(hit.replaces))
+
+
+def _accepted(rows: Iterator[Row], filters: Filters, view: MountView) -> Iterator[tuple[Row, Row]]:
+    """Each row that matched, with the row to give for it."""
+    return ((row, found) for row in rows if (found := filters.found_by(row, view)))
+
+
+def _pool(pairs: Iterator[tuple[Row, Row]], limit: int) -> list[tuple[Row, Row]]:
     """It reaches past raw sources and the like, which pages with lower scores may overtake."""
-    pool: list[Row] = []
-    compiled = 0
-    for row in islice(rows, max(MAX_POOL, limit)):
-        pool.append(row)
-        compiled += row[1].pack.get("role") not in ROLE_FACTORS
-        if len(pool) >= MIN_POOL and compiled >= limit:
+    pool: list[tuple[Row, Row]] = []
+    compiled: set[int] = set()
+    for pair in islice(pairs, max(MAX_POOL, limit)):
+        pool.append(pair)
+        rowid, record = pair[1]
+        if record.pack.get("role") not in (*ROLE_FACTORS, "copy"):
+            compiled.add(rowid)
+        if len(pool) >= MIN_POOL and len(compiled) >= limit:
             break
     return pool
 

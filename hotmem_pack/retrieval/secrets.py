@@ -17,13 +17,14 @@ class SecretCheck:
         self._connection = connection
 
     def withholds(self, record: Record) -> bool:
-        if not _KEY_SHAPED.search(_words(record)):
-            return False
-        if (origin := record.pack.get("origin")) and origin in self._scanned_origins:
+        if not _KEY_SHAPED.search(_words(record)) or self.was_screened(record):
             return False
         from ..pipeline.secret_scan import secrets_in
 
         return bool(secrets_in([record]))
+
+    def was_screened(self, record: Record) -> bool:
+        return bool(origin := record.pack.get("origin")) and origin in self._scanned_origins
 
     @cached_property
     def _scanned_origins(self) -> set[str]:

@@ -13,14 +13,14 @@ from hotmem_pack.lifecycle import (
     expiry_of,
     format_instant,
     is_hidden,
-    parse_instant,
     stated_audience,
     status_of,
 )
 from hotmem_pack.record import AUDIENCES, Audience, Record, to_json
+from hotmem_pack.source import UnclearTime, iso_time
 
 from ..markdown.syntax.carried import shown_title
-from ..markdown.syntax.fields import as_tags, as_text, stated_status
+from ..markdown.syntax.fields import LIMIT_KEYS, as_tags, as_text, stated_limit, stated_status
 from . import kdl
 from .kdl import Node
 
@@ -90,9 +90,9 @@ def parse(data: bytes) -> Sidecar:
         for node in stated[name]:
             texts.setdefault(_FIELD_OF[name], []).extend(filter(None, map(as_text, node.values)))
     values = {
-        field: _status(words) if field == "status" else words[0]
+        field: _status(words) if field == "status" else _value(field, words[0])
         for field, words in texts.items()
-        if words and (field not in _INSTANTS or parse_instant(words[0]))
+        if words
     }
     given = values.pop("checksum", "")
     is_generated = bool(given) and len(nodes) == 1 and given == _checksum(nodes[0].children[:-1])
@@ -101,6 +101,13 @@ def parse(data: bytes) -> Sidecar:
     relations = (name for name in stated if name in _RELATIONS)
     links = [(path, _RELATIONS[name]) for name in relations for path in _targets(stated[name])]
     return Sidecar(labels, links, is_generated, data.decode())
+
+
+def _value(field: str, text: str) -> str:
+    try:
+        return iso_time(text) if field in _INSTANTS else text
+    except UnclearTime:
+        return stated_limit({field: text}, field) if field in LIMIT_KEYS else ""
 
 
 def _page_nodes(nodes: list[Node]) -> Iterator[Node]:

@@ -59,7 +59,7 @@ def _load_settings(file: File) -> dict[str, Any]:
         settings = yaml_values.load(path.read_text("utf-8-sig")) or {}
     except UnicodeDecodeError:
         raise RefusedError(f"{path} is not UTF-8; save it so") from None
-    except yaml_values.YamlError as error:
+    except yaml_values.FrontmatterError as error:
         raise RefusedError(f"{path}:{error.line + 1} is not valid YAML: {error}") from None
     if not isinstance(settings, dict):
         raise RefusedError(f"{path} must be lines of `key: value`; mend it")

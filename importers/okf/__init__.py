@@ -1,4 +1,4 @@
-"""Google's Open Knowledge Format, 0.2 and 0.1: Markdown concepts with a `type`."""
+"""Google's Open Knowledge Format, 0.1 to 0.3: Markdown concepts with a `type`."""
 
 import os
 import re
@@ -43,7 +43,7 @@ def _has_key(start: bytes, key: bytes) -> bool:
 
 FORMAT = Format(
     name="okf",
-    summary="Open Knowledge Format bundle, 0.2 or 0.1",
+    summary="Open Knowledge Format bundle, 0.1 to 0.3",
     carries="everything; its own files byte for byte",
     tested="real files",
     detect=detect,

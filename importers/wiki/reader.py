@@ -19,9 +19,13 @@ _HIDDEN_RAW = (".raw/", "!**/.raw/**/.*", "!**/.raw/**/.*/", "!node_modules/")
 
 def read(source: Source) -> Iterator[Record]:
     files = walk_pages(source, include=_HIDDEN_RAW)
-    source.saw_all_of(source.namespace)
+    # One file must not stand for the whole of a folder that has its name.
+    origin = source.namespace if source.path.is_dir() else f"{source.namespace}/{files[0].path}"
+    source.saw_all_of(origin)
     roles = partial(role_of, has_wiki_folder=any(file.path.startswith("wiki/") for file in files))
-    for record, _ in read_folder(source, files, format="wiki", role_of=roles):
+    for record, _ in read_folder(
+        source, files, format="wiki", role_of=roles, origin=origin, dialect="vault"
+    ):
         yield record
 
 
@@ -34,6 +38,6 @@ def role_of(path: str, has_wiki_folder: bool) -> str:
         return "instructions"
     if has_wiki_folder and path.startswith("schema/"):
         return "instructions"
-    if name in ("index.md", "_index.md"):
+    if name in ("index.md", "index.mdx", "_index.md"):
         return "index"
     return "log" if _is_log(name) else "page"

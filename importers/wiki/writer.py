@@ -7,7 +7,7 @@ from ..markdown.writing.indexes import Entry, single_index
 
 
 def write(export: Export) -> None:
-    write_folder(export, Style(wikilinks=True, indexes=_indexes))
+    write_folder(export, export.spooled(), Style(wikilinks=True, indexes=_indexes))
 
 
 def _indexes(entries: list[Entry]) -> list[tuple[str, str]]:

@@ -190,7 +190,7 @@ def test_an_update_time_and_an_expiry_return_unchanged(exported):
 def test_a_dead_record_stays_dead_even_without_its_hotmem_key(exported, dead):
     page = exported(memory(**dead)) / "records/tea.md"
     assert head_of(page)["status"] == "deprecated"
-    edit(page, "hotmem: '{", "hotmem: '{damaged")
+    edit(page, """: '{"record""", """: '{damaged"record""")
     assert is_hidden(only(page.parent.parent))
     assert [w.code for w in hotmem_pack.inspect(page.parent.parent).warnings] == [
         "bad-carried-record"

@@ -7,7 +7,7 @@ import sys
 import pytest
 import yaml
 from hotmem_pack.importers.markdown.syntax import frontmatter
-from hotmem_pack.importers.markdown.syntax.yaml_values import YamlError, load
+from hotmem_pack.importers.markdown.syntax.yaml_values import FrontmatterError, load
 
 # Keys that are not plain text, or that make the block long or invalid.
 NEIGHBOURS = [
@@ -40,7 +40,7 @@ def test_no_value_depends_on_other_keys():
         entry = "key: " + around.format("".join(choice.choices(pieces, k=choice.randint(1, 4))))
         try:
             alone = load(f"{entry}\n")["key"]
-        except YamlError:
+        except FrontmatterError:
             continue
         entries = [entry, *choice.sample(NEIGHBOURS, 2)]
         choice.shuffle(entries)
@@ -81,7 +81,7 @@ def test_what_lenient_parsers_take_has_the_value_that_they_give(entry):
 
 @pytest.mark.parametrize("text", ["a: &a [*a]", "a: &a\n  b: *a", "n:\na: [1, &a {b: [*a]}]"])
 def test_an_alias_inside_its_own_anchor_is_an_error(text):
-    with pytest.raises(YamlError, match="its own anchor"):
+    with pytest.raises(FrontmatterError, match="its own anchor"):
         load(text)
 
 
@@ -99,7 +99,7 @@ def test_an_alias_may_name_what_holds_a_null():
     ],
 )
 def test_an_error_has_its_line_and_quotes_no_input(text, line):
-    with pytest.raises(YamlError) as raised:
+    with pytest.raises(FrontmatterError) as raised:
         load(text.replace("a:", "secret:"))
     assert raised.value.line == line
     assert "secret" not in str(raised.value)
@@ -107,7 +107,7 @@ def test_an_error_has_its_line_and_quotes_no_input(text, line):
 
 def test_no_nesting_or_alias_crashes_the_process():
     script = r"""
-from hotmem_pack.importers.markdown.syntax.yaml_values import YamlError, load
+from hotmem_pack.importers.markdown.syntax.yaml_values import FrontmatterError, load
 chain = "".join(f"k{n + 1}: &k{n + 1} {'[' * 250}*k{n}{']' * 250}\n" for n in range(1000))
 for text in (
     *(f"a:{end}{unit * 200_000}x" for end in "\n\r" for unit in ("- ", "? ", "-\t", "- ? ")),
@@ -118,7 +118,7 @@ for text in (
 ):
     try:
         load(text)
-    except YamlError:
+    except FrontmatterError:
         continue
     raise SystemExit(f"accepted {text[:20]!r}")
 """

@@ -102,13 +102,10 @@ def test_a_bundle_that_breaks_the_rules_loads_and_check_says_where(tmp_path):
     root = write_tree(tmp_path / "b", files)
     assert by_path(root).keys() == files.keys()
     assert errors(root, expect=1) == [
-        ("AGENTS.md:1", "okf-frontmatter"),
         ("a/index.md:1", "okf-index"),
         ("bad.md:3", "okf-frontmatter"),
         ("log.md:1", "okf-log"),
-        ("log.md:6", "okf-log"),
         ("log.md:7", "okf-log"),
-        ("untyped.md:1", "okf-type"),
     ]
 
 
@@ -125,7 +122,7 @@ def test_a_wiki_becomes_a_conforming_bundle_with_ordinary_links(tmp_path):
     assert "[Boskoop](../entities/Belle%20de%20Boskoop.md)" in tree["wiki/concepts/pruning.md"]
     assert "`[[name]]`.\nAdd every new page to [index](wiki/index-page.md)" in tree["SCHEMA.md"]
     head = yaml.safe_load(tree["wiki/sources/soil-test.md"].split("\n---\n")[0])
-    assert (head["type"], head["sources"]) == ("Page", [{"resource": "raw/soil-test.md"}])
+    assert (head["type"], head["sources"]) == ("Page", [{"resource": "/raw/soil-test.md"}])
 
 
 def test_each_kind_of_wikilink_becomes_an_ordinary_link(tmp_path):

@@ -23,8 +23,8 @@ def test_detection(tmp_path, files, format):
     assert hotmem_pack.inspect(write_tree(tmp_path / "x", files)).format == format
 
 
-def test_a_folder_without_markdown_is_not_a_wiki(tmp_path):
-    root = write_tree(tmp_path / "x", {"a.txt": "Text", "node_modules/a.md": "Text"})
+def test_a_folder_without_text_is_not_a_wiki(tmp_path):
+    root = write_tree(tmp_path / "x", {"a.png": "Text", "node_modules/a.md": "Text"})
     with pytest.raises(hotmem_pack.UsageError, match="no format"):
         hotmem_pack.inspect(root)
 

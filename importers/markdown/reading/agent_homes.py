@@ -5,13 +5,14 @@ import posixpath
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from unicodedata import normalize
 
 from hotmem_pack.errors import UsageError
 from hotmem_pack.folders import HOME_NAMES, File, mark_private, walk
 from hotmem_pack.registry import formats
 from hotmem_pack.source import Source
 
-from .. import MARKDOWN_SUFFIXES, folders_of
+from .. import MARKDOWN_SUFFIXES, TEXT_SUFFIXES, folders_of
 from ..syntax.frontmatter import CARRY_OPENING
 from ..syntax.pages import read_bytes
 
@@ -27,6 +28,10 @@ _IF_BESIDE = {"auth.json": ("config.toml", "config.yaml", "AGENTS.md"), "config.
 
 def walk_pages(source: Source, include: Sequence[str] = ()) -> list[File]:
     """As `walk`, but a folder with an agent's home in it is read only if `--from` is given."""
+    if source.path.is_file():
+        name = normalize("NFC", source.path.name)
+        is_known = name.lower().endswith(MARKDOWN_SUFFIXES + TEXT_SUFFIXES)
+        return [File(name if is_known else f"{name}.md", str(source.path))]
     files = walk(source, include=include, parsed=MARKDOWN_SUFFIXES)
     if reasons := list(_homes(source, files)):
         if not source.options.get("format"):
@@ -67,5 +72,6 @@ def _is_exported(file: File) -> bool:
     """Whether it is a page that carries its own record and audience, or the attachment of one."""
     with suppress(OSError):
         page = file if file.path.endswith(".md") else File("", f"{file.location}.md")
-        return os.path.isfile(page.location) and CARRY_OPENING.encode() in read_bytes(page)
+        data = read_bytes(page) if os.path.isfile(page.location) else b""
+        return bool(CARRY_OPENING.search(data.decode(errors="replace")))
     return False

@@ -1,28 +1,33 @@
 """A folder's files as records: pages with their links resolved, and assets."""
 
 from collections.abc import Callable, Iterator
+from functools import partial
 
 from msgspec import Struct
 
 from hotmem_pack.errors import InvalidRecord
 from hotmem_pack.folders import File, asset_record, saw_exported
-from hotmem_pack.lifecycle import annotate, stated_audience
-from hotmem_pack.record import Audience, Record, content_hash
+from hotmem_pack.lifecycle import COPY_OF, annotate, stated_audience
+from hotmem_pack.record import Audience, Link, Record, content_hash
 from hotmem_pack.source import Source
 
 from .. import is_markdown
 from ..syntax import frontmatter
+from ..syntax.canvas import canvas_text
 from ..syntax.carried import carried_in
 from ..syntax.index_marker import lists_private_page
-from ..syntax.pages import Page, load_page
+from ..syntax.pages import NotAPage, Page, load_page, read_bytes
 from .assets import AssetAudiences
+from .copies import originals, restrictions
+from .implied import Dialect, implied_fields
 from .linking import Linker
 from .prescan import Prescan
-from .records import page_record
+from .records import make_text, page_record
 from .resolving import Resolver
 from .restoring import restored
 
 INSTRUCTION_FILES = frozenset({"agents.md", "claude.md", "gemini.md"})
+_UNEDITED = ("source", "copy")  # Nobody mends these, so their links are not worth a finding.
 
 
 def read_folder(
@@ -33,29 +38,42 @@ def read_folder(
     role_of: Callable[[str], str],
     origin: str | None = None,
     audience: Audience | None = None,
-    by_name: bool = True,
+    dialect: Dialect = "",
 ) -> Iterator[tuple[Record, Page | None]]:
     """Each file's record, for the caller to add to, and its page unless it is an asset.
 
     `role_of` gives a page's role by its path, and "asset" to have it travel unread. `origin` is
-    the namespace by default, and `audience` is for files that state none. With `by_name`, a
-    Markdown link may give just the end of a path, as in Obsidian. A page that an export wrote
-    gives the record that it carries. The caller must call `source.saw_all_of`.
+    the namespace by default, and `audience` is for files that state none. A page that an export
+    wrote gives the record that it carries. The caller must call `source.saw_all_of`.
     """
-    scan = Prescan(source, files, expect_names=by_name)
+    scan = Prescan(source, files, expect_names=not dialect.startswith("okf"))
     ids, attached = scan.ids, {file.path for file in scan.attachments.values()}
-    resolver = Resolver(
-        ids, source.namespace, lambda path: role_of(path) == "source", scan.other_names
+    copies = originals({file.path: file for file in files if file.path in ids}) if dialect else {}
+
+    def other_names() -> Iterator[tuple[str, list[str], str]]:
+        return (names for names in scan.other_names() if names[0] not in copies)
+
+    resolver = Resolver(ids, source.namespace, lambda path: role_of(path) == "source", other_names)
+    linker, origin = Linker(source, resolver, ids, dialect), origin or source.namespace
+    reader = _Reader(
+        source,
+        format,
+        origin,
+        audience,
+        dialect,
+        role_of,
+        scan,
+        linker,
+        AssetAudiences(ids),
+        copies,
     )
-    linker, origin = Linker(source, resolver, ids, by_name=by_name), origin or source.namespace
-    reader = _Reader(source, format, origin, audience, scan, linker, AssetAudiences(ids))
     # Assets come last, since the pages that show one decide who may see it.
     for done, file in enumerate(sorted(files, key=lambda f: not is_markdown(f.path)), 1):
         source.progress(done)
         source.file, source.line = file.path, 0
         if file.path in ids and file.path not in attached:
             try:
-                found = reader.read(file, role_of(file.path) if is_markdown(file.path) else "asset")
+                found = reader.read(file)
             except OSError as error:
                 source.reject("unreadable", error.strerror or str(error), id=ids[file.path])
             else:
@@ -68,11 +86,15 @@ class _Reader(Struct):
     format: str
     origin: str
     audience: Audience | None
+    dialect: Dialect
+    role_of: Callable[[str], str]
     scan: Prescan
     linker: Linker
     assets: AssetAudiences
+    copies: dict[str, File]  # By the path of each backup or conflict copy, its original.
 
-    def read(self, file: File, role: str) -> tuple[Record, Page | None]:
+    def read(self, file: File) -> tuple[Record, Page | None]:
+        role = self.role_of(file.path) if is_markdown(file.path) else "asset"
         page = None if role == "asset" else load_page(self.source, file)
         if page is None:
             return self._asset(file), None
@@ -81,7 +103,7 @@ class _Reader(Struct):
             try:
                 record = self._carried(page)
             except InvalidRecord as error:
-                message = f"the hotmem key is damaged ({error}), so this is read as a new page"
+                message = f"the record in it is damaged ({error}), so it is read as a new page"
                 self.source.warn("bad-carried-record", message)
         record = record or self._page(page, role)
         self.assets.note(record, file)
@@ -89,6 +111,11 @@ class _Reader(Struct):
 
     def _page(self, page: Page, role: str) -> Record:
         source, is_private_index = self.source, role == "index" and lists_private_page(page.body)
+        implied = implied_fields(source, page.fields, page.body, self.dialect)
+        if original := self.copies.get(page.path):
+            role, implied = "copy", implied | restrictions(original)
+        if implied:
+            page.native["implied"] = implied
         record = page_record(
             page,
             source.namespace,
@@ -105,8 +132,7 @@ class _Reader(Struct):
         elif page.audience == "private" and stated != "private":
             message = "it has a private label outside its own fields, so it is private"
             source.warn("misplaced-label", message)
-        # Raw sources are never edited, so their links are not worth a finding.
-        if links := self.linker.links(page, lint=role != "source"):
+        if links := self._with_original(self.linker.links(page, lint=role not in _UNEDITED)):
             record.metadata["pack"]["links"] = links
         return record
 
@@ -115,7 +141,9 @@ class _Reader(Struct):
         record.source = self.format
         is_private = "audience" not in record.pack and self.assets.is_private(file.path)
         audience = "private" if is_private else record.pack.get("audience", self.audience)
-        return annotate(
+        if (original := self.copies.get(file.path)) and "private" in restrictions(original):
+            audience = "private"
+        annotate(
             record,
             format=self.format,
             origin=self.origin,
@@ -123,11 +151,34 @@ class _Reader(Struct):
             title=file.path.rpartition("/")[2],
             audience=audience or "",
         )
+        links = self._read_text(record, file) if self.dialect else []
+        return annotate(record, links=self._with_original(links))
+
+    def _read_text(self, record: Record, file: File) -> list[Link]:
+        """Give the record of a text file or a canvas its text. Returns a canvas's links."""
+        try:
+            if record.source_format == "canvas":
+                record.fact_text = text = canvas_text(read_bytes(file))
+                links = self.linker.links(Page(file.path, "", "", {}, [], text, {}, None))
+                return [link for link in links if link["id"] != record.id]
+            if record.source_format == "txt":
+                is_raw = self.role_of(file.path) == "source"
+                role = "copy" if file.path in self.copies else "source" if is_raw else "page"
+                make_text(record, read_bytes(file), role)
+        except (NotAPage, InvalidRecord) as reason:
+            self.source.warn("not-a-page", f"{reason}, so it travels as an asset")
+        return []
+
+    def _with_original(self, links: list[Link]) -> list[Link]:
+        if not (original := self.copies.get(self.source.file)):
+            return links
+        return [*links, Link(target=original.path, id=self.scan.ids[original.path], rel=COPY_OF)]
 
     def _carried(self, page: Page) -> Record | None:
         if not (carried := carried_in(page.fields[frontmatter.CARRY_KEY])):
             return None
-        record, is_rewritten = restored(page, carried)
+        implied = partial(implied_fields, self.source, body="", dialect=self.dialect)
+        record, is_rewritten = restored(page, carried, implied)
         record.id = self.scan.ids[page.path]
         if is_rewritten:
             self._relink(record, page)

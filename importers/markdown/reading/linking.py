@@ -15,23 +15,29 @@ from ..syntax.links import (
     written_links,
 )
 from ..syntax.pages import Page
+from .implied import Dialect
 from .resolving import Candidates, Resolver
 
 _is_file_name = re.compile(r"\S*[^\s\d]\.[A-Za-z]\w{1,7}|.*\.md").fullmatch
+_LABEL_FIRST_FILES = ("dendron.yml", "root.schema.yml", "_Sidebar.md", "_Footer.md")
 # A target resolves to a path, to None if there is no such file, or to this if it is no link.
 _NO_LINK = ""
 
 
 class Linker:
-    """`ids` has each record's id by its path. With `by_name`, the end of a path is enough."""
+    """`ids` has each record's id by its path."""
 
     def __init__(
-        self, source: Source, resolver: Resolver, ids: dict[str, str], *, by_name: bool
+        self, source: Source, resolver: Resolver, ids: dict[str, str], dialect: Dialect
     ) -> None:
         self.source = source
         self.resolver = resolver
         self.ids = ids
-        self.by_name = by_name
+        self.by_name = not dialect.startswith("okf")  # Whether the end of a path is enough.
+        self.is_strict = dialect == "okf-0.3"
+        # Dendron and GitHub's wikis write `[[label|page]]`, and Obsidian never does.
+        self._has_labels_first = not ids.keys().isdisjoint(_LABEL_FIRST_FILES)
+        self._may_have_labels_first = not source.has(".obsidian")
         # Most wikilinks lead to the same file from any page.
         self._known: dict[str, Link] = {}
         self._ambiguous: dict[str, str] = {}
@@ -41,7 +47,7 @@ class Linker:
         self._ambiguous.clear()
         names, paths, cited = body_targets(page.body)
         links: dict[str | tuple[str, str], Link] = {}
-        for name in names:
+        for name in () if self.is_strict else names:
             if link := known(name) or self._wikilink(name, folder):
                 links[link["target"]] = link.copy()
         for target in paths:
@@ -58,8 +64,14 @@ class Linker:
         return list(links.values())
 
     def _wikilink(self, written: str, folder: str) -> Link | None:
-        target = wikilink_target(written)
+        first, _, second = written.partition("|")
+        target = wikilink_target(first)
         path, is_same_everywhere = self._name(target, folder)
+        if second and (self._has_labels_first or (not path and self._may_have_labels_first)):
+            page = (second := second.strip()).partition("#")[0]
+            if self.resolver.has_name(page) or self.resolver.has_name(page.replace(" ", "-")):
+                target = second
+                path, is_same_everywhere = self._name(target, folder)
         if path == _NO_LINK:
             return None
         link: Link = {"target": target, "id": path and self.ids[path], "rel": "link"}
@@ -87,7 +99,7 @@ class Linker:
     def _path(self, target: str, folder: str) -> str | None:
         if not target or target[0] == "#" or is_external(target):
             return _NO_LINK
-        path = self.resolver.by_path(target, folder)
+        path = self.resolver.by_path(target, folder, is_strict=self.is_strict)
         if path is None and self.by_name:
             found = self.resolver.by_ending(unquote(target.partition("#")[0]))
             return self._pick(found, target, folder)
@@ -96,11 +108,11 @@ class Linker:
     def _field(self, target: str, form: Form, rel: str, page: Page) -> str | None:
         folder, is_cited = page.path.rpartition("/")[0], rel == "source"
         if form == "name" or not target:
-            return self._name(target, folder, is_cited)[0]
-        path = self.resolver.by_path(target, folder)
+            return _NO_LINK if self.is_strict else self._name(target, folder, is_cited)[0]
+        path = self.resolver.by_path(target, folder, is_strict=self.is_strict)
         # A summary often has the name of the source that it cites.
         is_bare = self.by_name and is_cited and "/" not in target
-        if not path or is_bare:
+        if (not path or is_bare) and not self.is_strict:
             found = self.resolver.by_ending(target, prefer_source=is_cited)
             path = self._pick(found, target, folder)
         # Text that neither names a file nor looks like a file name is a description.

@@ -4,9 +4,11 @@ import posixpath
 import re
 from collections.abc import Iterator
 from contextlib import suppress
+from typing import Any
 
 from hotmem_pack.errors import InvalidRecord
 from hotmem_pack.folders import CREDENTIAL, File, file_id, is_private_key, leave_out, matcher
+from hotmem_pack.lifecycle import parse_instant
 from hotmem_pack.source import Source
 
 from .. import is_markdown, with_lf
@@ -15,11 +17,15 @@ from ..syntax.carried import carried_in
 from ..syntax.fields import as_tags, as_text
 from ..syntax.index_marker import is_unedited_index
 from ..syntax.pages import NotAPage, page_text, read_bytes
-from ..syntax.yaml_values import YamlError, load
+from ..syntax.tags import properties
+from ..syntax.yaml_values import FrontmatterError, load
+from .records import name_of
 
 _START_BYTES = 1024
 _MAX_NAME_BYTES = 1 << 16
 _NAME_LINES = re.compile(rb"\n(?:title|alias|aliases|name):.*+(?:\n[ \t-](?!--).*+)*+")
+_has_other_fields = re.compile(rb"(?:\xef\xbb\xbf)?\s*(?:\+\+\+|\{|(?:- )?[\w-]+::)").match
+_is_journal = re.compile(r"journals/\d{4}_\d\d_\d\d\.md$").search
 # Of a page that carries a record: whether it has moved, its path, the id, the attachment's name.
 _Carrier = tuple[bool, str, str, str]
 
@@ -48,25 +54,20 @@ class Prescan:
                     carriers += self._examine(file.path, data or read_bytes(file))
             except (OSError, NotAPage, InvalidRecord):
                 continue  # Reported when the file is read in full.
-            self._pages[file] = _name_lines(head) if expect_names else None
+            is_plain = not _has_other_fields(start)
+            self._pages[file] = _name_lines(head) if expect_names and is_plain else None
         if carriers:
             self._take_carried_ids(carriers, {file.path: file for file in files})
 
     def other_names(self) -> Iterator[tuple[str, list[str], str]]:
         """Each page's path, aliases and title."""
         for file, lines in self._pages.items():
-            if lines is None:
-                with suppress(OSError):
-                    lines = _name_lines(_head(file, read_bytes(file, _START_BYTES))[0])
-            if lines and (path := file.path) in self.ids:
-                try:
-                    fields = load(text := lines.decode(errors="ignore"))
-                except YamlError:
-                    fields = frontmatter.read(with_lf(f"---{text}\n---")).fields
-                if type(fields) is dict:
-                    aliases = fields.get("aliases") or fields.get("alias")
-                    title = as_text(fields.get("title") or fields.get("name"))
-                    yield path, as_tags(aliases) if aliases else [], title
+            if (path := file.path) in self.ids:
+                fields = _all_fields(file) if lines is None else _loaded(lines)
+                names = (fields.get(key) for key in ("aliases", "alias"))
+                aliases = [alias for given in names if given for alias in as_tags(given)]
+                aliases += filter(None, [as_text(fields.get("name")), *_spelled_names(path)])
+                yield path, aliases, as_text(fields.get("title"))
 
     def _examine(self, path: str, data: bytes) -> Iterator[_Carrier]:
         """Yield the page if it carries a record, and drop it if it is an unedited index of ours."""
@@ -74,7 +75,7 @@ class Prescan:
         if carried := carried_in(frontmatter.carry_field(text)):
             if type(carried_id := carried.record.get("id")) is str and carried_id:
                 yield carried.path != path, path, carried_id, carried.file
-        elif is_unedited_index(text[len(frontmatter.read(text).head) :]):
+        elif is_unedited_index(text):
             del self.ids[path]
 
     def _take_carried_ids(self, carriers: list[_Carrier], files: dict[str, File]) -> None:
@@ -108,3 +109,30 @@ def _head(file: File, start: bytes) -> tuple[bytes, bytes | None]:
 
 def _name_lines(head: bytes) -> bytes:
     return b"".join(_NAME_LINES.findall(head))[:_MAX_NAME_BYTES]
+
+
+def _loaded(lines: bytes) -> dict[str, Any]:
+    if not lines:
+        return {}
+    try:
+        fields = load(text := lines.decode(errors="ignore"))
+    except FrontmatterError:
+        fields = frontmatter.read(with_lf(f"---{text}\n---")).fields
+    return fields if type(fields) is dict else {}
+
+
+def _all_fields(file: File) -> dict[str, Any]:
+    with suppress(OSError):
+        text = with_lf(read_bytes(file, _MAX_NAME_BYTES).decode("utf-8-sig", "ignore"))
+        head, fields, _ = frontmatter.read(text)
+        return properties(text[len(head) :]) | fields
+    return {}
+
+
+def _spelled_names(path: str) -> Iterator[str]:
+    """What Logseq and Notion call the page that they keep at this path."""
+    if not path.endswith(f"{(name := name_of(path))}.md"):
+        yield name
+    if _is_journal(path) and (day := parse_instant(name.replace("_", "-"))):
+        ending = "th" if 4 <= day.day <= 20 else {1: "st", 2: "nd", 3: "rd"}.get(day.day % 10, "th")
+        yield f"{day.ctime()[4:7]} {day.day}{ending}, {day.year}"

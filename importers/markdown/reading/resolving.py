@@ -12,7 +12,7 @@ from msgspec import Struct, field
 
 from .. import folders_of, is_markdown, upwards
 
-_FOLDER_PAGES = ("index.md", "_index.md", "README.md")
+_FOLDER_PAGES = ("index.md", "index.mdx", "_index.md", "README.md")
 _MAX_LOOSE_PARTS = 16
 _PUNCTUATION = re.compile(r"[^\w/]+")
 
@@ -48,18 +48,22 @@ class Resolver(Struct, dict=True):
     # By the `id` of a list of paths, which is kept here so that no other list gets that id.
     _preferred: dict[tuple[int, bool], tuple[Candidates, list[str]]] = field(default_factory=dict)
 
-    def by_path(self, target: str, folder: str) -> str | None:
-        """The file of a Markdown link. "" for a folder that has no page of its own."""
+    def by_path(self, target: str, folder: str, *, is_strict: bool = False) -> str | None:
+        """The file of a Markdown link. "" for a folder that has no page of its own.
+
+        If `is_strict`, a path starts at the page's folder or, with a slash, at the root.
+        """
         if target[0] == "/" and target[1:] in self.paths:
             return target[1:]
         if (beside := f"{folder}/{target}") in self.paths:
             return beside
-        if target in self.paths and f"{beside}.md" not in self.paths:
+        if target in self.paths and not is_strict and f"{beside}.md" not in self.paths:
             return target
         bare = target.partition("#")[0].partition("?")[0]
         for spelling in dict.fromkeys((unquote(bare), bare, target)):
             spelling = normalize("NFC", spelling)
-            for place in self._places(spelling, folder):
+            own = posixpath.join(folder, spelling).lstrip("/")
+            for place in [own] if is_strict else self._places(spelling, folder):
                 if (found := self._at(posixpath.normpath(place))) is not None:
                     return found
         return None
@@ -75,7 +79,7 @@ class Resolver(Struct, dict=True):
             yield below_root
 
     def _at(self, path: str) -> str | None:
-        for candidate in (path, f"{path}.md"):
+        for candidate in (path, f"{path}.md", f"{path}.mdx"):
             if candidate in self.paths:
                 return candidate
         folder = "" if path == "." else path

@@ -1,5 +1,6 @@
 """The record that an exported page carries, with the edits made to the page since."""
 
+from collections.abc import Callable
 from typing import Any
 
 from hotmem_pack.carry import checksum, restore, unwrap
@@ -8,15 +9,21 @@ from hotmem_pack.record import AUDIENCE_KEYS, Record, to_json
 
 from ..syntax import frontmatter
 from ..syntax.carried import Carried, shown_fields
-from ..syntax.fields import as_tags, as_text, first_instant, stated_status, stated_trust, updated_at
+from ..syntax.fields import as_tags, as_text, stated_limit, stated_status, stated_trust, updated_at
 from ..syntax.frontmatter import CARRY_KEY
+from ..syntax.links import with_paths
 from ..syntax.pages import Page
 
 _APPLIED_KEYS = {"type", "title", "description", "tags", "status", "stale_after", "expires_at"}
 
 
-def restored(page: Page, carried: Carried) -> tuple[Record, bool]:
-    """The record with the page's edits, and whether its text was edited. Raises `InvalidRecord`."""
+def restored(
+    page: Page, carried: Carried, implied: Callable[[dict[str, Any]], dict[str, Any]]
+) -> tuple[Record, bool]:
+    """The record with the page's edits, and whether its text was edited. Raises `InvalidRecord`.
+
+    `implied` gives what edited fields mean beyond their plain values.
+    """
     body = page.body.removesuffix("\n") if carried.padded else page.body
     envelope = {"record": carried.record, "body": carried.body, "undo": carried.undo}
     if not body and carried.body != checksum(b"") and not carried.record.get("fact_summary"):
@@ -27,18 +34,24 @@ def restored(page: Page, carried: Carried) -> tuple[Record, bool]:
     if has_new_fields := checksum(to_json(fields)) != carried.fields or bool(page.problems):
         # Editing the text drops the trust tier, so compare with the record as it was exported.
         written = restore({"record": envelope["record"]}, body) if is_rewritten else record
-        before = frontmatter.read(frontmatter.write(shown_fields(written, carried.expired))).fields
+        shown = with_paths(shown_fields(written, carried.expired, carried.okf), carried.paths)
+        before = frontmatter.read(frontmatter.write(shown)).fields
         # A key that could not be read must not count as deleted.
         is_damaged = any(problem.is_unreadable for problem in page.problems)
-        _apply_edits(record, before, before | fields if is_damaged else fields)
+        after = before | fields if is_damaged else fields
+        edits = {key: value for key, value in after.items() if before.get(key) != value}
+        _apply_edits(record, before, after | implied(edits), after)
     # An edit may have added a private label outside the frontmatter's own keys.
     if (is_rewritten or has_new_fields) and page.audience == "private" != audience_of(record):
         annotate(record, audience="private")
     return record, is_rewritten
 
 
-def _apply_edits(record: Record, before: dict[str, Any], after: dict[str, Any]) -> None:
-    edited = {key for key in before.keys() | after.keys() if before.get(key) != after.get(key)}
+def _apply_edits(
+    record: Record, before: dict[str, Any], after: dict[str, Any], typed: dict[str, Any]
+) -> None:
+    """`after` is what the fields that are now `typed` mean."""
+    edited = {key for key in before.keys() | typed.keys() if before.get(key) != typed.get(key)}
     if "description" in edited:
         summary = as_text(after.get("description")) or None
         record.fact_summary = summary if summary or record.fact_text else record.fact_summary
@@ -53,9 +66,9 @@ def _apply_edits(record: Record, before: dict[str, Any], after: dict[str, Any]) 
     if "status" in edited:
         annotate(record, status=stated_status(after))
     if "stale_after" in edited:
-        annotate(record, stale_after=first_instant(after, ("stale_after",)) or "")
+        annotate(record, stale_after=stated_limit(after, "stale_after"))
     if "expires_at" in edited:
-        annotate(record, expires_at=first_instant(after, ("expires_at",)) or "")
+        annotate(record, expires_at=stated_limit(after, "expires_at"))
     if edited & {"verified", "generated"} and record.pack.get("role") != "source":
         ceiling = "human" if "verified" in edited else trust_of(record)
         annotate(record, trust=min(stated_trust(after), ceiling, key=TRUST_TIERS.index))
@@ -66,4 +79,4 @@ def _apply_edits(record: Record, before: dict[str, Any], after: dict[str, Any]) 
     if kept := edited if type(own) is dict else edited - _APPLIED_KEYS:
         own = own if type(own) is dict else {} if own is None else {"frontmatter": own}
         own = {key: value for key, value in own.items() if key not in kept}
-        annotate(record).metadata["frontmatter"] = own | {k: after[k] for k in kept if k in after}
+        annotate(record).metadata["frontmatter"] = own | {k: typed[k] for k in kept if k in typed}

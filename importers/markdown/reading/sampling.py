@@ -6,11 +6,13 @@ from collections.abc import Iterator
 
 from hotmem_pack.source import Source
 
-from .. import is_markdown
+from .. import MARKDOWN_SUFFIXES
 
 
-def some_pages(source: Source, per_folder: int, max_folders: int) -> Iterator[str]:
-    """The locations of the first Markdown files of each folder, from the root down."""
+def some_pages(
+    source: Source, per_folder: int, max_folders: int, suffixes: tuple[str, ...] = MARKDOWN_SUFFIXES
+) -> Iterator[str]:
+    """The locations of the first pages of each folder, from the root down."""
     waiting = deque([] if source.url else [str(source.path)])
     for _ in range(max_folders):
         if not waiting:
@@ -23,9 +25,10 @@ def some_pages(source: Source, per_folder: int, max_folders: int) -> Iterator[st
         for entry in entries:
             if entry.name == "node_modules" or (entry.name[0] == "." and entry.name != ".raw"):
                 continue
+            is_page = entry.name.lower().endswith(suffixes)
             if entry.is_dir(follow_symlinks=False):
                 waiting.append(entry.path)
-            elif room and is_markdown(entry.name) and entry.is_file(follow_symlinks=False):
+            elif room and is_page and entry.is_file(follow_symlinks=False):
                 room -= 1
                 yield entry.path
 

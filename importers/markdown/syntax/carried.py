@@ -15,6 +15,7 @@ from hotmem_pack.lifecycle import (
     expiry_of,
     format_instant,
     parse_instant,
+    stale_after,
     stated_audience,
     status_of,
     trust_of,
@@ -39,6 +40,8 @@ class Carried(msgspec.Struct, omit_defaults=True):
     undo: list[Replacement] = []  # The changes that turn the body back into the record's text.
     padded: bool = False  # Whether a final line break was added.
     expired: bool = False
+    okf: bool = False  # Whether it shows only what OKF 0.3 allows.
+    paths: dict[str, str] = {}  # The paths that its fields show in place of the record's.
     file: str = ""  # The name of the record's attachment, in the same folder.
 
 
@@ -63,17 +66,18 @@ def _line(text: str) -> str:
     return text[:_MAX_SHOWN_CHARS].strip()
 
 
-def shown_fields(record: Record, is_expired: bool = False) -> dict[str, Any]:
+def shown_fields(record: Record, is_expired: bool = False, is_okf: bool = False) -> dict[str, Any]:
     """The frontmatter that says, to any reader, what the record now says."""
     info, status, expiry = record.pack, status_of(record), expiry_of(record)
     own = record.metadata.get("frontmatter") if info else None
     own = own if type(own) is dict and len(to_json(own)) <= _MAX_SHOWN_BYTES else {}
     role = info.get("role", "file" if record.memory_type == "file" else "memory")
-    stale = [limit for limit in (parse_instant(info.get("stale_after")), expiry) if limit]
+    stale = [limit for limit in (stale_after(record), expiry) if limit]
     if status != "active" or is_expired:
         label = "draft" if status == "draft" and not is_expired else "deprecated"
     else:
         label = own.get("status", "") if stated_status(own) == "active" else ""
+        label = "" if is_okf and label != "stable" else label  # Any other would hide the page.
     fields: dict[str, Any] = {
         "type": _line(info.get("kind", "")) or _line(role).title() or "Memory",
         "title": shown_title(record),

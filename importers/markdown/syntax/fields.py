@@ -6,7 +6,9 @@ from typing import Any
 from hotmem_pack.lifecycle import parse_instant
 from hotmem_pack.record import Status, Trust
 
-_UPDATED_KEYS = ("timestamp", "updated", "updated_at", "modified")
+CREATED_KEYS = ("created", "created_at", "date")
+LIMIT_KEYS = ("stale_after", "expires_at")
+UPDATED_KEYS = ("timestamp", "updated", "updated_at", "modified")
 _STATUSES: dict[str, Status] = {
     "draft": "draft",
     "superseded": "superseded",
@@ -26,6 +28,12 @@ def as_text(value: Any) -> str:
     return str(value).lower() if type(value) is bool else str(value)
 
 
+def is_absent(value: Any) -> bool:
+    """Whether a time's value says that there is none."""
+    words = ("", "never", "none", "null", "~", "no", "false", "n/a", "-")
+    return not value or (type(value) is str and value.strip().lower() in words)
+
+
 def as_tags(value: Any) -> list[str]:
     items = value.split(",") if type(value) is str else value if type(value) is list else [value]
     return list(filter(None, map(as_text, items)))
@@ -38,10 +46,15 @@ def first_instant(fields: dict[str, Any], keys: tuple[str, ...]) -> str | None:
     return None
 
 
+def stated_limit(fields: dict[str, Any], key: str) -> str:
+    """One of `LIMIT_KEYS`. If it cannot be read it stays as written, and has then passed."""
+    return "" if is_absent(value := fields.get(key)) else as_text(value)[:100] or "?"
+
+
 def updated_at(fields: dict[str, Any]) -> str | None:
     generated = fields.get("generated")
     stated = first_instant(generated, ("at",)) if type(generated) is dict else None
-    return stated or first_instant(fields, _UPDATED_KEYS)
+    return stated or first_instant(fields, UPDATED_KEYS)
 
 
 def stated_status(fields: dict[str, Any]) -> Status:

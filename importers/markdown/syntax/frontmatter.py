@@ -7,7 +7,7 @@ from contextlib import suppress
 from functools import cache
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from .yaml_values import YamlError, load
+from .yaml_values import FrontmatterError, load
 
 if TYPE_CHECKING:
     from frontmatter.default_handlers import BaseHandler
@@ -15,9 +15,10 @@ if TYPE_CHECKING:
 MAX_FRONTMATTER_CHARS = 1 << 20
 _START_CHARS = 1 << 16
 CARRY_KEY = "hotmem"
-CARRY_OPENING = f"\n{CARRY_KEY}: '"
+OKF_CARRY_KEY = "x-hotmem-record"  # OKF 0.3 wants a producer's keys named so. Read as `CARRY_KEY`.
+CARRY_OPENING = re.compile(f"\n(?:{CARRY_KEY}|{OKF_CARRY_KEY}): '")
 
-_OPENINGS = ("---",)  # How the frontmatter of each of `handlers` begins.
+_OPENINGS = ("---", "+++", "{\n")  # How the frontmatter of each of `handlers` begins.
 _KEY = r"""(?:[^\s#:\-"'\[{][^:\n]{0,200}|"[^"\n]{1,200}"|'[^'\n]{1,200}')"""
 _ENTRY = re.compile(rf"^({_KEY}):(?=\s|\Z)", re.MULTILINE)
 _LABEL = re.compile(r"^(?:audience|visibility|private|status):.*", re.MULTILINE | re.IGNORECASE)
@@ -61,9 +62,10 @@ def _read(text: str) -> Frontmatter:
     try:
         block, rest = handler.split(stripped)
     except ValueError:
-        return _never_closed(stripped[1:].partition("\n")[2])
+        rest = "" if stripped[1] == "{" else stripped[1:].partition("\n")[2]
+        return _never_closed(_as_yaml(rest, stripped))
     line = 1 + text.count("\n", 0, len(text) + 1 - len(stripped))
-    fields, problems = _read_block(handler, f"{block}\n", line)
+    fields, problems = _read_block(handler, f"{block}\n", line, stripped)
     if fields is None:  # Prose between two rules.
         return Frontmatter("", _labels(block), problems)
     # A blank line after the frontmatter is no part of the body.
@@ -86,6 +88,15 @@ def carry_field(text: str) -> Any:
     return read(text).fields.get(CARRY_KEY)
 
 
+def _is_toml(text: str) -> bool:
+    return text.startswith("+", 1)
+
+
+def _as_yaml(block: str, text: str) -> str:
+    """Near enough to save the keys of a block that cannot be parsed."""
+    return re.sub(r"(?m)^([\w-]+) *= *", r"\1: ", block) if _is_toml(text) else block
+
+
 def _handler_for(text: str) -> "BaseHandler | None":
     return _detector()(text) if text.startswith(_OPENINGS, 1) else None
 
@@ -101,12 +112,12 @@ def _detector() -> Callable[[str], "BaseHandler | None"]:
 def _never_closed(rest: str) -> Frontmatter:
     if not _ENTRY.match(rest):
         return Frontmatter("", {}, [])
-    message = "the frontmatter is never closed, so it is kept as text; end it with ---"
+    message = "the frontmatter is never closed, so it is kept as text; end it as it begins"
     return Frontmatter("", _labels(rest.partition("\n\n")[0]), [Problem(1, message)])
 
 
 def _read_block(
-    handler: "BaseHandler", block: str, line: int
+    handler: "BaseHandler", block: str, line: int, text: str
 ) -> tuple[dict[str, Any] | None, list[Problem]]:
     """`block` starts with the line break of `line`."""
     block, carried = _without_carry(block)
@@ -115,22 +126,25 @@ def _read_block(
         return None, [Problem(line, message)]
     try:
         fields: Any = handler.load(block)
-    except YamlError as error:
-        message = f"the frontmatter is not valid YAML ({error}); quote the value on this line"
-        return (_salvaged(block) | carried) or None, [Problem(line + error.line, message)]
+    except FrontmatterError as error:
+        language = "TOML" if _is_toml(text) else "YAML"
+        message = f"the frontmatter is not valid {language} ({error}); quote the value on this line"
+        fields = _salvaged(_as_yaml(block, text))
+        return (fields | carried) or None, [Problem(line + error.line, message)]
     if fields is None and (carried or "#" not in block):
         return carried, []
     if type(fields) is not dict:
         return None, []
+    if OKF_CARRY_KEY in fields:
+        fields[CARRY_KEY] = fields.pop(OKF_CARRY_KEY)
     return (fields | carried if carried else fields), []
 
 
 def _without_carry(block: str) -> tuple[str, dict[str, Any]]:
     """Take out a carried record. It is one line of JSON, which needs no parser and no limit."""
-    start = block.find(CARRY_OPENING)
-    if start >= 0:
-        end = block.index("\n", start + 1)
-        quoted = block[start + len(CARRY_OPENING) : end]
+    if "hotmem" in block and (opening := CARRY_OPENING.search(block)):
+        start, end = opening.start(), block.index("\n", opening.end())
+        quoted = block[opening.end() : end]
         if quoted.endswith("}'") and not block.startswith(" ", end + 1):
             return f"{block[:start]}\n{block[end:]}", {CARRY_KEY: quoted[:-1].replace("''", "'")}
     return block, {}
@@ -151,7 +165,7 @@ def _salvaged(block: str) -> dict[str, Any]:
         try:
             # Aliases are bounded for each block, and these are many blocks.
             value = None if "&" in written and "*" in written else load(written)
-        except YamlError:
+        except FrontmatterError:
             value = None
         if type(value) is not dict:
             value = {entry[1].strip("\"' "): _as_text(block[entry.end() : end])}
@@ -170,11 +184,11 @@ def _unquoted(text: str) -> str:
     return text[1:-1] if len(text) > 1 and text[0] == text[-1] and text[0] in "\"'" else text
 
 
-def write(fields: dict[str, Any], carried: str | None = None) -> str:
+def write(fields: dict[str, Any], carried: str | None = None, key: str = CARRY_KEY) -> str:
     """A head that YAML 1.1 and 1.2 parsers read alike. `carried` is JSON text."""
-    lines = ["---", *(f"{_flow(key)}: {_flow(value)}" for key, value in fields.items())]
+    lines = ["---", *(f"{_flow(name)}: {_flow(value)}" for name, value in fields.items())]
     if carried is not None:
-        lines.append(f"{CARRY_KEY}: '" + _printable(carried).replace("'", "''") + "'")
+        lines.append(f"{key}: '" + _printable(carried).replace("'", "''") + "'")
     return "\n".join([*lines, "---", "", ""])
 
 

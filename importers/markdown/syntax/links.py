@@ -1,7 +1,7 @@
-"""Finding the links in a page's body and frontmatter. Links in code do not count."""
+"""Finding the links in a page's body and frontmatter. Links in code or comments do not count."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any, Literal
 
 import msgspec
@@ -21,12 +21,30 @@ _DEFINITION = re.compile(
     r"""^ {0,3}\[[^\[\]^\n][^\[\]\n]*+\]:[ \t]*+(<[^<>\n]*+>|\S++)(?=[ \t]*+(?:["'(]|$))""",
     re.MULTILINE,
 )
+_WHOLE_WIKILINK = re.compile(r"\[\[(?<!\\\[\[)(?!\|)([^\[\]\n]++)\]\](?!\()")
+_MATH_OR_COMMENT = re.compile(
+    r"""(?x)
+    %% (?: [^%]++ | %(?!%) )*+ %%  # Obsidian's comment.
+    | \{/\* (?: [^*{]++ | \*(?!/\}) | \{(?!/\*) )*+ \*/\}  # MDX's comment.
+    | \$(?<!\\\$) (?:
+        \$ [ ]*+ \n (?: [^$]++ | \$(?!\$) )*+ \$\$
+        | \$ (?: [^$\n]++ | \n(?!\n) )++ \$\$
+        | (?!\s) [^$\n]++ (?<![\s\\]) \$ (?!\d)  # As pandoc has it, so that prices are left alone.
+    )
+    # Elsewhere these are escaped brackets, so they count only around a TeX command.
+    | \\[(\[] [^\\]*+ (?: \\[^()\[\]] [^\\]*+ )++ (?P<tex> \\[)\]] )
+    """
+)
+_has_tex_command = re.compile(r"\\[A-Za-z]{2}").search
 _CITATION = re.compile(r"\^\[([^\[\]\n]++)\](?<=\.md\])")
 _indented = re.compile(r"\n>* {4}").search
 _title = re.compile(r"""\s["']""").search
 is_external = re.compile(r"[A-Za-z][A-Za-z0-9+.-]*+:(?! )|//|www\.").match
 _SOURCE_KEYS = ("sources", "source")
-_PATH_KEYS = (*_SOURCE_KEYS, "resource", "computation", "executor", "attester", "related")
+_PATH_KEYS = (
+    *(*_SOURCE_KEYS, "resource", "computation", "executor", "attester"),
+    *("related", "superseded_by"),
+)
 
 
 class WrittenLink(msgspec.Struct, order=True, gc=False):
@@ -52,9 +70,29 @@ def _may_have_code(text: str) -> bool:
 
 
 def without_code(text: str) -> str:
-    """The text with its code and comments blanked out, and every offset the same."""
-    if not _may_have_code(text):
-        return text
+    """The text with its code, comments and mathematics blanked out, and every offset the same."""
+    if _may_have_code(text):
+        text = _without_code_spans(text)
+    if (
+        "$" in text
+        or "\\" in text
+        or ("%" in text and "%%" in text)
+        or ("{" in text and "{/*" in text)
+    ):
+        return _MATH_OR_COMMENT.sub(_blanked_match, text)
+    return text
+
+
+def _blanked_match(found: re.Match[str]) -> str:
+    is_prose = found["tex"] and not _has_tex_command(found[0])
+    return found[0] if is_prose else _blanked(found[0])
+
+
+def _blanked(text: str) -> str:
+    return "\n".join(" " * len(line) for line in text.split("\n"))
+
+
+def _without_code_spans(text: str) -> str:
     from pyromark import events_with_range
 
     data, parts, done = text.encode(), [], 0
@@ -67,18 +105,17 @@ def without_code(text: str) -> str:
         is_html = opened == "HtmlBlock" or "InlineHtml" in event
         if is_block or "Code" in event or (is_html and data.startswith(b"<!--", span["start"])):
             code = data[span["start"] : span["end"]].decode()
-            blank = "\n".join(" " * len(line) for line in code.split("\n"))
-            parts += [data[done : span["start"]].decode(), blank]
+            parts += [data[done : span["start"]].decode(), _blanked(code)]
             done = span["end"]
     return "".join([*parts, data[done:].decode()]) if parts else text
 
 
 def body_targets(body: str) -> tuple[list[str], list[str], list[str]]:
-    """The targets of the wikilinks, of the Markdown links and of `^[file.md]` citations."""
+    """The wikilinks with their labels; the targets of Markdown links and `^[file.md]` citations."""
     if "[" not in body:
         return [], [], []
     prose = without_code(body)
-    names = _WIKILINK.findall(prose)
+    names = _WHOLE_WIKILINK.findall(prose)
     paths = _INLINE_OR_COLON.findall(prose) if "(" in prose or ":" in prose else []
     if "" in paths:
         paths = [*filter(None, paths), *_DEFINITION.findall(prose)]
@@ -129,6 +166,20 @@ def field_targets(fields: dict[str, Any], head: str) -> Iterator[tuple[str, Form
                 path = item.get("resource") if type(item) is dict else item
                 if type(path) is str and not is_external(path) and "[[" not in path:
                     yield path.strip(), "mention", "source" if key in _SOURCE_KEYS else key
+
+
+def with_paths(fields: dict[str, Any], paths: Mapping[str, str]) -> dict[str, Any]:
+    """The fields, with a new path in place of each of these targets."""
+
+    def replaced(value: Any) -> Any:
+        if type(value) is dict and "resource" in value:
+            return value | {"resource": replaced(value["resource"])}
+        if type(value) is not str:
+            return list(map(replaced, value)) if type(value) is list else value
+        name = _WIKILINK.fullmatch(value.strip())
+        return paths.get(wikilink_target(name[1] if name else value), value)
+
+    return fields | {key: replaced(fields[key]) for key in _PATH_KEYS if paths and key in fields}
 
 
 def _wikilinks_in(value: Any) -> Iterator[str]:

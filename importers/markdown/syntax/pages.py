@@ -80,8 +80,8 @@ def page_text(data: bytes) -> str:
     return text
 
 
-def parse_page(path: str, data: bytes) -> Page:
-    """Raises `NotAPage`."""
+def lf_text(data: bytes) -> tuple[str, dict[str, Any]]:
+    """The text with LF line ends, and what `page_bytes` needs to undo that. Raises `NotAPage`."""
     text = page_text(data)
     native: dict[str, Any] = {}
     if data.startswith(BOM_UTF8):
@@ -91,14 +91,20 @@ def parse_page(path: str, data: bytes) -> Page:
         letters = "".join(map(_LETTERS.__getitem__, LINE_END.findall(text)))
         native["line_ends"] = letters if letters.strip(letters[0]) else letters[0]
         text = with_lf(text)
+    return text, native
+
+
+def parse_page(path: str, data: bytes) -> Page:
+    """Raises `NotAPage`."""
+    text, native = lf_text(data)
     head, fields, problems = frontmatter.read(text)
     if head:
         native["head"] = head
     audience = stated_audience(fields)[0]
     body = text[len(head) :]
-    if frontmatter.CARRY_KEY in fields:  # Labels on that line belong to the carried record.
-        before, _, rest = text.partition(frontmatter.CARRY_OPENING)
-        text = before + rest[rest.find("\n") :]
+    if frontmatter.CARRY_KEY in fields and (opening := frontmatter.CARRY_OPENING.search(text)):
+        # Labels on that line belong to the carried record.
+        text = text[: opening.start()] + text[text.find("\n", opening.end()) :]
     # A label that the parser missed can only narrow the audience.
     written = written_audience(text)
     if written and (audience or written == "private"):

@@ -45,7 +45,7 @@ _CONSTANTS = {"true": True, "false": False, "null": None}
 _is_number = re.compile(r"-?[0-9]{1,18}(\.[0-9]{1,18})?(e[-+][0-9]{1,3})?").fullmatch
 
 
-class YamlError(ValueError):
+class FrontmatterError(ValueError):
     def __init__(self, reason: str, line: int = 0) -> None:
         super().__init__(reason)
         self.line = line  # From 0.
@@ -53,12 +53,12 @@ class YamlError(ValueError):
 
 
 def load(text: str) -> Any:
-    """Raises `YamlError`."""
+    """Raises `FrontmatterError`."""
     text = "\n" + with_lf(text)  # The patterns find the start of a line by its line break.
     if "\0" in text:  # The parser would take it for the end.
-        raise YamlError("control characters are not allowed")
+        raise FrontmatterError("control characters are not allowed")
     if deep := _deep_line(text):
-        raise YamlError(_TOO_DEEP, text.count("\n", 0, deep.start()))
+        raise FrontmatterError(_TOO_DEEP, text.count("\n", 0, deep.start()))
     if "\t" in text:  # A tab after a key is valid YAML, but the parser rejects it.
         text = re.sub(r"(\n[\w-]+:)\t", r"\1 ", text)
     # Most blocks are all text, and markers would make them half again as slow.
@@ -69,13 +69,13 @@ def load(text: str) -> Any:
     parsed = _parsed(marked := _with_markers(text))
     # The parser makes null of an alias inside its own anchor. As text, that alias is no null.
     if "&" in text and _has_more_nulls(parsed, _parsed(marked.replace("*", "z"))):
-        raise YamlError("an alias has no value, or stands inside its own anchor")
+        raise FrontmatterError("an alias has no value, or stands inside its own anchor")
     # Several documents come as a list too.
     if type(parsed) is list and (second := text.rfind("\n---")) > 0:
-        raise YamlError("a second document begins", text.count("\n", 0, second))
+        raise FrontmatterError("a second document begins", text.count("\n", 0, second))
     try:
         return _without_markers(parsed, MAX_LEVELS)
-    except YamlError as error:
+    except FrontmatterError as error:
         error.line = text.count("\n", 0, max(text.find(f"\n{error.key}:"), 0))
         raise
 
@@ -89,7 +89,7 @@ def _parsed(text: str, repairs: int = _MAX_REPAIRS) -> Any:
             text, parse_datetime=False, alias_limits=limits, duplicate_key_policy=_LAST_WINS
         )
     except TypeError:
-        raise YamlError(_NOT_TEXT) from None
+        raise FrontmatterError(_NOT_TEXT) from None
     except ValueError as error:
         place = re.match(r"YAML parse error at line (\d+)", str(error))
         # The lines before the last quote the input, which may be private.
@@ -98,9 +98,9 @@ def _parsed(text: str, repairs: int = _MAX_REPAIRS) -> Any:
         # People do not indent the rest of a value in quotes or brackets, and PyYAML accepts that.
         lines = text.split("\n")
         lines[line : line + 1] = [" " * 100 + one for one in lines[line : line + 1]]
-        with suppress(YamlError):
+        with suppress(FrontmatterError):
             return _parsed("\n".join(lines), repairs - 1)
-    raise YamlError(reason, line - 1)
+    raise FrontmatterError(reason, line - 1)
 
 
 def _is_all_text(value: Any, levels: int) -> bool:
@@ -134,16 +134,16 @@ def _without_markers(value: Any, levels: int) -> Any:
     if value is None:
         return None
     if not levels:
-        raise YamlError(_TOO_DEEP)
+        raise FrontmatterError(_TOO_DEEP)
     if type(value) is list:
         return [_without_markers(item, levels - 1) for item in value]
     if type(value) is not dict or any(type(key) is not str for key in value):
-        raise YamlError(_NOT_TEXT)
+        raise FrontmatterError(_NOT_TEXT)
     entries: dict[str, Any] = {}
     for key, item in value.items():
         try:
             item = _without_markers(item, levels - 1)
-        except YamlError as error:
+        except FrontmatterError as error:
             error.key = _text(key)
             raise
         merged = item if type(item) is list else [item]

@@ -7,6 +7,7 @@ from hotmem_pack.record import Record, to_json
 
 from ..syntax import frontmatter
 from ..syntax.carried import Carried, shown_fields
+from ..syntax.links import with_paths
 from ..syntax.pages import LINE_END
 
 
@@ -15,24 +16,29 @@ def carried_page(
     path: str,
     *,
     links: Iterable[Replacement] = (),
+    paths: dict[str, str] | None = None,
     is_expired: bool = False,
     attachment: str = "",
+    is_okf: bool = False,
 ) -> bytes:
-    """The page to write at `path`. `links` are changes to the text that the format calls for."""
+    """The page to write at `path`. `links` mends the links of its text, `paths` its fields'."""
     text, changes = record.fact_text, list(links)
     if "\r" in text:
         changes += [(*end.span(), "\n") for end in LINE_END.finditer(text) if end[0] != "\n"]
     body, undo = _replaced(text, sorted(changes))
-    fields = shown_fields(record, is_expired)
+    fields = with_paths(shown_fields(record, is_expired, is_okf), paths or {})
     carried = Carried(
         **carry(record, body, undo),
         path=path,
         fields=checksum(to_json(fields)),
         padded=bool(body) and not body.endswith("\n"),
         expired=is_expired,
+        okf=is_okf,
+        paths=paths or {},
         file=attachment,
     )
-    head = frontmatter.write(fields, to_json(carried).decode())
+    key = frontmatter.OKF_CARRY_KEY if is_okf else frontmatter.CARRY_KEY
+    head = frontmatter.write(fields, to_json(carried).decode(), key)
     return (head + body + ("\n" if carried.padded else "")).encode()
 
 

@@ -7,34 +7,36 @@ becomes pages that carry them, with an index.
 import os
 import posixpath
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from dataclasses import dataclass
 from io import DEFAULT_BUFFER_SIZE
-from typing import IO
+from typing import IO, Any
 
 from msgspec.structs import replace
 
 from hotmem_pack.destination import Export, Spool
-from hotmem_pack.errors import UsageError
+from hotmem_pack.errors import InvalidRecord, UsageError
 from hotmem_pack.folders import HOME_NAMES
 from hotmem_pack.lifecycle import annotate, audience_of, is_expired, is_hidden, is_live
-from hotmem_pack.record import Record, canonical
+from hotmem_pack.record import MAX_RECORD_BYTES, Record, canonical
 from hotmem_pack.source import Attachment
 
 from .. import is_markdown
 from ..reading.records import page_record
+from ..syntax.canvas import canvas_text
 from ..syntax.carried import shown_title
 from ..syntax.pages import MAX_PAGE_BYTES, NotAPage, page_bytes, parse_page
 from .carrying import carried_page
 from .indexes import Entry
 from .placing import Contents, Place, Placer, is_file
-from .relinking import link_changes
+from .relinking import field_paths, link_changes
 
 _MAX_LISTED_CHARS = 200
 # What the reader works out again from a file and its path.
 ASSET_FIELDS = (
     *("attachment", "byte_length", "byte_offset", "fact_summary", "id", "identifier"),
     *("memory_type", "namespace", "source", "source_checksum", "source_format", "source_uri"),
-    *("pack.audience", "pack.format", "pack.origin", "pack.role", "pack.title"),
+    *("pack.audience", "pack.format", "pack.links", "pack.origin", "pack.role", "pack.title"),
 )
 
 
@@ -43,6 +45,7 @@ class Style:
     """How one format's folders differ from another's."""
 
     wikilinks: bool
+    is_okf: bool = False
     reserved: tuple[str, ...] = ()  # File names that no page may have, in any folder.
     # Gives the path and text of each index: `index.md`, and any with a reserved name.
     indexes: Callable[[list[Entry]], Iterable[tuple[str, str]]] = lambda entries: ()
@@ -50,11 +53,10 @@ class Style:
     sidecar: Callable[[Record, str], tuple[str, bytes]] | None = None
 
 
-def write_folder(export: Export, style: Style) -> None:
-    records = export.spooled()
+def write_folder(export: Export, records: Spool, style: Style) -> None:
     contents = Contents.of(records)
     if contents.are_all_files and contents.only_format == export.format:
-        _write_own(export, records)
+        _write_own(export, records, contents, style)
     elif not _write_beside_own(export, records, style):
         ids = write_carried(export, records, Placer(contents, style.reserved, ["index.md"]), style)
         export.note_written(ids)
@@ -70,36 +72,57 @@ def _write_beside_own(export: Export, records: Spool, style: Style) -> bool:
     contents = Contents.of(own)
     if not (contents.are_all_files and contents.only_format == export.format):
         return False
-    _write_own(export, own)
+    _write_own(export, own, contents, style)
     placer = Placer(Contents(), style.reserved, [record.source_uri for record in own])
-    export.note_written(write_carried(export, others, placer, Style(wikilinks=style.wikilinks)))
+    export.note_written(
+        write_carried(export, others, placer, Style(wikilinks=style.wikilinks, is_okf=style.is_okf))
+    )
     return True
 
 
-def _write_own(export: Export, records: Spool) -> None:
+def _write_own(export: Export, records: Spool, contents: Contents, style: Style) -> None:
     for record in records:
-        if record.memory_type == "file":
+        path = record.source_uri
+        if record.memory_type == "file" or record.source_format == "txt":
             put_asset(export, record, ASSET_FIELDS, shows_status=False)
-        elif (data := own_page(record)) is not None:
-            put(export, record.source_uri, data)
-        else:
-            path, has_expired = record.source_uri, is_expired(record, export.now)
-            put(export, path, carried_page(record, path, is_expired=has_expired))
+            continue
+        # A page may be private or hidden only by the word of another file.
+        other = str(_implied(record).get("by", path))
+        is_whole = other in contents.paths or export.origin_of_folder()
+        data = own_page(record) if is_whole else None
+        if data is None:
+            has_expired = is_expired(record, export.now)
+            data = carried_page(record, path, is_expired=has_expired, is_okf=style.is_okf)
+        put(export, path, data)
 
 
 def put_asset(export: Export, record: Record, kept: Iterable[str], *, shows_status: bool) -> bool:
     """Write a file at its own path, if it can be. `kept` has the fields that are not lost."""
-    if not (attachment := export.attachment(record)):
+    content = export.attachment(record) if record.memory_type == "file" else page_bytes(record)
+    if content is None:
         export.withhold("bytes-missing")
         message = "the source has only a reference to this file; export from a package or a mount"
         export.warn("missing-file", message, record.source_uri)
     elif not (shows_status or is_live(record, export.now)):
         export.withhold("hidden")
     else:
-        export.lose_all_but(record, kept)
-        put(export, record.source_uri, attachment)
+        has_text = record.fact_text and (isinstance(content, bytes) or _is_canvas(record, content))
+        export.lose_all_but(record, (*kept, "fact_text", "pack.native") if has_text else kept)
+        put(export, record.source_uri, content)
         return True
     return False
+
+
+def _is_canvas(record: Record, attachment: Attachment) -> bool:
+    """Whether the bytes are a canvas that has the record's text."""
+    with suppress(InvalidRecord), attachment.open() as file:
+        return canvas_text(file.read(MAX_RECORD_BYTES)) == record.fact_text
+    return False
+
+
+def _implied(record: Record) -> dict[str, Any]:
+    implied = record.pack.get("native", {}).get("implied")
+    return implied if type(implied) is dict else {}
 
 
 def own_page(record: Record, finish: Callable[[Record], object] | None = None) -> bytes | None:
@@ -112,6 +135,12 @@ def own_page(record: Record, finish: Callable[[Record], object] | None = None) -
         page = parse_page(record.source_uri, data)
     except NotAPage:
         return None
+    if implied := _implied(record):
+        page.native["implied"] = implied
+    is_rewritten = page.checksum != record.source_checksum
+    if page.head and not (record.head or is_rewritten):  # It was read as text from end to end.
+        page = replace(page, head="", fields={}, body=page.head + page.body)
+        del page.native["head"]
     read = page_record(
         page,
         record.namespace,
@@ -124,9 +153,13 @@ def own_page(record: Record, finish: Callable[[Record], object] | None = None) -
     if finish:
         finish(read)
     # What follows from the text is worked out again by the reader.
-    is_rewritten = page.checksum != record.source_checksum
-    derived = ("links", "title") if is_rewritten and "title" not in page.fields else ("links",)
+    title = info.get("title", "")
+    is_quoted = title in record.fact_text or title in record.source_uri
+    has_derived_title = (is_rewritten or is_quoted) and "title" not in page.fields
+    derived = ("links", "title") if has_derived_title else ("links",)
     read.metadata["pack"] |= {key: info.get(key) for key in derived if key in info}
+    if record.fact_summary == title and has_derived_title and not record.fact_text.strip():
+        read.fact_summary = title
     read.content_hash, read.source_checksum = record.content_hash, record.source_checksum
     # Comparing the texts as they are is much faster than encoding them.
     is_same = read.fact_text == record.fact_text and _but_text(read) == _but_text(record)
@@ -154,8 +187,10 @@ def write_carried(export: Export, records: Spool, placer: Placer, style: Style) 
             record,
             place.page,
             links=link_changes(record, place.page, paths, renamed, wikilinks=style.wikilinks),
+            paths=field_paths(record, place.page, paths) if style.is_okf else None,
             is_expired=has_expired,
             attachment=posixpath.basename(place.attachment),
+            is_okf=style.is_okf,
         )
         if len(page) > MAX_PAGE_BYTES:
             export.lose("all but the text")

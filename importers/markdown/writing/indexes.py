@@ -20,7 +20,7 @@ class Entry(NamedTuple):
 
 
 def index_per_folder(
-    entries: list[Entry], format: str, name: str = "index.md"
+    entries: list[Entry], format: str, name: str = "index.md", root_head: str = ""
 ) -> Iterator[tuple[str, str]]:
     """The path and text of an index for each folder, which lists its pages and its folders."""
     pages = _by_folder(entries)
@@ -32,13 +32,14 @@ def index_per_folder(
         children[parent].append(Entry(f"{folder}/{name}", child, "", False))
     for folder, listed in children.items():
         sections = {"Pages": pages.get(folder, []), "Folders": listed}
-        yield posixpath.join(folder, name), _text(sections, folder, format, folder in private)
+        text = ("" if folder else root_head) + _text(sections, folder)
+        yield posixpath.join(folder, name), with_marker(text, format, folder in private)
 
 
 def single_index(entries: list[Entry], format: str) -> str:
     """The text of one index at the root, with a section for each folder."""
     sections = {f"{folder}/": listed for folder, listed in sorted(_by_folder(entries).items())}
-    return _text(sections, "", format, any(entry.is_private for entry in entries))
+    return with_marker(_text(sections, ""), format, any(entry.is_private for entry in entries))
 
 
 def _by_folder(entries: Iterable[Entry]) -> dict[str, list[Entry]]:
@@ -48,13 +49,13 @@ def _by_folder(entries: Iterable[Entry]) -> dict[str, list[Entry]]:
     return folders
 
 
-def _text(sections: dict[str, list[Entry]], folder: str, format: str, is_private: bool) -> str:
+def _text(sections: dict[str, list[Entry]], folder: str) -> str:
     parts = [
         f"# {_escaped(heading)}\n\n" + "\n".join(_item(entry, folder) for entry in entries)
         for heading, entries in sections.items()
         if entries
     ]
-    return with_marker("\n\n".join(parts) or "# Pages", format, is_private)
+    return "\n\n".join(parts) or "# Pages"
 
 
 def _item(entry: Entry, folder: str) -> str:

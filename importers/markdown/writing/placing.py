@@ -29,10 +29,12 @@ class Contents:
 
     sources: set[tuple[str, str]] = field(default_factory=set)  # Formats and namespaces.
     are_all_files: bool = True
+    paths: set[str] = field(default_factory=set)  # Whole only if they are.
 
     @classmethod
     def of(cls, records: Iterable[Record]) -> "Contents":
-        contents, paths = cls(), set()
+        contents = cls()
+        paths = contents.paths
         for record in records:
             contents.sources.add((record.pack.get("format", ""), record.namespace))
             if contents.are_all_files:

@@ -8,7 +8,7 @@ from hotmem_pack.carry import Replacement
 from hotmem_pack.record import Record
 
 from .. import is_markdown
-from ..syntax.links import WrittenLink, written_links
+from ..syntax.links import WrittenLink, wikilink_target, written_links
 from .names import link_to, quoted, slug
 
 
@@ -27,6 +27,8 @@ def link_changes(
     }
     folder = posixpath.dirname(path)
     for link in written_links(record.fact_text) if ids else ():
+        if link.target not in ids and (second := wikilink_target(link.label)) in ids:
+            link.target, link.label = second, link.target  # As Dendron writes it.
         is_within_page = link.form == "name" and link.target.startswith("#")
         if link.target not in ids and not is_within_page:
             continue
@@ -38,6 +40,16 @@ def link_changes(
             if not _leads_to(written, folder, f"/{paths[name]}"):
                 fragment = separator + fragment.replace(" ", "%20")
                 yield link.start, link.end, link_to(paths[name], folder) + fragment
+
+
+def field_paths(record: Record, path: str, paths: Mapping[str, str]) -> dict[str, str]:
+    """A path from the root for each link of the frontmatter that would not lead to its file."""
+    folder, mended = posixpath.dirname(path), {}
+    for link in record.pack.get("links", []) if "frontmatter" in record.metadata else ():
+        target, place = link.get("target", ""), paths.get(link.get("id") or "")
+        if place and link.get("rel") != "link" and not _leads_to(target, folder, f"/{place}"):
+            mended[target] = f"/{quoted(place)}"
+    return mended
 
 
 def _leads_to(written: str, folder: str, place: str) -> bool:
