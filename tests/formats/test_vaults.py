@@ -152,7 +152,7 @@ def test_a_team_gets_only_the_text_files_that_a_shared_page_links_to(vault, tmp_
     [
         '---\ntitle: Kiln\ntags: [raku]\ndate: 2026-01-02\naliases: ["oven"]\n---\n',
         '+++\ntitle = "Kiln"\ntags = ["raku"]\ndate = 2026-01-02\naliases = ["oven"]\n+++\n',
-        '{\n"title": "Kiln", "tags": ["raku"],\n"date": "2026-01-02", "aliases": ["oven"]\n}\n',
+        '{ \n"title": "Kiln", "tags": ["raku"],\n"date": "2026-01-02", "aliases": ["oven"]\n}\n',
     ],
 )
 @pytest.mark.parametrize("end", ["\n", "\r\n"])

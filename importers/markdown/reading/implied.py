@@ -56,16 +56,15 @@ def implied_fields(
 
 def _of_vault(fields: dict[str, Any], body: str) -> dict[str, Any]:
     written = properties(body)
-    implied = {key: written[key] for key in _PROPERTY_KEYS.intersection(written) - fields.keys()}
-    for given in (written, fields):
-        for key in sorted(_SYNONYMS.keys() & given.keys()):
-            if (usual := _SYNONYMS[key]) not in fields and given[key]:
-                implied[usual] = given[key]
+    implied = {key: written[key] for key in written if key in _PROPERTY_KEYS and key not in fields}
+    for key, value in (written | fields if written else fields).items():
+        if key in _SYNONYMS and value and _SYNONYMS[key] not in fields:
+            implied[_SYNONYMS[key]] = value
     if fields.get("draft") is True and "status" not in fields:
         implied["status"] = "draft"
-    stated = as_tags(fields["tags"]) if "tags" in fields else []
     others = [*written.get("tags", ()), *inline_tags(body)]
-    if others or "#" in "".join(stated):
+    if others or "#" in str(fields.get("tags")):
+        stated = as_tags(fields.get("tags"))
         # As in Obsidian, tags that differ in case only are one.
         tags: dict[str, str] = {}
         for tag in (*stated, *others):

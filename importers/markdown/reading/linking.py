@@ -63,15 +63,21 @@ class Linker:
             self._lint(page, list(links.values()))
         return list(links.values())
 
-    def _wikilink(self, written: str, folder: str) -> Link | None:
+    def _labelled(self, written: str, folder: str) -> Link | None:
+        """A wikilink in two parts, either of which may be its label."""
         first, _, second = written.partition("|")
-        target = wikilink_target(first)
-        path, is_same_everywhere = self._name(target, folder)
-        if second and (self._has_labels_first or (not path and self._may_have_labels_first)):
-            page = (second := second.strip()).partition("#")[0]
+        link = self._known.get(first) or self._wikilink(first, folder)
+        if self._has_labels_first or (self._may_have_labels_first and link and not link["id"]):
+            page = second.partition("#")[0].strip()
             if self.resolver.has_name(page) or self.resolver.has_name(page.replace(" ", "-")):
-                target = second
-                path, is_same_everywhere = self._name(target, folder)
+                return self._wikilink(second.partition("|")[0], folder)
+        return link
+
+    def _wikilink(self, written: str, folder: str) -> Link | None:
+        if "|" in written:
+            return self._labelled(written, folder)
+        target = wikilink_target(written)
+        path, is_same_everywhere = self._name(target, folder)
         if path == _NO_LINK:
             return None
         link: Link = {"target": target, "id": path and self.ids[path], "rel": "link"}

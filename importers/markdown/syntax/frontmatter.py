@@ -18,7 +18,7 @@ CARRY_KEY = "hotmem"
 OKF_CARRY_KEY = "x-hotmem-record"  # OKF 0.3 wants a producer's keys named so. Read as `CARRY_KEY`.
 CARRY_OPENING = re.compile(f"\n(?:{CARRY_KEY}|{OKF_CARRY_KEY}): '")
 
-_OPENINGS = ("---", "+++", "{\n")  # How the frontmatter of each of `handlers` begins.
+_OPENINGS = ("---", "+++", "{")  # How the frontmatter of each of `handlers` begins.
 _KEY = r"""(?:[^\s#:\-"'\[{][^:\n]{0,200}|"[^"\n]{1,200}"|'[^'\n]{1,200}')"""
 _ENTRY = re.compile(rf"^({_KEY}):(?=\s|\Z)", re.MULTILINE)
 _LABEL = re.compile(r"^(?:audience|visibility|private|status):.*", re.MULTILINE | re.IGNORECASE)
