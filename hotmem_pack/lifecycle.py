@@ -165,6 +165,12 @@ def needs_referrer(record: Record) -> bool:
     return is_file and "audience" not in info and record.source_format not in ("md", "markdown")
 
 
+def referred_ids(record: Record) -> list[str]:
+    """The records that it links to in its own words. A copy does not share its original."""
+    links = record.pack.get("links", ())
+    return [link.get("id") or "" for link in links if link.get("rel") != COPY_OF]
+
+
 def linked_id(record: Record, rel: str) -> str | None:
     """Where the record's first link of this relation leads."""
     links = record.pack.get("links", ())

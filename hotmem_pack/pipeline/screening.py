@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import Future
 
 from ..destination import Spool
-from ..lifecycle import needs_referrer
+from ..lifecycle import needs_referrer, referred_ids
 from ..record import Record, to_json
 from ..system.files import is_text
 from ..system.ignoring import matcher
@@ -113,7 +113,7 @@ def _wanted(source: OpenedSource, files: list[Record], travelling: Spool) -> set
         waiting = [first]
         while waiting and len(wanted) < len(by_id):
             record = waiting.pop()
-            found = [by_id.get(link.get("id") or "") for link in record.pack.get("links", ())]
+            found = list(map(by_id.get, referred_ids(record)))
             if own := names.get(record.namespace):
                 named = own.referred_to(_all_text(source, record), record.source_uri)
                 found += [by_path.get((record.namespace, path)) for path in named]

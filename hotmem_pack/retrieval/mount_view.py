@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from ..errors import InvalidRecord, UsageError, explained
-from ..lifecycle import audience_of, audiences_within, needs_referrer
+from ..lifecycle import audience_of, audiences_within, needs_referrer, referred_ids
 from ..mount.access import reading
 from ..mount.fulltext import link_token
 from ..mount.rows import expressions, to_record, to_records, without_stale_trust
@@ -100,7 +100,7 @@ class MountView:
         return any(
             audience_of(other) in self.audiences
             and not needs_referrer(other)
-            and any(link.get("id") == file.id for link in other.pack.get("links", ()))
+            and file.id in referred_ids(other)
             and self.may_serve(other)
             for _, other in rows
         )

@@ -230,6 +230,13 @@ def test_a_tag_that_was_removed_in_the_mount_does_not_come_back(vault, tmp_path)
     assert read(tmp_path / "back")["a.md"].tags == []
 
 
+def test_a_tag_that_is_typed_into_an_exported_page_counts(tmp_path):
+    hp.export([{"identifier": "a", "fact_text": "Hot", "tags": ["old"]}], "wiki", tmp_path / "out")
+    [file] = tmp_path.glob("out/*/a.md")
+    file.write_text(f"{file.read_text()}#raku #OLD")
+    assert [record.tags for record in hp.read(tmp_path / "out")] == [["old", "raku"]]
+
+
 def test_a_logseq_graph(vault):
     names = ["studio/kiln", "oven", "hot box", "Why?", "Real Name", "Jan 22nd, 2026"]
     folder = vault(
@@ -435,6 +442,11 @@ def test_a_copy_is_as_private_and_as_hidden_as_its_page(label, vault, tmp_path):
     hp.hydrate(tmp_path / "one", tmp_path / "again")
     assert not hp.search("yard", tmp_path / "again", audience="team").results
     assert_returns(folder)
+
+
+def test_a_shared_copy_does_not_share_its_original(vault):
+    folder = vault({"a.md": "[[old.txt.bak]]", "old.txt.bak": "Old", "old.txt": "marker"})
+    assert texts_of(folder, audience="team").keys() == {"a.md", "old.txt.bak"}
 
 
 def test_names_outside_ascii_under_the_c_locale(vault, tmp_path):

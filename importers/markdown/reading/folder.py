@@ -17,6 +17,7 @@ from ..syntax.canvas import canvas_text
 from ..syntax.carried import carried_in
 from ..syntax.index_marker import lists_private_page
 from ..syntax.pages import NotAPage, Page, load_page, read_bytes
+from ..syntax.tags import inline_tags, with_tags
 from .assets import AssetAudiences
 from .copies import originals, restrictions
 from .implied import Dialect, implied_fields
@@ -55,18 +56,8 @@ def read_folder(
 
     resolver = Resolver(ids, source.namespace, lambda path: role_of(path) == "source", other_names)
     linker, origin = Linker(source, resolver, ids, dialect), origin or source.namespace
-    reader = _Reader(
-        source,
-        format,
-        origin,
-        audience,
-        dialect,
-        role_of,
-        scan,
-        linker,
-        AssetAudiences(ids),
-        copies,
-    )
+    context = scan, linker, AssetAudiences(ids), copies
+    reader = _Reader(source, format, origin, audience, dialect, role_of, *context)
     # Assets come last, since the pages that show one decide who may see it.
     for done, file in enumerate(sorted(files, key=lambda f: not is_markdown(f.path)), 1):
         source.progress(done)
@@ -182,6 +173,8 @@ class _Reader(Struct):
         record.id = self.scan.ids[page.path]
         if is_rewritten:
             self._relink(record, page)
+            if self.dialect == "vault":
+                record.tags = with_tags(record.tags, inline_tags(page.body))
         elif self.source.is_checked and record.pack.get("links"):
             self.linker.links(page, lint=record.pack.get("role") != "source")
         if file := self.scan.attachments.get(page.path):

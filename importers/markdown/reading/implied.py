@@ -20,7 +20,7 @@ from ..syntax.fields import (
     is_absent,
     stated_limit,
 )
-from ..syntax.tags import inline_tags, properties
+from ..syntax.tags import inline_tags, properties, with_tags
 
 # Whose rules apply: a vault's, those of OKF up to 0.2 or from 0.3 on, or only the common ones.
 Dialect = Literal["", "vault", "okf", "okf-0.3"]
@@ -65,11 +65,7 @@ def _of_vault(fields: dict[str, Any], body: str) -> dict[str, Any]:
     others = [*written.get("tags", ()), *inline_tags(body)]
     if others or "#" in str(fields.get("tags")):
         stated = as_tags(fields.get("tags"))
-        # As in Obsidian, tags that differ in case only are one.
-        tags: dict[str, str] = {}
-        for tag in (*stated, *others):
-            tags.setdefault(tag.lstrip("#").casefold(), tag.lstrip("#"))
-        if (joined := list(filter(None, tags.values()))) != stated:
+        if (joined := with_tags([], [tag.lstrip("#") for tag in stated + others])) != stated:
             implied["tags"] = joined
     return implied
 

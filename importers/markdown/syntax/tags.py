@@ -25,6 +25,16 @@ def inline_tags(body: str) -> list[str]:
     return [named or word for named, word in found if named or _is_word(word)]
 
 
+def with_tags(tags: list[Any], more: list[str]) -> list[Any]:
+    """As in Obsidian, tags that differ only in case are one."""
+    known, joined = {"", *(str(tag).casefold() for tag in tags)}, list(tags)
+    for tag in more:
+        if tag.casefold() not in known:
+            known.add(tag.casefold())
+            joined.append(tag)
+    return joined
+
+
 def _is_word(tag: str) -> bool:
     return bool(tag.strip("-/")) and not tag.isdigit()
 
