@@ -143,6 +143,9 @@ class Source(Protocol):
     def keep_open(self, resource: AbstractContextManager[Value]) -> Value:
         """Enter a context until the command ends, so that attachments can be read from it."""
 
+    def unpack(self, path: Path) -> Path:
+        """A zip file in the source folder, as a scratch folder, until the command ends."""
+
     def preview(self, path: Path | None = None) -> "Source":
         """The source, or a folder in it, for a first look. What is reported to it is dropped."""
 
@@ -174,13 +177,20 @@ class Source(Protocol):
         """Count something that is no memory or, as `withheld`, a record that may not leave."""
 
     def saw_all_of(
-        self, origin: str, *, lacks: str = "", group: str = "", partial: bool = False
+        self,
+        origin: str,
+        *,
+        lacks: str = "",
+        group: str = "",
+        partial: bool = False,
+        saved_at: float = 0,
     ) -> None:
         """Declare that this read covers all of `origin`, so stored records not yielded get removed.
 
         `lacks` names what a fuller read has. With a `group`, the origins declared are all that this
         place holds of that group, so one that it held before is now empty. A `partial` read is
-        dated, but removes nothing.
+        dated, but removes nothing. For a download from a service, `saved_at` is the Unix time at
+        which it was made: it never replaces a later one, wherever that was read.
         """
 
     def declare(self, contents: Coverage | Delta) -> None:
