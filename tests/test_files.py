@@ -3,8 +3,10 @@
 import io
 import os
 import shutil
+import struct
 import tarfile
 import zipfile
+import zlib
 
 import pytest
 from support import SAMPLES, fact, page, read_tree, run, run_json, write_jsonl, write_tree
@@ -179,3 +181,103 @@ def test_a_database_whose_schema_is_not_utf8_is_called_damaged(tmp_path):
     (tmp_path / "history.db").write_bytes(whole.replace(b"CREATE TABLE", b"CREATE TA\xffLE"))
     with pytest.raises(hp.RefusedError, match="damaged"):
         list(hp.read(tmp_path / "history.db"))
+
+
+def zipped(files):
+    with zipfile.ZipFile(buffer := io.BytesIO(), "w", zipfile.ZIP_DEFLATED) as archive:
+        for name, content in files.items():
+            archive.writestr(name, content)
+    return buffer.getvalue()
+
+
+def notion_parts(digit, *parts, is_wrapped=False):
+    export = f"{digit * 8}-1111-2222-3333-444444444444"
+    top = f"Export-{export}/" * is_wrapped
+    return {
+        f"ExportBlock-{export}-Part-{number}.zip": zipped({top + k: v for k, v in files.items()})
+        for number, files in enumerate(parts, 1)
+    }
+
+
+@pytest.mark.parametrize("is_wrapped", [True, False])
+def test_notions_parts_are_one_folder_with_the_same_ids_in_every_export(is_wrapped, tmp_path):
+    first = {"Studio/Kiln.md": "[Glaze](Glaze.md) [plans](plans.zip)"}
+    second = {"Studio/Glaze.md": "Ash", "Studio/plans.zip": zipped({"inner.md": "text"})}
+    expected = list(hp.read(write_tree(tmp_path / "notion", first | second)))
+    assert len(expected) == 3
+    write_tree(tmp_path, {"a.zip": zipped(notion_parts("a", first, second, is_wrapped=is_wrapped))})
+    write_tree(tmp_path / "b", notion_parts("b", first | second, is_wrapped=is_wrapped))
+    assert list(hp.read(tmp_path / "a.zip")) == list(hp.read(tmp_path / "b")) == expected
+
+
+def test_a_missing_part_removes_nothing(tmp_path):
+    parts = notion_parts("a", *({f"{name}.md": name} for name in "abc"))
+    hp.hydrate(write_tree(tmp_path / "parts", parts), tmp_path / "mount")
+    (tmp_path / "parts" / list(parts)[1]).unlink()
+    report = hp.hydrate(tmp_path / "parts", tmp_path / "mount")
+    assert (report.removed, report.problems[0].message) == (0, "part 2 is missing")
+
+
+@pytest.mark.parametrize(
+    ("files", "expected"),
+    [
+        ({"notes.zip": zipped({"top/a.md": "A"})}, ["top/a.md"]),
+        ({f"{n}.zip": zipped({"a.md": n}) for n in "xy"}, ["outer/x/a.md", "outer/y/a.md"]),
+        ({"a.md": "A", "Part-1.zip": zipped({"b.md": "B"})}, ["outer/Part-1.zip", "outer/a.md"]),
+    ],
+)
+def test_zips_in_a_zip_are_unpacked_only_if_it_has_nothing_else(files, expected, tmp_path):
+    write_tree(tmp_path, {"outer.zip": zipped(files)})
+    assert sorted(one.identifier for one in hp.read(tmp_path / "outer.zip")) == expected
+
+
+def test_limits_hold_across_zips_in_zips(tmp_path):
+    large = zipped({"a.md": bytes(40 << 20)})
+    deep = zipped({"a.md": "A"})
+    for _ in range(4):
+        deep = zipped({"a.zip": deep})
+    write_tree(tmp_path, {"wide.zip": zipped({"a.zip": large, "b.zip": large}), "deep.zip": deep})
+    assert b"times its size" in run("import", tmp_path / "wide.zip", expect=3).stderr
+    assert b"levels deep" in run("import", tmp_path / "deep.zip", expect=3).stderr
+
+
+def legacy_zip(path, name, extra=b"", system=0):
+    """With one member, whose name is these bytes and has no flag."""
+    info = zipfile.ZipInfo("x" * len(name))
+    info.extra, info.create_system = extra, system
+    path.write_bytes(zipped({info: "text"}).replace(b"x" * len(name), name))
+    return path
+
+
+def unicode_path(written, name):
+    data = struct.pack("<BI", 1, zlib.crc32(written)) + name.encode()
+    return struct.pack("<HH", 0x7075, len(data)) + data
+
+
+@pytest.mark.parametrize(
+    ("name", "encoding"),
+    [
+        ("窑炉.md", "gbk"),
+        ("笔记.md", "gbk"),
+        ("表.md", "shift_jis"),
+        ("печь.md", "cp866"),
+        ("crème.md", "cp437"),
+    ],
+)
+def test_a_zips_names_in_a_legacy_encoding(name, encoding, tmp_path):
+    written, path = name.encode(encoding), tmp_path / "a.zip"
+    assert paths(legacy_zip(path, written, unicode_path(written, name)))[0] == [name]
+    for extra in (b"", unicode_path(b"renamed since", name)):
+        with pytest.raises(hp.UsageError, match="encoding that it does not state"):
+            paths(legacy_zip(path, written, extra))
+
+
+@pytest.mark.parametrize("name", ["crème.md", "ação.md", "20°C.md", "дом.md", "窑炉.md"])
+def test_a_zips_names_in_utf8_with_no_flag(name, tmp_path):
+    read, report = paths(legacy_zip(tmp_path / "a.zip", name.encode(), system=3))
+    assert (read, report.warnings) == ([name], [])
+
+
+def test_a_name_that_could_be_gbk_or_utf8_gets_a_warning(tmp_path):
+    _, report = paths(legacy_zip(tmp_path / "a.zip", "猫.md".encode("gbk")))
+    assert [warning.code for warning in report.warnings] == ["name-encoding"]

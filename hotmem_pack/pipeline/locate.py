@@ -14,7 +14,7 @@ from ..errors import UsageError
 from ..record import Record
 from ..report import Report
 from ..source import ReadOptions
-from ..system.archives import archive_kind, unpack
+from ..system.archives import Unpacker, archive_kind, holds_only_parts
 from ..system.files import Place, is_url, without_secrets
 from ..system.homes import lies_in_home
 from ..system.staging import workspace
@@ -71,13 +71,13 @@ def locate(place: Any, options: ReadOptions, report: Report, cleanup: ExitStack)
         source.named_path, source.is_in_home = path, lies_in_home(path)
     if not (source.head or (source.path.is_dir() and any(source.path.iterdir()))):
         raise UsageError(f"{source.name} is empty; there is nothing to read")
-    if kind := archive_kind(source.head):
-        unpacked = unpack(source.path, source.name, kind, cleanup.enter_context(workspace()))
-        source = replace(source, path=unpacked.root, as_of=unpacked.as_of)
-        source.is_in_home |= lies_in_home(unpacked.root)
-        report.left_out += unpacked.left_out
-        for problem in unpacked.problems:
-            source.reject(problem.code, problem.message, problem.where)
+    kind = archive_kind(source.head)
+    if kind or (source.path.is_dir() and holds_only_parts(source.path)):
+        unpacker = Unpacker(cleanup.enter_context(workspace()))
+        root = unpacker.unpack(source.path, source.name, kind)
+        source = replace(source, path=root, as_of=unpacker.as_of, unpacker=unpacker)
+        source.is_in_home |= lies_in_home(root)
+        source.report_unpacking(unpacker)
     return source
 
 

@@ -13,8 +13,10 @@ from ..folders import File, FolderSource
 from ..registry import Format
 from ..report import MAX_NOTICES, Finding, Report, Signature
 from ..source import Attachment, ReadOptions, Source, Value
+from ..system.archives import Unpacker
 from ..system.machine import place_token, timestamp
 from ..system.schemas import schema_faults
+from ..system.staging import workspace
 from .selection import Selection
 from .walking import Walk
 from .written import cover_written
@@ -36,6 +38,7 @@ class OpenedSource(FolderSource):
     signers: bytes | None = None  # An allowed-signers file that a package must satisfy.
     as_of: str = field(default_factory=timestamp)  # Taken before anything is read.
     is_in_home: bool = False  # Whether it lies in an agent's home.
+    unpacker: Unpacker | None = None
 
     def __post_init__(self) -> None:
         self.entry: Format  # Set once it is detected.
@@ -67,6 +70,20 @@ class OpenedSource(FolderSource):
 
     def keep_open(self, resource: AbstractContextManager[Value]) -> Value:
         return self.cleanup.enter_context(resource)
+
+    def unpack(self, path: Path) -> Path:
+        self.unpacker = self.unpacker or Unpacker(self.keep_open(workspace()))
+        root = self.unpacker.unpack(path, f"{self.name}:{path.name}", "zip")
+        self.report_unpacking(self.unpacker)
+        return root
+
+    def report_unpacking(self, unpacker: Unpacker) -> None:
+        self.report.left_out += unpacker.left_out
+        for problem in unpacker.problems:
+            self.reject(problem.code, problem.message, problem.where)
+        for warning in unpacker.warnings:
+            self.warn(warning.code, warning.message, warning.where)
+        unpacker.left_out, unpacker.problems, unpacker.warnings = 0, [], []
 
     def preview(self, path: Path | None = None) -> Source:
         return replace(self, path=path or self.path, report=Report())
@@ -113,17 +130,25 @@ class OpenedSource(FolderSource):
         self.report.left_out += not withheld
 
     def saw_all_of(
-        self, origin: str, *, lacks: str = "", group: str = "", partial: bool = False
+        self,
+        origin: str,
+        *,
+        lacks: str = "",
+        group: str = "",
+        partial: bool = False,
+        saved_at: float = 0,
     ) -> None:
-        place = self.name if self.url else self.named_path
+        # Each download lands under a new name, so its place says nothing of whose it is.
+        place = None if saved_at else self.name if self.url else self.named_path
         self.coverage.origins[origin] = Origin(
-            as_of=self.as_of,
+            as_of=timestamp(saved_at) if saved_at else self.as_of,
             read_from=place_token(place) if place else None,
             partial=partial or self.coverage.partial,
             lacks=lacks,
             group=group,
         )
-        if not (self.named_path and self.is_copy):  # An archive was made some time ago.
+        is_archive = self.named_path and self.is_copy
+        if not (saved_at or is_archive):  # Those were made some time ago.
             is_folder = not self.is_copy and self.path.is_dir()
             self.coverage.direct[origin] = os.path.realpath(self.path) if is_folder else ""
 
