@@ -52,6 +52,10 @@ class PackInfo(TypedDict, total=False):
     role: str
     title: str
     kind: str
+    # Of a message: its conversation, its place there, counted from 1, and who wrote it.
+    thread: str
+    position: int
+    speaker: str
     # Labels are open here and read through `lifecycle`, where an unclear one is the safe one.
     status: str
     trust: str

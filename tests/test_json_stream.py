@@ -40,7 +40,7 @@ def test_an_item_reads_the_same_wherever_a_window_ends():
 
 
 def test_what_python_and_javascript_write_beyond_json():
-    text = r'["a\ud83c", "\udf50\\ud83c\ud83c\udf50", NaN, {"NaN": -Infinity}, %d,]' % 10**30
+    text = r'["a\ud83c", "\udf50\\ud83c\ud83c\udf50", NaN, {"NaN": -Infinity}, 1' + "0" * 30 + ",]"
     assert items(text) == ["a\ufffd", "\ufffd\\ud83c🍐", None, {"NaN": "-Infinity"}, 10**30]
 
 

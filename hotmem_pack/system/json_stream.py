@@ -37,18 +37,24 @@ _skip_value = msgspec.json.Decoder(msgspec.Raw).decode
 _trailing_at = re.compile(r"trailing characters \(byte (\d+)\)").search
 
 
-def json_items(file: IO[bytes], key: str = "", *, shape: Any = Any) -> Iterator[Any]:
+def json_items(
+    file: IO[bytes], key: str = "", *, shape: Any = Any, or_object: bool = False
+) -> Iterator[Any]:
     """Of the array that is the whole file, or that its object has under `key`.
 
     A bad item, or one that does not fit `shape`, is yielded as an `InvalidRecord`. One is raised,
     after the items before it, if no more can be read. Its message follows the name of the item or
     file. Half a surrogate pair becomes U+FFFD, NaN becomes None, and Infinity becomes text.
+    With `or_object`, a file that is one object is that one item.
     """
     text, decode = _Text(file), msgspec.json.Decoder(shape).decode
     head = bytes(text.view(0)[:4])
     if b"\0" in head and head.strip(b"\0"):
         raise InvalidRecord("is UTF-16; save it as UTF-8")
     at = text.after_space(len(BOM_UTF8) * head.startswith(BOM_UTF8))
+    if or_object and not key and text.byte(at) == b"{":
+        yield _decoded(text, at, text.size, decode)
+        return
     at = _value_of(text, at, key) if key else at
     if text.byte(at) != b"[":
         raise InvalidRecord(f"has no array under {key!r}" if key else "is not a JSON array")
@@ -127,7 +133,7 @@ class _Text:
         if self.byte(at) == b'"':
             return self.end_of_string(at)
         if self.byte(at) not in b"[{":
-            return end if (end := self.after(_word, at)) > at else None
+            return stop if (stop := self.after(_word, at)) > at else None
         closers: list[bytes] = []
         previous = b""
         while len(closers) <= _MAX_OPEN_BRACKETS and (byte := self.byte(at)):
