@@ -33,22 +33,22 @@ def _detect(name: str, source: Source) -> Match:
         return Match.NO
     if not source.path.is_dir():
         return Match.CERTAIN if _service_of(source.head) == name else Match.NO
-    found: list[Path] = []
-    names: set[str] = set()
+    found, names, account = list[Path](), set[str](), _ACCOUNT_FILES[name]
     with suppress(OSError):
         for depth, path in islice(entries_of(source.path), _MAX_ENTRIES):
             # An export that lies among someone's notes is one of their attachments.
-            if _is_page(path.name) and not (found and names & _ACCOUNT_FILES[name]):
+            if _is_page(path.name) and not ("conversations" in names and names & account):
                 return Match.NO
             names.add("" if depth else path.name)
-            if part_of(path) or is_manifest(path):
+            if (part := part_of(path)) or is_manifest(path):
                 found.append(path)
+                names.add(part.category if part else "")
     heads = (source.preview(path).head for path in found[:_MAX_FILES])
     if service := next(filter(None, map(_service_of, heads)), None):
         return Match.CERTAIN if service == name else Match.NO
     is_zipped = any(re.fullmatch(_ZIPS[name], path.name) for path in found)
     # The reader can then say what is wrong, and no other format takes the account's details.
-    return Match.LIKELY if is_zipped or (found and names & _ACCOUNT_FILES[name]) else Match.NO
+    return Match.LIKELY if is_zipped or (found and names & account) else Match.NO
 
 
 def _service_of(head: bytes) -> str | None:

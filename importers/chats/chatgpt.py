@@ -88,7 +88,7 @@ class _Reader:
         if len(nodes) > 1 and not any(node.message for node in chat.mapping.values()):
             raise InvalidRecord("none of its nodes has a message")
         yield from messages(self.make, thread, chat.title, nodes, chat.current_node or "")
-        for key, message in unshown.items():
+        for key, message in sorted(unshown.items()):
             if chat.is_do_not_remember or not message.content:
                 self.download.source.leave_out()
             elif message.recipient == "bio" and (text := _text(message.content)):

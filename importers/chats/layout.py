@@ -9,6 +9,7 @@ from typing import NamedTuple
 # The last group is what a browser or file manager adds to the name of a second download.
 _NAME = r"(?i)(conversations|projects|memories)(?:(?:_.*)?-(\d{1,9}))?( ?\(\d+\)| \d+| copy)?"
 _named = re.compile(_NAME).fullmatch
+_is_account = re.compile(r"user|login_history").match
 
 
 class Part(NamedTuple):
@@ -18,15 +19,16 @@ class Part(NamedTuple):
 
 
 def part_of(path: Path) -> Part | None:
-    if path.suffix not in (".json", ".zip"):
+    """By the file's name, or its folder's. An unpacked part's folder may give the number."""
+    if path.suffix not in (".json", ".zip") or is_manifest(path) or _is_account(path.name):
         return None
-    own, *folders = map(_named, (path.stem, *(parent.name for parent in path.parents[:3])))
-    if not (found := own or (path.suffix == ".json" and _named(path.parent.name))):
+    own = _named(path.stem)
+    found = own or (path.suffix == ".json" and _named(path.parent.name))
+    if not found or (not own and found[1].lower() == "conversations"):
         return None
-    category = found[1].lower()
-    numbers = [int(one[2]) for one in (own, *folders) if one and one[2] and one[1] == found[1]]
-    is_read = own or category != "conversations"
-    return Part(category, next(iter(numbers), None), "" if own else path.name) if is_read else None
+    above = re.findall(rf"(?i)/{found[1]}-(\d{{3}})\b", "/".join(("", *path.parts[-4:-1])))
+    number = (own and own[2]) or (above[-1] if above else None)
+    return Part(found[1].lower(), int(number) if number else None, "" if own else path.name)
 
 
 def is_manifest(path: Path) -> bool:

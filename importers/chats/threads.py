@@ -42,7 +42,7 @@ def messages(
         last = max(leaves, key=lambda key: (bool(leaves[key]), leaves[key] or 0), default="")
     while last and last in nodes:
         nodes[last].status, last = "", nodes[last].parent or ""
-    for key, node in nodes.items():
+    for key, node in sorted(nodes.items(), key=lambda item: (item[1].position, item[0])):
         if node.text:
             who = {"kind": node.speaker, "speaker": node.speaker, "status": node.status}
             place = {"thread": thread, "position": node.position}

@@ -8,6 +8,7 @@ import time
 import zipfile
 
 import pytest
+from hypothesis import given, strategies as st
 from support import SAMPLES, codes, read_tree, run, write_tree
 
 import hotmem_pack as hp
@@ -359,3 +360,33 @@ def test_what_cannot_be_read_is_a_clear_error(name, files, message, tmp_path):
 def test_an_export_among_notes_does_not_hide_them(service, place, tmp_path):
     vault = save(tmp_path / "vault", {"notes/kiln.md": b"Fire slowly.", place: chats(service, "a")})
     assert hp.inspect(vault).format == "wiki"
+
+
+def test_other_files_with_an_exports_names_do_not_hide_notes(tmp_path):
+    files = {"projects.json": [], "users.json": [], "kiln.md": b"Fire slowly."}
+    assert hp.inspect(save(tmp_path / "vault", files)).format == "wiki"
+
+
+@pytest.mark.parametrize("name", ["projects", "memories", "conversations-2026"])
+def test_the_name_of_the_exports_folder_means_nothing(name, tmp_path):
+    records, report = read(shutil.copytree(SAMPLES / "claude-ai", tmp_path / name))
+    assert (records, report.problems, report.warnings) == (read(SAMPLES / "claude-ai")[0], [], [])
+
+
+@both
+@given(data=st.data())
+def test_any_tree_has_one_live_branch_numbered_from_one(service, data, tmp_path_factory):
+    size = data.draw(st.integers(1, 12))
+    parents = [data.draw(st.integers(-1, number - 1)) for number in range(size)]
+    one = chat(service, "a", *map(str, range(size)))
+    for number, parent in enumerate(parents):
+        if service == "chatgpt":
+            one["mapping"][f"m{number}"]["parent"] = f"m{parent}"
+        else:
+            one["chat_messages"][number]["parent_message_uuid"] = f"m{parent}"
+    branch = [size - 1]
+    while parents[branch[0]] >= 0:
+        branch.insert(0, parents[branch[0]])
+    records, _ = read(save(tmp_path_factory.mktemp("tree") / "a.json", {"": [one]}))
+    assert len(records) == size
+    assert shown(records) == [(at, "user", str(number)) for at, number in enumerate(branch, 1)]
