@@ -161,6 +161,7 @@ class Intake(RecordSet):
                 hint = "; --include reads files that are ignored" * bool(self.report.left_out)
                 raise UsageError(f"{source.name} holds no records; check the path and --from{hint}")
             self._check_claim(source)
+            self._check_downloads(source)
         self._require_records()
         if self.selection and not (self.count or self.report.withheld):
             self.report.warn(self.sources[0].name, "none-selected", "no record fits --select")
@@ -310,6 +311,15 @@ class Intake(RecordSet):
                 f"{source.name} is a delta, not a whole set of records; "
                 "hydrate it, alone, into a mount that has the state before it"
             )
+
+    def _check_downloads(self, source: OpenedSource) -> None:
+        """Loaded as one origin, either download would later remove the other's records."""
+        for other in self.sources:
+            if other.path != source.path and other.downloads & source.downloads:
+                raise UsageError(
+                    f"{other.name} and {source.name} are both whole exports; name the newer or, "
+                    "if they are two people's, load each with its own --namespace"
+                )
 
     def _check_claim(self, source: OpenedSource) -> None:
         is_as_written = not (

@@ -46,6 +46,7 @@ class OpenedSource(FolderSource):
         self.findings: list[Finding] = []
         self.attachments: dict[str, Attachment] = {}
         self.coverage = Coverage()
+        self.downloads: set[str] = set()  # The origins of which it is a whole download.
         self.delta: Delta | None = None
         # A reader may pass over what does not fit this, and then says so.
         self.selection = Selection()
@@ -147,6 +148,8 @@ class OpenedSource(FolderSource):
             lacks=lacks,
             group=group,
         )
+        if saved_at and not partial:
+            self.downloads.add(origin)
         is_archive = self.named_path and self.is_copy
         if not (saved_at or is_archive):  # Those were made some time ago.
             is_folder = not self.is_copy and self.path.is_dir()

@@ -253,6 +253,8 @@ def test_a_second_persons_chatgpt_export_needs_a_namespace(tmp_path):
     other = save(tmp_path / "omar.json", {"": chats("chatgpt", "xyz")})
     with pytest.raises(hp.RefusedError, match="--namespace"):
         hp.hydrate(other, mount)
+    with pytest.raises(hp.UsageError, match="both whole exports"):
+        hp.hydrate([tmp_path / "rosa.json", other], mount)
     hp.hydrate(other, mount, namespace="omar")
     hp.hydrate(tmp_path / "rosa.json", mount)
     assert threads(mount) == "axyz"
