@@ -1,10 +1,11 @@
 """What a format's reader is given, and helpers for reading files."""
 
 import os
+import re
 import sqlite3
 from codecs import BOM_UTF8, BOM_UTF16_BE, BOM_UTF16_LE
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, suppress
 from functools import cached_property
 from hashlib import sha256
 from itertools import compress, count
@@ -195,6 +196,8 @@ def read_json(data: Path | bytes, shape: Any = Any) -> Any:
     if isinstance(data, Path) and data.stat().st_size > MAX_DOCUMENT_BYTES:
         raise InvalidRecord(f"is over the limit of {MAX_DOCUMENT_BYTES >> 20} MiB")
     data = data.read_bytes() if isinstance(data, Path) else data
+    if data.startswith((BOM_UTF16_LE, BOM_UTF16_BE)):
+        raise InvalidRecord("is UTF-16, not UTF-8")
     try:
         return msgspec.json.decode(data.decode("utf-8-sig"), type=shape)
     except UnicodeDecodeError:
@@ -213,7 +216,10 @@ def parse_lines(source: Source, lines: Iterable[bytes]) -> Iterator[Record]:
 
 
 def numbered_lines(source: Source, path: Path) -> Iterator[bytes]:
-    """The lines of a file, plain or compressed, that are not blank. Keeps `source.line` in step."""
+    """The lines of a file, plain or compressed, that are not blank. Keeps `source.line` in step.
+
+    JSON objects that share a line, as `cat` leaves them if a file has no last line end, come apart.
+    """
     name = source.file or source.name
     with path.open("rb") as file:
         before = os.fstat(file.fileno())
@@ -226,14 +232,29 @@ def numbered_lines(source: Source, path: Path) -> Iterator[bytes]:
                 if line is TOO_LONG:
                     limit = f"the line is over the limit of {MAX_RECORD_BYTES >> 20} MiB"
                     source.reject("too-large", limit)
-                elif line[:1] == b"{":
+                elif line[:1] == b"{" and not _SEAM.search(line):
                     yield line
                 elif line.startswith((BOM_UTF16_LE, BOM_UTF16_BE)) and source.line == 1:
                     raise UsageError(f"{source.name} is UTF-16; save it as UTF-8")
                 # Files joined with `cat` have a byte order mark at the start of each.
                 elif line := line.removeprefix(BOM_UTF8).strip():
-                    yield line
+                    yield from _objects_in(line)
             source.line = last
         if os.fstat(file.fileno()).st_mtime_ns != before.st_mtime_ns:
             raise UsageError(f"{name} changed while it was read; try again")
     source.line = 0
+
+
+# Valid JSON never has this: inside a string the quote would end it, and no letter may follow that.
+_SEAM = re.compile(rb'\}[ \t\r]*(?:\xef\xbb\xbf)?(?=\{[ \t]*"\w)')
+
+
+def _objects_in(line: bytes) -> list[bytes]:
+    *first, last = _SEAM.split(line)
+    parts = [*(part + b"}" for part in first), last]
+    # If neither end is whole, the seams may lie inside one record, whose parts are no records.
+    for end in (parts[0], last) if first else ():
+        with suppress(InvalidRecord):
+            read_json(end)
+            return parts
+    return [line]

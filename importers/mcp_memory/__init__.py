@@ -14,16 +14,19 @@ _starts_as_graph = re.compile(
     rb'[\s\[]*\{\s*"(?:type|name|entityType|observations|from|to|relationType|entities|relations)"'
 ).match
 _has_graph_key = re.compile(rb'"(?:entityType|relationType)"\s*:').search
+has_graph_line = re.compile(rb'(?m)^\{"type": ?"(?:entity|relation)".*\}\s*(?:\{|\Z)').search
 
 
 def detect(source: Source) -> Match:
-    head = source.head
+    head, is_named = source.head, source.path.suffix.lower() in ("", ".json", ".jsonl")
     # A folder of pages that also holds a graph is not the graph.
     if source.has(STORE) and not any(source.path.rglob("*.md")):
         with suppress(OSError, UsageError):
-            head = source.preview(source.inside(STORE)).head
+            head, is_named = source.preview(source.inside(STORE)).head, True
     head = head.removeprefix(BOM_UTF8)
-    return Match.LIKELY if _starts_as_graph(head) and _has_graph_key(head) else Match.NO
+    # Its first line may be damaged, but a page may quote a graph.
+    is_graph = _starts_as_graph(head) or (is_named and has_graph_line(head))
+    return Match.LIKELY if is_graph and _has_graph_key(head) else Match.NO
 
 
 FORMAT = Format(

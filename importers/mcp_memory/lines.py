@@ -1,7 +1,10 @@
 """The valid entities and relations of a file, saved as JSON lines or as one document."""
 
+import json
+import re
 from codecs import BOM_UTF8
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -11,11 +14,14 @@ from hotmem_pack.errors import RefusedError, UsageError
 from hotmem_pack.record import MAX_RECORD_BYTES
 from hotmem_pack.source import Source, numbered_lines
 
+from . import graph, has_graph_line
+
 Item = dict[str, Any]
 _TEXT_KEYS = {"entity": ("name", "entityType"), "relation": ("from", "to", "relationType")}
+_KEYS = graph.ENTITY_KEYS | graph.RELATION_KEYS
 _GROUPS = {"entities": "entity", "relations": "relation"}
 _TEXT = frozenset({str})
-_NOT_JSON = (msgspec.DecodeError, UnicodeDecodeError, RecursionError)
+_NOT_JSON = (ValueError, RecursionError)
 _decoder = msgspec.json.Decoder()
 
 
@@ -25,7 +31,7 @@ def items(source: Source, path: Path) -> Iterator[Item]:
             if fault := _fault(item):
                 source.reject("invalid-record", fault)
             elif item["type"] in _TEXT_KEYS:
-                yield item
+                yield _without_bad_observations(source, item)
             else:  # The server ignores such a line too.
                 source.leave_out()
                 source.warn("unknown-type", "neither an entity nor a relation; left out")
@@ -33,16 +39,37 @@ def items(source: Source, path: Path) -> Iterator[Item]:
 
 def _is_one_document(path: Path) -> bool:
     with path.open("rb") as file:
-        first = file.read(1024).removeprefix(BOM_UTF8).lstrip().partition(b"\n")[0].strip()
-    return first == b"{" or first.startswith(b"[")
+        head = file.read(1 << 16).removeprefix(BOM_UTF8).lstrip()
+    first = head.partition(b"\n")[0].strip()
+    # That may be a damaged first line instead: in a document, an item is followed by a comma.
+    is_lines = has_graph_line(head) and not re.search(rb"\},\r?\n", head)
+    return (first == b"{" or first.startswith(b"[")) and not is_lines
 
 
 def _lines(source: Source, path: Path) -> Iterator[Any]:
     for line in numbered_lines(source, path):
         try:
             yield _decoder.decode(line)
-        except _NOT_JSON as error:
-            source.reject("invalid-record", f"not valid JSON: {error}")
+        except _NOT_JSON:
+            try:
+                yield _with_bad_text_marked(line)
+            except _NOT_JSON as error:
+                source.reject("invalid-record", f"not valid JSON: {error}")
+
+
+def _with_bad_text_marked(data: bytes) -> Any:
+    """JavaScript writes half an emoji if a text was cut there. Such a text becomes None."""
+
+    def marked(value: Any) -> Any:
+        if type(value) is list:
+            return list(map(marked, value))
+        return None if type(value) is str and re.search("[\ud800-\udfff]", value) else value
+
+    return json.loads(
+        data.decode("utf-8-sig", "surrogateescape"),
+        object_hook=lambda item: item | {key: marked(item[key]) for key in item.keys() & _KEYS},
+        parse_constant=_decoder.decode,  # Which refuses NaN.
+    )
 
 
 def _document(source: Source, path: Path) -> list[Any]:
@@ -54,6 +81,8 @@ def _document(source: Source, path: Path) -> list[Any]:
     try:
         return _decoder.decode_lines(path.read_text("utf-8-sig"))
     except _NOT_JSON as error:
+        with suppress(*_NOT_JSON):
+            return [_with_bad_text_marked(path.read_bytes())]
         raise RefusedError(f"{source.name} is not valid JSON ({error}); save it again") from error
 
 
@@ -80,8 +109,15 @@ def _fault(item: Any) -> str | None:
     for key in _TEXT_KEYS.get(kind, ()):
         if type(item.get(key)) is not str:
             return f'the {kind} needs text under "{key}"'
-    if kind == "entity":
-        observations = item.setdefault("observations", [])
-        if type(observations) is not list or not _TEXT.issuperset(map(type, observations)):
-            return '"observations" must be a list of texts'
+    if kind == "entity" and type(item.setdefault("observations", [])) is not list:
+        return '"observations" must be a list of texts'
     return None
+
+
+def _without_bad_observations(source: Source, item: Item) -> Item:
+    if item["type"] == "entity" and not _TEXT.issuperset(map(type, item["observations"])):
+        for number, text in enumerate(item["observations"], 1):
+            if type(text) is not str:
+                source.reject("invalid-record", f"observation {number} is not valid text")
+        item["observations"] = [text for text in item["observations"] if type(text) is str]
+    return item

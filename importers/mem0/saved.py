@@ -1,6 +1,7 @@
 """What `get_all`, `search` or `history` returned, saved as JSON. It is never all of a store."""
 
 import sqlite3
+from codecs import BOM_UTF16_BE, BOM_UTF16_LE
 from collections.abc import Iterator
 from typing import Any
 
@@ -14,7 +15,8 @@ from . import NAME
 from .memories import Memories
 from .payloads import Payload, from_javascript
 
-DEFAULT_TOP_K = 20
+# Where a list ends without a word: Mem0's defaults for `top_k`, and its stores' own caps.
+_CAPS = (20, 100, 1_000, 10_000)
 _EVENT_KEYS = (
     *("id", "memory_id", "old_memory", "new_memory", "event"),
     *("created_at", "updated_at", "is_deleted", "actor_id", "role"),
@@ -29,6 +31,8 @@ def load(source: Source) -> list[Any]:
             f"{source.name} is over the limit of {MAX_DOCUMENT_BYTES >> 20} MiB for a saved list; "
             "save it in pages, or give the store itself"
         )
+    if source.head.startswith((BOM_UTF16_LE, BOM_UTF16_BE)):
+        raise UsageError(f"{source.name} is UTF-16; save it as UTF-8")
     try:
         # Pages that were appended to one file are several documents.
         pages = msgspec.json.Decoder().decode_lines(source.path.read_text("utf-8-sig"))
@@ -41,19 +45,24 @@ def load(source: Source) -> list[Any]:
     if not pages or any(type(page.get("results")) is not list for page in pages):
         raise UsageError(f'{source.name} has no list of "results"; save what get_all returns')
     items = [item for page in pages for item in page["results"]]
-    _warn_of_gaps(source, pages[-1], len(items))
+    _warn_of_gaps(source, pages, len(items))
     return items
 
 
-def _warn_of_gaps(source: Source, page: dict[str, Any], size: int) -> None:
-    total = page.get("count")
+def _warn_of_gaps(source: Source, pages: list[dict[str, Any]], size: int) -> None:
+    page, total = pages[-1], pages[-1].get("count")
+    # Lists that were appended to one file, such as one for each user, may each have been cut.
+    sizes = [len(one["results"]) for one in pages if one.get("count") is None]
     if page.get("next"):
         source.warn("partial", "the input is partial: it names a next page; save that too")
     elif type(total) is int and total > size:
         source.warn("partial", f"the input is partial: it holds {size} of {total} memories")
-    elif total is None and size == DEFAULT_TOP_K:
-        message = f"the input may be partial: get_all stops at {size} unless top_k is raised"
-        source.warn("partial", message)
+    elif cap := next((cap for cap in _CAPS if cap in sizes or (sizes and cap == size)), None):
+        source.warn(
+            "partial",
+            f"the input may be partial: a list has exactly {cap:,} memories, where get_all or its "
+            "store stops; raise top_k, or save each user's memories apart",
+        )
     if page.get("relations"):
         source.warn("relations", "the relations of Mem0's graph store are not read")
 

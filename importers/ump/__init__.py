@@ -9,6 +9,7 @@ from hotmem_pack.source import Source
 SUFFIXES = (".ump.json", ".ump.md")
 RECORD_FOLDER = "memory.d"
 _JSON_START = re.compile(rb'\s*(?:\[\s*)?\{\s*"(ump|id|kind|body|scope|consent|integrity)"')
+has_record_line = re.compile(rb'(?m)^\{"ump"\s*:.*\}\s*(?:\{|\Z)').search
 _JSON_ID = re.compile(rb'"id"\s*:\s*"urn:ump:')
 _MARKDOWN = re.compile(rb'\s*---\s*\n(?:\s*\{\s*"ump"|(?:.*\n){0,40}?ump: )')
 
@@ -22,6 +23,8 @@ def detect(source: Source) -> Match:
     if (start := _JSON_START.match(head)) and _JSON_ID.search(head) and b'"body"' in head:
         return Match.CERTAIN if start[1] == b"ump" else Match.LIKELY
     is_named = source.path.name.lower().endswith(SUFFIXES)
+    if source.path.suffix.lower() in (".jsonl", ".ndjson") and has_record_line(head):
+        return Match.LIKELY  # Its first line is damaged.
     return Match.LIKELY if is_named or _MARKDOWN.match(head) else Match.NO
 
 

@@ -13,7 +13,7 @@ from hotmem_pack.folders import walk
 from hotmem_pack.record import MAX_RECORD_BYTES, to_json
 from hotmem_pack.source import CHUNK_BYTES, Source, numbered_lines
 
-from . import RECORD_FOLDER, SUFFIXES
+from . import RECORD_FOLDER, SUFFIXES, has_record_line
 
 Form = Literal["array", "lines", "object", "markdown"]
 _OBJECT_START = re.compile(rb'\{\s*("\w+")')
@@ -65,12 +65,13 @@ def _form_of(source: Source, path: Path) -> Form:
     if head.startswith((BOM_UTF16_LE, BOM_UTF16_BE)):
         raise UsageError(f"{source.where} is UTF-16; save it as UTF-8")
     if head.startswith(b"["):
-        return "array"
+        # That may be a damaged first line: in an array, a record is followed by a comma.
+        return "lines" if has_record_line(head) and not re.search(rb"\},\r?\n", head) else "array"
     if head.startswith(b"---") or path.suffix.lower() == ".md":
         return "markdown"
     first, _, rest = head.partition(b"\n")
     is_multiline = not first.rstrip().endswith(b"}") and rest.lstrip().startswith(b'"')
-    return "object" if is_multiline else "lines"
+    return "object" if is_multiline and not has_record_line(head) else "lines"
 
 
 def _array_items(source: Source, path: Path) -> Iterator[msgspec.Raw]:

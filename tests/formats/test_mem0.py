@@ -178,14 +178,36 @@ def test_a_saved_list_gives_what_the_store_does(tmp_path, content):
     assert codes(path) == []
 
 
+def saved_list(size, start=0):
+    return {"results": [SAVED["results"][0] | {"id": str(start + n)} for n in range(size)]}
+
+
+@pytest.mark.parametrize(
+    ("pages", "expected"),
+    [
+        ([saved_list(99)], []),
+        ([saved_list(101)], []),
+        ([saved_list(100) | {"count": 100, "next": None}], []),
+        ([saved_list(100), saved_list(3, start=100)], ["partial"]),
+    ],
+    ids=["99", "101", "counted", "one-of-two-lists"],
+)
+def test_only_a_list_that_ends_at_a_cap_may_be_partial(tmp_path, pages, expected):
+    write_tree(tmp_path, {"page.json": "".join(map(json.dumps, pages))})
+    assert [
+        notice.code for notice in hotmem_pack.inspect(tmp_path / "page.json").warnings
+    ] == expected
+
+
 @pytest.mark.parametrize(
     "page",
     [
         {"count": 4, "next": "https://example.com/memories?page=2"} | SAVED,
         {"count": 90, "next": None} | SAVED,
-        {"results": [SAVED["results"][0] | {"id": str(n)} for n in range(20)]},
+        *(saved_list(size) for size in (20, 100, 1_000, 10_000)),
+        saved_list(100)["results"],
     ],
-    ids=["next-page", "last-page", "default-limit"],
+    ids=["next-page", "last-page", "20", "100", "1000", "10000", "bare-list"],
 )
 def test_a_partial_list_warns_and_removes_nothing(tmp_path, page):
     write_tree(tmp_path, {"page.json": json.dumps(page)})
