@@ -18,6 +18,7 @@ QUIET = {
     "DO_NOT_TRACK": "1",
     "ANONYMIZED_TELEMETRY": "False",
     "MEM0_TELEMETRY": "False",
+    "LANGSMITH_TRACING": "false",
     "NO_UPDATE_NOTIFIER": "1",
     "OPENCLAW_NO_AUTO_UPDATE": "1",
     "PIP_DISABLE_PIP_VERSION_CHECK": "1",
@@ -51,6 +52,14 @@ def python_peer(name, *requirements):
 def npm_peer(name, *packages):
     command = ["npm", "install", "--prefix", ".", "--no-audit", "--no-fund", *packages]
     return installed(name, command) / "node_modules" / ".bin"
+
+
+def conda_peer(name, *packages, pip=()):
+    """The bin folder of an environment with these packages of conda-forge, and then of pip."""
+    options = "--yes --quiet --prefix ./env --override-channels --channel conda-forge"
+    commands = [["micromamba", "create", *options.split(), *packages]]
+    commands += [["env/bin/python", "-m", "pip", "install", "-q", *pip]] if pip else []
+    return installed(name, *commands) / "env" / "bin"
 
 
 def debian_peer(program, package):

@@ -125,7 +125,7 @@ def s3_environment(port):
 
 
 @contextmanager
-def postgres_server(user, password):
+def postgres_server(user, password, *, pgvector=False):
     """The port of a new PostgreSQL cluster, which asks for passwords and never runs as root."""
     programs = _postgres_programs()
     account = {"user": "postgres", "group": "postgres"} if os.geteuid() == 0 else {}
@@ -134,6 +134,10 @@ def postgres_server(user, password):
         Path(folder, "password").write_text(password)
         for path in (folder, Path(folder, "password")) if account else ():
             shutil.chown(path, **account)
+
+        if pgvector:  # Debian 12 has none. This is a copy, as the account may not enter .peers/.
+            peer = peers.conda_peer("pgvector", "pgvector=0.8.1", "postgresql=18").parent
+            programs = shutil.copytree(peer, Path(folder, "programs"), symlinks=True) / "bin"
 
         def call(program, *arguments):
             command = [programs / program, "-D", "data", *arguments]

@@ -1,6 +1,7 @@
 """The tables that another format declares in its row of the registry, found on the search path."""
 
 from collections.abc import Iterator
+from typing import Any
 
 import msgspec
 
@@ -26,5 +27,14 @@ def read_tables(source: Source, connection: Connection, owner: Format) -> Iterat
         if has_table(connection, table):
             query = f"SELECT to_json(t.*)::text FROM {table.name} AS t ORDER BY {table.order_by}"
             rows = streamed(connection, query, 500, cursor_name=table.name)
-            tables[table.name] = (msgspec.json.decode(row) for (row,) in rows)
+            tables[table.name] = _decoded(source, table, rows)
     return owner.read_postgres(source, tables, is_whole=not is_filtered)
+
+
+def _decoded(source: Source, table: PostgresTable, rows: Iterator[Any]) -> Iterator[Any]:
+    """PostgreSQL's JSON may hold larger numbers and deeper nesting than Python's."""
+    for (row,) in rows:
+        try:
+            yield msgspec.json.decode(row)
+        except (msgspec.DecodeError, RecursionError) as error:
+            source.reject("invalid-record", f"a row of {table.name} cannot be read: {error}")
