@@ -33,10 +33,9 @@ def to_record(row: Any, origin: str, scope: str) -> Record:
     if type(value) is not dict or (expires and not parse_instant(expires)):
         raise InvalidRecord("needs a JSON object, and a time if it expires")
     text, text_key = _text_of(value)
-    taken = "pack", text_key.partition(".")[0] or None
-    fields = {name: field for name, field in value.items() if name not in taken}
+    (fields := value.copy()).pop(text_key.partition(".")[0] or None, None)
     native = {"prefix": prefix, "key": key, "text_key": text_key, "ttl_minutes": ttl_minutes}
-    native |= {"reserved": {"pack": value["pack"]}} if "pack" in value else {}
+    native |= {"reserved": {"pack": fields.pop("pack")}} if "pack" in value else {}
     record = Record(id=derive_id(NAME, scope, prefix, key), identifier=f"{prefix}/{key}")
     record.namespace, record.fact_text, record.source = prefix, text, NAME
     record.created_at, record.updated_at, record.metadata = _iso(created), _iso(updated), fields
@@ -46,7 +45,8 @@ def to_record(row: Any, origin: str, scope: str) -> Record:
 
 def to_row(record: Record, template: str, now: datetime) -> tuple[Any, ...]:
     """The columns of `store`, and then the ledger's."""
-    if native := _native(record):
+    value, native = _value_and_native(record)
+    if native:
         prefix, key = native.prefix, native.key
     else:
         label = record.namespace.replace("%", "%25").replace(".", "%2E").replace("\0", "%00")
@@ -55,10 +55,9 @@ def to_row(record: Record, template: str, now: datetime) -> tuple[Any, ...]:
         if not _is_uuid(key := record.id):  # LangMem's tools change and delete no other keys.
             key = derive_id(key)
             key = f"{key[:8]}-{key[8:12]}-{key[12:16]}-{key[16:20]}-{key[20:]}"
-    value, created = _value(record, native), parse_instant(record.created_at)
-    updated = parse_instant(record.updated_at) or created or now
-    # Spelled as SQLite's clock is, since LangGraph compares times as text.
-    times = [t and t.isoformat(" ")[:-6] for t in (created or updated, updated, expiry_of(record))]
+    created, updated = (t and parse_instant(t) for t in (record.created_at, record.updated_at))
+    instants = created or updated or now, updated or created or now, expiry_of(record)
+    times = [t and t.isoformat(" ")[:-6] for t in instants]  # LangGraph compares them as text.
     text, entry = to_json(value), to_json(carry(record, _text_of(value)[0])).decode()
     note = template, record.id, record.pack.get("origin", ""), audience_of(record), checksum(text)
     return prefix, key, text.decode(), *times, native and native.ttl_minutes, *note, entry
@@ -66,31 +65,29 @@ def to_row(record: Record, template: str, now: datetime) -> tuple[Any, ...]:
 
 def restored(entry: str, item: Record, value: Any) -> Record:
     """The record that was exported as `item`, with the edits that were made in LangGraph since."""
-    record = restore(stored_json(entry), item.fact_text)
-    if value != (written := _value(record, native := _native(record))):
+    written, native = _value_and_native(record := restore(stored_json(entry), item.fact_text))
+    if value != written:
         edits = {k: v for k, v in item.metadata.items() if k != "pack" and v != written.get(k)}
         record.metadata = item.metadata if native else record.metadata | edits
         record.updated_at = item.updated_at
         annotate(record, audience="private", trust="")  # What was added may be one user's.
-    is_moved = (expiry := item.pack.get("expires_at")) and expiry_of(item) != expiry_of(record)
-    return annotate(record, expires_at=expiry) if expiry and is_moved else record
+    if (expiry := item.pack.get("expires_at")) and expiry_of(item) != expiry_of(record):
+        annotate(record, expires_at=expiry)
+    return record
 
 
-def _native(record: Record) -> Native | None:
-    return read_native(record, Native) if record.pack.get("format") == NAME else None
-
-
-def _value(record: Record, native: Native | None) -> dict[str, Any]:
+def _value_and_native(record: Record) -> tuple[dict[str, Any], Native | None]:
     """A record from elsewhere takes the one shape that all of LangMem's tools accept."""
-    value = {key: field for key, field in record.metadata.items() if key != "pack"}
-    text = record.fact_text or record.fact_summary
-    if native is None:
-        labels = {"title": record.pack.get("title"), "tags": record.tags, "kind": "Memory"}
-        value |= {key: label for key, label in labels.items() if label}
-    if native is None or native.text_key == _NESTED:
-        return value | (native.reserved if native else {}) | {"content": {"content": text}}
-    is_made = (text, "") == _text_of(value := value | native.reserved) and not native.text_key
-    return value if is_made else value | {native.text_key or "text": text}
+    native = read_native(record, Native) if record.source == NAME else None
+    labels = {"title": record.pack.get("title"), "tags": record.tags, "kind": "Memory"}
+    value, text = record.metadata.copy(), record.fact_text or record.fact_summary
+    value.pop("pack", None)
+    value |= native.reserved if native else {key: one for key, one in labels.items() if one}
+    if not native or native.text_key == _NESTED:
+        value["content"] = {"content": text}
+    elif native.text_key or _text_of(value) != (text, ""):
+        value[native.text_key or "text"] = text
+    return value, native
 
 
 def _text_of(value: dict[str, Any]) -> tuple[str, str]:
@@ -107,4 +104,6 @@ def _text_of(value: dict[str, Any]) -> tuple[str, str]:
 
 
 def _iso(time: str | None) -> str | None:
+    if time and len(time) == 19:  # As SQLite's clock spells nearly all, and far quicker.
+        return time.replace(" ", "T") + "Z"
     return format_instant(instant) if (instant := parse_instant(time)) else time

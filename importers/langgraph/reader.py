@@ -34,9 +34,9 @@ def read(source: Source) -> Iterator[Record]:
     )
     yield from _records(source, rows, source.namespace, exported, is_whole=True)
     # These records belong to other origins, so their absence would remove nothing from a mount.
-    gone = f"SELECT id || '', origin || '', audience || '' FROM {LEDGER} LEFT JOIN store "
-    gone += "USING (prefix, key) WHERE value IS NULL"
-    for name, origin, audience in execute(gone) if LEDGER in tables else ():
+    gone = f"FROM {LEDGER} LEFT JOIN store USING (prefix, key) WHERE store.rowid IS NULL"
+    query = f"SELECT id || '', origin || '', audience || '' {gone}"
+    for name, origin, audience in execute(query) if LEDGER in tables else ():
         if name and exported.add(name):
             marker = Record(id=name, identifier=NAME, fact_summary="Deleted from LangGraph")
             yield annotate(marker, origin=origin, audience=audience, status="revoked")

@@ -43,8 +43,8 @@ def _write_into(path: Path, export: Export, template: str) -> None:
         if (store := database.table("store")).exists() and "ttl_minutes" not in store.columns_dict:
             raise UsageError(f"`store` in {export.name} is not LangGraph's, or needs its setup()")
         # The rows wait here, so that the application is not locked out while the source is read.
+        connection.executescript("PRAGMA temp.cache_size=-32000; PRAGMA secure_delete=ON; BEGIN")
         execute(f"CREATE TEMP TABLE new (prefix, key, {_ITEM}, {_NOTE}, UNIQUE (prefix, key))")
-        execute("BEGIN")
         for record in export.records():
             if not (record.fact_text or record.fact_summary):
                 export.withhold("file" if record.memory_type == "file" else "blank")
@@ -84,17 +84,16 @@ def _keep_only_changes(connection: sqlite3.Connection, export: Export, template:
     execute, names = connection.execute, "prefix, key, template, id, origin, audience"
     ours = execute(f"SELECT id, origin, audience, TRUE {_OURS}", [template])
     known = execute("SELECT key, held FROM hotmem_origins WHERE prefix = ?", [template])
-    differing = execute(f"SELECT new.origin, new.audience {_BOTH} WHERE new.entry IS NOT old.entry")
-    pairs = (Pair(Version(b"new", *labels)) for labels in differing)
+    differing = f"SELECT DISTINCT new.origin, new.audience {_BOTH} WHERE new.entry IS NOT old.entry"
+    pairs = (Pair(Version(b"new", *labels)) for labels in execute(differing))
     plan = export.reconcile(pairs, ours, {name: origin_from_json(held) for name, held in known})
     if plan.problems:
         raise RefusedError(plan.problems[0].message)
     origins = ((template, name, to_json(origin)) for name, origin in plan.origins.items())
     connection.executemany("REPLACE INTO hotmem_origins VALUES (?, ?, ?)", origins)
     removals, changes = set(plan.removals), Counter[str]()
-    connection.create_function("may_go", 1, lambda name: name in removals or export.has(name))
-    leaving = f"INSERT OR IGNORE INTO new ({names}) SELECT {names} {_OURS} AND may_go(id)"
-    execute(leaving, [template])
+    connection.create_function("gone", 1, lambda name: name in removals or export.has(name))
+    execute(f"INSERT OR IGNORE INTO new ({names}) SELECT {names} {_OURS} AND gone(id)", [template])
     for row, name, mark, old_mark, is_same, value in execute(
         "SELECT new.rowid, new.id, new.mark, old.mark, new.entry = old.entry, store.value || '' "
         f"{_BOTH} LEFT JOIN store USING (prefix, key)"

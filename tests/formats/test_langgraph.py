@@ -216,6 +216,7 @@ def test_what_leaves_the_source_leaves_the_store_and_its_mount(wiki, tmp_path, p
     assert export(wiki, path, audience="team").changes == {"updated": 1, "removed": 1}
     hp.hydrate(path, tmp_path / "mount")
     assert texts(path) == live(tmp_path / "mount") == ["new 1", "page 2", "page 3"]
+    assert b"page 0" not in path.read_bytes()
 
 
 def test_an_older_copy_a_selection_or_a_namesake_removes_nothing(wiki, tmp_path):

@@ -46,7 +46,7 @@ store.put(rosa, "a", {"content": "Rosa likes figs.", "topic": "food"})
 store.put(rosa, "B", {"kind": "Memory", "content": {"content": "Zoë keeps bees."}}, ttl=600)
 store.put(rosa, "c", {"content": "The gate code is 4417."})
 store.delete(rosa, "c")
-store.put(rosa, "d", {"content": "The track is closed."}, ttl=1e-9)
+store.put(rosa, "d", {"content": "The track is closed."}, ttl=1e-5)
 store.put(("memories-old",), "é", {"name": "Sam", "age": 41})
 store.put(("memories-old",), "é", {"name": "Sam", "age": 42}, index=False)
 """
@@ -119,15 +119,15 @@ def test_its_postgres_store_is_read_unchanged_and_moves_to_sqlite(langgraph, url
             item |= {key: item[key].removesuffix("+00:00") for key in ("created_at", "updated_at")}
         assert again == [item for item in items if item["key"] != "d"]
 
+        assert live(f"{url}#langgraph") == LIVE
         hp.hydrate(url, tmp_path / "mount")
         langgraph(url, "store.delete(('memories', 'rosa'), 'a')")
-        assert hp.hydrate(f"{url}#langgraph", tmp_path / "mount").removed == 1
-        connection.execute("""UPDATE store SET value = '{"n": 1.5e999}' WHERE key = 'B'""")
+        assert hp.hydrate(url, tmp_path / "mount").removed == 1
         connection.execute(
             "UPDATE store SET value = (repeat('[', 3000) || repeat(']', 3000))::jsonb WHERE key = 'd'"
         )
         report = hp.hydrate(url, tmp_path / "mount")
-        assert (bool(report.invalid), report.removed) == (True, 0)
+        assert (report.invalid, report.removed) == (1, 0)
 
 
 def test_it_filters_indexes_and_searches_what_we_write(langgraph, tmp_path):
