@@ -123,9 +123,8 @@ def test_its_postgres_store_is_read_unchanged_and_moves_to_sqlite(langgraph, url
         hp.hydrate(url, tmp_path / "mount")
         langgraph(url, "store.delete(('memories', 'rosa'), 'a')")
         assert hp.hydrate(url, tmp_path / "mount").removed == 1
-        connection.execute(
-            "UPDATE store SET value = (repeat('[', 3000) || repeat(']', 3000))::jsonb WHERE key = 'd'"
-        )
+        too_deep = "[" * 3000 + "]" * 3000
+        connection.execute("UPDATE store SET value = %s::jsonb WHERE key = 'd'", [too_deep])
         report = hp.hydrate(url, tmp_path / "mount")
         assert (report.invalid, report.removed) == (1, 0)
 
@@ -161,7 +160,8 @@ import langmem
 from langchain_core.language_models import FakeListChatModel
 where = {"namespace": ("memories", "default"), "store": store}
 manager = langmem.create_memory_store_manager(FakeListChatModel(responses=[]), **where)
-say(sorted(item.value.content for item in manager.search(query="about", config={"configurable": {}})))
+found = manager.search(query="about", config={"configurable": {}})
+say(sorted(item.value.content for item in found))
 shown = json.loads(langmem.create_search_memory_tool(**where).invoke({"query": "about"}))
 keys = {item["value"]["content"]["content"]: item["key"] for item in shown}
 manage = langmem.create_manage_memory_tool(**where).invoke
