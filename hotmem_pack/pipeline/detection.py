@@ -1,9 +1,12 @@
 """Telling which format a source is in."""
 
+import re
+from codecs import BOM_UTF16_BE, BOM_UTF16_LE
 from dataclasses import replace
 
 from ..errors import UsageError
 from ..registry import Format, Match, built_in, find_format, formats
+from ..source import Source
 from .opened import OpenedSource
 
 
@@ -18,10 +21,13 @@ def detect_format(source: OpenedSource) -> Format:
     for entry in built_in():
         if entry.detect(source) is Match.CERTAIN:
             return entry
+    _refuse_utf16_json(source)
     matches = [(entry.match(source), entry) for entry in formats()]
     best = max(match for match, _ in matches)
     surest = [entry for match, entry in matches if match == best]
     if not best:
+        for path in [] if source.url else sorted(source.path.glob("*.json*")):
+            _refuse_utf16_json(source.preview(path), f"{source.name}/{path.name}")
         raise UsageError(
             f"{source.name} is in no format that hotmem-pack knows; "
             "see `hotmem-pack formats`, and name one with --from",
@@ -31,3 +37,11 @@ def detect_format(source: OpenedSource) -> Format:
         names = " or ".join(entry.name for entry in surest)
         raise UsageError(f"{source.name} could be {names}; name one with --from")
     return surest[0]
+
+
+def _refuse_utf16_json(source: Source, name: str = "") -> None:
+    """Windows PowerShell saves output so. No format could tell its own keys in it."""
+    if source.head.startswith((BOM_UTF16_LE, BOM_UTF16_BE)) and re.match(
+        r'[\s\[]*\{\s*"', source.head.decode("utf-16", "replace")
+    ):
+        raise UsageError(f"{name or source.name} is UTF-16; save it as UTF-8")

@@ -94,3 +94,11 @@ either_order = pytest.mark.parametrize("encoding", ["utf-16-le", "utf-16-be"])
 def test_utf16_is_named_as_the_cause(tmp_path, name, encoding):
     with pytest.raises(hp.UsageError, match="is UTF-16; save it as UTF-8"):
         hp.inspect(saved_as_utf16(tmp_path, name, encoding), format=name)
+
+
+@either_order
+@every_json_format
+def test_utf16_is_named_when_the_format_is_not(tmp_path, name, encoding):
+    for source in saved_as_utf16(tmp_path, name, encoding), tmp_path:
+        with pytest.raises(hp.UsageError, match=r"memory\.jsonl? is UTF-16; save it as UTF-8"):
+            hp.inspect(source)
