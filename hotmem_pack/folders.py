@@ -1,8 +1,9 @@
 """For formats that are folders: the files to read, and the record that stands for a file."""
 
 import os
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from hashlib import sha256
+from pathlib import Path
 from typing import IO, NamedTuple, Protocol, cast
 
 from .errors import UsageError
@@ -31,6 +32,7 @@ class FolderSource(Source, Protocol):
     """The side of a source that only the functions below use."""
 
     homes: tuple[str, ...] = ()
+    elsewhere: Mapping[str, Path] = {}
 
     def list_files(
         self, include: Sequence[str], admit: Callable[[str], bool] | None, parsed: tuple[str, ...]
@@ -60,6 +62,12 @@ def walk(
 def mark_private(source: Source, prefix: str) -> None:
     """Have the records of the files whose paths start so be private, as in an agent's home."""
     cast(FolderSource, source).homes += (prefix,)
+
+
+def read_from(source: Source, path: str, location: Path) -> None:
+    """Have `walk` take a folder or page that may lie outside the source for the one at `path`."""
+    folder = cast(FolderSource, source)
+    folder.elsewhere = {**folder.elsewhere, path: location}
 
 
 def saw_exported(source: Source, origin: str, ids: Iterable[str]) -> None:

@@ -19,7 +19,7 @@ from ..record import Record
 from ..registry import Format
 from ..report import ExportReport, Report
 from ..source import Attachment, Source, Value
-from ..system.files import Place, is_url, without_secrets
+from ..system.files import Place, is_url, is_within, without_secrets
 from ..system.folder_update import FolderUpdate
 from ..system.machine import place_token, timestamp
 from ..system.staging import (
@@ -169,6 +169,9 @@ class ExportJob(Export):
 
     def check_place(self, path: Path, *, force: bool, folder: bool = False) -> None:
         sources = self.intake.paths + (self.since.paths if self.since else [])
+        if self.target.is_home and "project" in self.settings:
+            # A project's memory may be filed under another key of the home that it is read from.
+            sources = [source for source in sources if not is_within(source, path)]
         check_destination(path, sources, force=force, folder=folder)
 
     def staged(self, place: Path) -> AbstractContextManager[Stage]:

@@ -8,8 +8,7 @@ from pathlib import Path
 from unicodedata import normalize
 
 from ..errors import UsageError
-from ..folders import File, leave_out, mark_private, unreadable
-from ..source import Source
+from ..folders import File, FolderSource, leave_out, mark_private, unreadable
 from ..system.credentials import CREDENTIAL, is_credential
 from ..system.files import MAX_FOLDER_DEPTH, is_within
 from ..system.homes import is_home
@@ -26,7 +25,7 @@ class Walk:
 
     def __init__(
         self,
-        source: Source,
+        source: FolderSource,
         include: Sequence[str],
         admit: Callable[[str], bool] | None,
         parsed: tuple[str, ...],
@@ -54,6 +53,8 @@ class Walk:
         source = self.source
         ignores = Ignores() if self.is_copy or self.admit else Ignores.above(source.path)
         self._enter(str(source.path), "", ignores, False)
+        for path, location in source.elsewhere.items():
+            self._take_from(path, os.path.realpath(location))
         files = self.found
         taken = {file.path for file in files} if self.links else set()
         for link in self.links:
@@ -66,9 +67,31 @@ class Walk:
                 leave_out(source, link.path, "it is a link to a file that is not read")
         return files
 
+    def _take_from(self, path: str, location: str) -> None:
+        source, is_page = self.source, path.endswith(".md")
+        holds_link = is_within((source.path / path).parent, location)
+        if self.is_excluded(path if is_page else f"{path}/"):
+            return source.leave_out()
+        if self.is_copy:
+            # An archive must not make us read this machine's files.
+            reason = "it lies outside the archive"
+        elif not (os.path.isfile(location) if is_page else os.path.isdir(location)):
+            reason = f"it is kept in {location}, which is not there"
+        elif holds_link or (is_page and not location.endswith(".md")):
+            reason = f"it leads to {location}, which is not memory"
+        elif is_page:
+            return self.found.append(File(path, location))
+        else:
+            root, self.root = self.root, location
+            self._enter(location, f"{path}/", Ignores(), False)
+            self.root = root
+            return
+        # With no id, none of the source's records is taken for deleted.
+        source.reject("unreadable", f"{reason}, so it is not read", path)
+
     def _enter(self, folder: str, prefix: str, ignores: Ignores, is_ignored: bool) -> None:
         entries = self._entries(folder, prefix, is_ignored)
-        names = {entry.name for entry in entries}
+        names, elsewhere = {entry.name for entry in entries}, self.source.elsewhere
         if not (is_ignored or self.admit):
             found = (self.source.inside(prefix + name) for name in IGNORE_FILES if name in names)
             if prefix and ".git" in names:
@@ -85,6 +108,8 @@ class Walk:
             name = name[1:-7] if is_evicted else name
             path = prefix + normalize("NFC", name) + ("/" if is_folder else "")
             if self._is_destination(entry) or (self.admit and not self.admit(path)):
+                continue
+            if elsewhere and path.rstrip("/") in elsewhere:
                 continue
             is_unwanted = name[0] == "." or name == "node_modules"
             ignore = is_ignored or ignores.match(path) or (is_unwanted and not self.is_own(path))

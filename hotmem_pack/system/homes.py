@@ -18,6 +18,9 @@ _MARKERS = (
     ("SOUL.md", "IDENTITY.md"),
     (".credentials.json", "projects"),
     ("oauth_creds.json",),
+    ("CLAUDE.md", "imported-memory"),
+    ("GEMINI.md", "imported-memory"),
+    ("GEMINI.md", "projects.json", "tmp"),
     ("openclaw.json", "workspace"),
     ("openclaw.json", "agents"),
 )

@@ -1,8 +1,10 @@
-"""Agents' own memory folders: Hermes, OpenClaw and Claude Code."""
+"""Agents' own memory folders: Hermes, OpenClaw, Claude Code, Codex and Gemini CLI."""
+
+from functools import partial
 
 from hotmem_pack.registry import Format
 
-from .detection import detect_claude, detect_hermes, detect_openclaw
+from .detection import detect_claude, detect_codex, detect_gemini, detect_hermes, detect_openclaw
 
 HERMES = Format(
     name="hermes",
@@ -31,13 +33,35 @@ OPENCLAW = Format(
     is_home=True,
 )
 
-CLAUDE_MEMORY = Format(
-    name="claude-memory",
-    summary="Claude Code's auto-memory folder",
-    carries="each memory file, with its type and links",
-    tested="description",
-    detect=detect_claude,
-    reader=f"{__name__}.claude_reader:read",
+_coding_agent = partial(
+    Format,
+    carries="its own files byte for byte; of other memory, the text that fits in its prompt",
+    tested="real program",
+    reader=f"{__name__}.coding_reader:read",
+    writer=f"{__name__}.coding_writer:write",
+    output="store",
     marks_private=True,
+    # The agent's own files return as they were. The writer withholds any other that is not live.
+    marks_hidden=True,
+    marks_expiry=True,
     is_home=True,
+    settings=("project", "index_char_limit"),
+)
+
+CLAUDE_MEMORY = _coding_agent(
+    name="claude-memory",
+    summary="A Claude Code home: CLAUDE.md, rules and each project's memory",
+    detect=detect_claude,
+)
+
+CODEX = _coding_agent(
+    name="codex",
+    summary="A Codex home: AGENTS.md and memories/",
+    detect=detect_codex,
+)
+
+GEMINI = _coding_agent(
+    name="gemini",
+    summary="A Gemini CLI home: GEMINI.md and each project's memory",
+    detect=detect_gemini,
 )

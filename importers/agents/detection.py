@@ -13,10 +13,15 @@ from hotmem_pack.source import Source
 
 from ..markdown.reading.sampling import ends_of
 
+IMPORTS = "imported-memory/"  # In the home of Claude Code or Gemini CLI.
+ROOT_MARKER = ".project_root"  # Gemini CLI's file with the path of a project.
 HERMES_FILES = ("MEMORY.md", "USER.md")
 _HERMES_STATE = {"config.yaml", "auth.json", "state.db", "SOUL.md"}
 _OPENCLAW_PERSONA = {"AGENTS.md", "SOUL.md", "IDENTITY.md", "USER.md"}
 _CLAUDE_STATE = {".credentials.json", "history.jsonl", "shell-snapshots", "statsig"}
+_CODEX_MEMORY = {"memory_summary.md", "raw_memories.md", "rollout_summaries", "extensions"}
+_CODEX_FOLDERS = ("memories", "memories_v2")
+_is_absolute = re.compile(rb"(\xef\xbb\xbf)?(/|[A-Za-z]:\\)").match
 _is_daily_note = re.compile(r"\d{4}-\d\d-\d\d(-.*)?\.md").fullmatch
 _is_transcript = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}\.jsonl").fullmatch
 # Claude Code names a project by its absolute path, with a dash for each slash.
@@ -44,7 +49,9 @@ def detect_hermes(source: Source) -> Match:
         or len(names & _HERMES_STATE) + ("memories" in names) >= 3
         or (bool(names) and folder_name(source.path) == ".hermes")
     )
-    return Match.CERTAIN if is_home or is_hermes_memories(source.path) else Match.NO
+    # Codex has a `memories/MEMORY.md` too.
+    is_hermes = (is_home or is_hermes_memories(source.path)) and codex_depth(source.path) is None
+    return Match.CERTAIN if is_hermes else Match.NO
 
 
 def is_hermes_memories(folder: Path) -> bool:
@@ -75,8 +82,13 @@ def detect_openclaw(source: Source) -> Match:
 def claude_depth(folder: Path) -> int | None:
     """How many levels this is above a `projects/<project>/memory`. None if it is not Claude's."""
     names = names_in(folder)
-    signs = ("projects" in names, folder_name(folder) == ".claude", bool(names & _CLAUDE_STATE))
-    if sum(signs) >= 2 or _has_projects(folder / "projects"):
+    if (
+        folder_name(folder) == ".claude"
+        or ("projects" in names and names & _CLAUDE_STATE)
+        or _has_projects(folder / "projects")
+        or {"CLAUDE.md", IMPORTS[:-1]} <= names
+        or _is_named_by("CLAUDE_CONFIG_DIR", folder)
+    ):
         return 3
     if folder_name(folder) == "projects" and _has_projects(folder):
         return 2
@@ -104,6 +116,77 @@ def _is_claude_memory(folder: Path, names: set[str]) -> bool:
 
 
 def detect_claude(source: Source) -> Match:
-    if claude_depth(source.path) is None or detect_hermes(source) or detect_openclaw(source):
+    others = (detect_hermes, detect_openclaw, detect_codex, detect_gemini)
+    if claude_depth(source.path) is None or any(detect(source) for detect in others):
         return Match.NO
     return Match.CERTAIN
+
+
+def _is_named_by(variable: str, folder: Path) -> bool:
+    named = os.environ.get(variable, "")
+    return bool(named) and os.path.realpath(named) == os.path.realpath(folder)
+
+
+def codex_depth(folder: Path) -> int | None:
+    """1 for a home, and 0 for its `memories`. None if it is not Codex's."""
+    names = names_in(folder)
+    if _is_codex_home(folder, names):
+        return 1
+    if folder_name(folder) in _CODEX_FOLDERS and not names.isdisjoint(
+        {*_CODEX_MEMORY, "MEMORY.md"}
+    ):
+        home = Path(os.path.abspath(folder)).parent
+        return 0 if _is_codex_home(home, names_in(home)) else None
+    is_moved = "memory_summary.md" in names and len(names & {*_CODEX_MEMORY, "MEMORY.md"}) > 1
+    return 0 if is_moved else None
+
+
+def _is_codex_home(folder: Path, names: set[str]) -> bool:
+    memory = {
+        name for inner in names.intersection(_CODEX_FOLDERS) for name in names_in(folder / inner)
+    }
+    return (
+        folder_name(folder) == ".codex"
+        or not memory.isdisjoint(_CODEX_MEMORY - {"extensions"})
+        or any(
+            (folder / "memories/extensions" / name).is_dir() for name in ("ad_hoc", "hotmem-pack")
+        )
+        or ("config.toml" in names and ("auth.json" in names or "MEMORY.md" in memory))
+        or _is_named_by("CODEX_HOME", folder)
+    )
+
+
+def detect_codex(source: Source) -> Match:
+    return Match.NO if codex_depth(source.path) is None else Match.CERTAIN
+
+
+def gemini_depth(folder: Path) -> int | None:
+    """How many levels this is above a `tmp/<project>/memory`. None if it is not Gemini CLI's."""
+    names, name = names_in(folder), folder_name(folder)
+    if (
+        name == ".gemini"
+        or {"GEMINI.md", IMPORTS[:-1]} <= names
+        or {"GEMINI.md", "oauth_creds.json"} <= names
+        or {"GEMINI.md", "projects.json", "tmp"} <= names
+        or ("tmp" in names and _has_marked_project(folder / "tmp"))
+    ):
+        return 3
+    if name == "tmp" and _has_marked_project(folder):
+        return 2
+    if not names.isdisjoint(("memory", "chats")) and _is_marked(folder):
+        return 1
+    return 0 if name == "memory" and _is_marked(Path(os.path.abspath(folder)).parent) else None
+
+
+def _has_marked_project(folder: Path) -> bool:
+    return any(_is_marked(folder / name) for name in names_in(folder))
+
+
+def _is_marked(folder: Path) -> bool:
+    """Other tools leave an empty file of this name at the top of a repository."""
+    marker = str(folder / ROOT_MARKER)
+    return os.path.isfile(marker) and bool(_is_absolute(ends_of(marker, 8)[0]))
+
+
+def detect_gemini(source: Source) -> Match:
+    return Match.NO if gemini_depth(source.path) is None else Match.CERTAIN

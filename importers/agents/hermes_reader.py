@@ -28,7 +28,7 @@ def read(source: Source) -> Iterator[Record]:
     folder = "memories/" if "memories" in names else ""
     invalid_before = source.invalid
     paths = {folder + name for name in HERMES_FILES}
-    files = memory_files(source, paths.__contains__, "memories/?")
+    files = memory_files(source, paths.__contains__, re.compile("memories/?").fullmatch)
     texts = dict(_texts(source, files))
     # The entries of a file that cannot be read are unknown, so none may count as deleted.
     if source.invalid == invalid_before and None not in texts.values():

@@ -1,9 +1,10 @@
 """Reading from and writing into an agent's home, where memory files lie beside credentials."""
 
 import os
-import re
+import posixpath
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from hashlib import file_digest
 from pathlib import Path
 from unicodedata import normalize
 
@@ -16,16 +17,16 @@ from hotmem_pack.source import Source
 VISIBLE_NAME = r"[^./][^/]*"
 
 
-def memory_files(source: Source, is_memory: Callable[[str], object], folders: str) -> list[File]:
-    """The files that `is_memory` accepts, in the folders that the pattern `folders` matches."""
-    is_folder = re.compile(folders).fullmatch
-    root = os.path.realpath(source.path)
+def memory_files(
+    source: Source, is_memory: Callable[[str], object], is_folder: Callable[[str], object]
+) -> list[File]:
+    """The files that `is_memory` accepts, in the folders that `is_folder` accepts."""
     files = []
     # A link to a folder comes without a slash, and is admitted so that it is reported.
     for file in walk(source, admit=lambda path: bool(is_memory(path) or is_folder(path))):
         if not is_memory(file.path):
             continue
-        if not os.path.islink(file.location) or is_memory(_link_target(file, root)):
+        if not os.path.islink(file.location) or is_memory(_link_target(file)):
             files.append(file)
         else:
             reason = "the link leads to a file that is not memory, so it is not read"
@@ -33,8 +34,19 @@ def memory_files(source: Source, is_memory: Callable[[str], object], folders: st
     return files
 
 
-def _link_target(link: File, root: str) -> str:
-    return normalize("NFC", Path(os.path.realpath(link.location)).relative_to(root).as_posix())
+def _link_target(link: File) -> str:
+    """As a path of the source."""
+    folder = os.path.realpath(os.path.dirname(link.location))
+    way = Path(os.path.relpath(os.path.realpath(link.location), folder)).as_posix()
+    return normalize("NFC", posixpath.normpath(posixpath.join(posixpath.dirname(link.path), way)))
+
+
+def file_checksum(path: Path) -> str:
+    """Empty for a link, which is never followed."""
+    if path.is_symlink() or not path.is_file():
+        return ""
+    with path.open("rb") as file:
+        return file_digest(file, "sha256").hexdigest()
 
 
 def checked_path(home: Path, relative: str) -> Path:

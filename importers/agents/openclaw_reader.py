@@ -1,6 +1,7 @@
 """An OpenClaw workspace as one private record for each memory file."""
 
 import os
+import re
 from collections.abc import Iterator
 
 from hotmem_pack.lifecycle import annotate
@@ -22,7 +23,7 @@ def read(source: Source) -> Iterator[Record]:
         return path.startswith(prefix) and (bool(is_memory(inner)) or inner in asked_for)
 
     folders = f"{prefix}?|{prefix}({FOLDERS})" if prefix else FOLDERS
-    files = memory_files(source, is_wanted, folders)
+    files = memory_files(source, is_wanted, re.compile(folders).fullmatch)
     workspace = source.inside(prefix)
     _report_unread(source, prefix, {file.path for file in files})
     exported = {

@@ -4,7 +4,7 @@ import os
 import posixpath
 import re
 from functools import partial
-from hashlib import file_digest, sha256
+from hashlib import sha256
 from pathlib import Path
 
 from hotmem_pack.destination import Action, Export, FolderUpdate, Pair, Spool, Version
@@ -16,7 +16,7 @@ from ..markdown.writing.folder import ASSET_FIELDS, Style, own_page, put, write_
 from ..markdown.writing.names import stays_inside
 from ..markdown.writing.placing import Contents, Place, Placer, is_file
 from .detection import is_openclaw_state
-from .homes import adding_to_home, checked_path, home_of
+from .homes import adding_to_home, checked_path, file_checksum, home_of
 from .openclaw_layout import (
     IMPORTS,
     LEDGER,
@@ -69,7 +69,7 @@ def _write_own(export: Export, record: Record, workspace: Path) -> bool:
     )
     if present is None:
         put(export, path, attachment or data)
-    elif _checksum(present / path) != checksum:
+    elif file_checksum(present / path) != checksum:
         export.warn("kept", f"the one that is there stays; this one goes to {IMPORTS}", path)
         return False
     if attachment:
@@ -123,7 +123,7 @@ class _ImportedPages(Placer):
         actions = dict(zip(versions, plan.actions, strict=True))
         write_carried(export, records, self, Style(wikilinks=False, indexes=lambda entries: ()))
         for name, version in incoming.items():
-            files = {path: _checksum(export.path / path) for path in self.placed[name] if path}
+            files = {path: file_checksum(export.path / path) for path in self.placed[name] if path}
             new = LedgerEntry(version.origin, files, version.fingerprint.decode(), version.audience)
             self._accept_or_discard(name, new, actions[name])
         left_over = plan.kept
@@ -162,12 +162,4 @@ class _ImportedPages(Placer):
 
     def _is_edited(self, entry: LedgerEntry) -> bool:
         places = {self.workspace / path: checksum for path, checksum in entry.files.items()}
-        return any(os.path.lexists(p) and _checksum(p) != known for p, known in places.items())
-
-
-def _checksum(path: Path) -> str:
-    """Empty for a link, which is never followed."""
-    if path.is_symlink() or not path.is_file():
-        return ""
-    with path.open("rb") as file:
-        return file_digest(file, "sha256").hexdigest()
+        return any(os.path.lexists(p) and file_checksum(p) != known for p, known in places.items())
