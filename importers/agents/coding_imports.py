@@ -19,6 +19,7 @@ _KINDS = ("user", "feedback", "project", "reference")
 _SHOWN_CHARS = 300  # A text that is no longer stands whole in its line.
 _HINT_CHARS = 120
 _MIN_LINE_CHARS = 25
+_LIST_HEADING = "### Notes"
 # Before an `@` that is neither escaped nor inside a word. Claude Code imports `*@a*` and `\\@a`.
 _BEFORE_IMPORT = re.compile(r"(?<!\\)((?:\\\\)++|(?<![^\W_]))(?=@\S)")
 _LINK_TARGET = re.compile(r"(?<=\]\()[^()\s]++(?=\))")
@@ -70,8 +71,10 @@ class Index:
         self.overflow = 0
         self.project = ""  # What the records are about, if they do not say so themselves.
         self._end = "\r\n" if "\r\n" in text else "\n"
-        self._known = set(without_imports(with_lf(text.removeprefix("\ufeff"))).split("\n"))
-        self._listed = set(_LINK_TARGET.findall(text))
+        self._known: set[str] = set()  # Its lines.
+        self._listed: set[str] = set()  # The targets of its links.
+        self._section = ""  # Its last heading.
+        self._note(with_lf(text.removeprefix("\ufeff")))
         self._added: list[str] = []
         self._chars, self._count = _size(text) + 2, text.count("\n") + (text[-1:] not in "\n")
 
@@ -109,8 +112,7 @@ class Index:
         lines = [line for line in lines if not (line.startswith("- ") and line in self._known)]
         if lines and self.heading:
             name = _one_line(posixpath.basename(path), 80)
-            lines = [without_imports(f"### From {name}{self._remark(record)}"), "", *lines, ""]
-            lines[:0] = [""] * (self._has_heading() and self._added[-1:] != [""])
+            lines = [without_imports(f"### From {name}{self._remark(record)}"), "", *lines]
         if self._append(lines):
             self.export.lose_all_but(record, ["fact_text"] * (shown == text))
         elif self._list(record, link, "too long to show in full; it begins below"):
@@ -127,7 +129,10 @@ class Index:
             line = f"- [{title}]({link}){self._remark(record)}"
             about = about or _one_line(record.fact_summary or text_of(record), _HINT_CHARS)
             line += f" - {_one_line(about, _SHOWN_CHARS)}"
-            if not self._append([without_imports(line)]):
+            lines = [without_imports(line)]
+            if self.heading and self._section != _LIST_HEADING:
+                lines = [_LIST_HEADING, "", *lines]
+            if not self._append(lines):
                 self._withhold(1)
                 return False
         self.pages[link] = _page(record)
@@ -135,20 +140,23 @@ class Index:
 
     def _append(self, lines: list[str]) -> bool:
         """All of the lines, or none."""
-        if lines and self.heading and not self._has_heading():
-            lines = [*[""] * bool(self.text), *self.heading.split("\n"), "", *lines]
+        if lines and self.heading and self.heading.partition("\n")[0] not in self._known:
+            lines = [*self.heading.split("\n"), "", *lines]
+        if lines and lines[0].startswith("#") and self._count:
+            lines = ["", *lines]
         chars = self._chars + sum(_size(line) + len(self._end) for line in lines)
         count = self._count + len(lines)
         if lines and (chars > self.max_chars or count > (self.max_lines or count)):
             return False
         self._chars, self._count = chars, count
         self._added += lines
-        self._known.update(lines)
-        self._listed.update(_LINK_TARGET.findall("\n".join(lines)))
+        self._note("\n".join(lines))
         return True
 
-    def _has_heading(self) -> bool:
-        return self.heading.partition("\n")[0] in self._known
+    def _note(self, text: str) -> None:
+        self._known.update(without_imports(text).split("\n"))
+        self._listed.update(_LINK_TARGET.findall(text))
+        self._section = [self._section, *re.findall(r"(?m)^#+ .*", text)][-1]
 
     def _remark(self, record: Record) -> str:
         """In a file that serves all projects, the one that the record is about."""

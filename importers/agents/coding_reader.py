@@ -52,7 +52,6 @@ def read(source: Source) -> Iterator[Record]:
             format=agent.format,
             origin=origin,
             role_of=lambda path: role_of(agent, place + path) or "memory",
-            audience="private",
         ):
             source.progress(done := done + 1)
             is_carried = (
@@ -64,9 +63,7 @@ def read(source: Source) -> Iterator[Record]:
 def finish(record: Record, native: dict[str, Any]) -> Record:
     """Add what a plain page lacks. `native` has the `folder` that was read, and its `project`."""
     fields, own = record.metadata.get("frontmatter"), record.pack
-    info: PackInfo = {}
-    if own.get("audience") != "private":
-        info["audience"] = "private"
+    info: PackInfo = {"audience": "private"}
     if type(fields) is dict:
         if "title" not in fields and (name := as_text(fields.get("name"))):
             info["title"] = name
@@ -80,7 +77,7 @@ def finish(record: Record, native: dict[str, Any]) -> Record:
         info["status"] = "superseded"
     if native:
         info["native"] = own.get("native", {}) | native
-    return annotate(record, **info) if info else record
+    return annotate(record, **info)
 
 
 def _files(source: Source, agent: Agent, place: str) -> list[File]:

@@ -71,6 +71,7 @@ class _Home:
         self.chosen = None if self.is_memory_folder else chosen_memory_folder(agent, self.root)
         self.is_copy_of_folder = False  # Whether it is new, and gets a lone memory folder's files.
         self._updates: dict[Path, FolderUpdate] = {}
+        self._added: set[str] = set()
         self._places: dict[str, tuple[Path, str]] = {}
 
     def accept_lone_folder(self) -> None:
@@ -104,13 +105,15 @@ class _Home:
     def present(self, folder: str, name: str) -> str | None:
         """Where the file is that has this place now, or will have it."""
         root, prefix = self.locate(folder)
-        tops = (self._updates[root].staged, root) if root in self._updates else (root,)
-        return next(filter(os.path.lexists, (f"{top}/{prefix}{name}" for top in tops)), None)
+        if (place := f"{root}/{prefix}{name}") in self._added:
+            return f"{self._updates[root].staged}/{prefix}{name}"
+        return place if os.path.lexists(place) else None
 
     def add(self, folder: str, name: str, content: bytes | Attachment) -> None:
         root, prefix = self.locate(folder)
         self.export.path = self._update(root).staged  # `put` writes there.
         put(self.export, prefix + name, content)
+        self._added.add(f"{root}/{prefix}{name}")
 
     def read_to_extend(self, folder: str, name: str) -> str:
         """The file's text. If it changes from now on, `extend` does not overwrite it."""
@@ -172,7 +175,7 @@ class _Writer:
             export.withhold("attachment")
         elif not text_of(record).strip():
             export.withhold("empty")
-        elif info.get("role") in ("source", "log") or (
+        elif info.get("role") in ("source", "log", "message") or (
             info.get("role") in ("index", "instructions") and not is_of_home
         ):
             export.withhold("not-memory")

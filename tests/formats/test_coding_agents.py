@@ -188,6 +188,16 @@ def test_an_index_that_is_too_long_is_begun_and_has_a_page(tmp_path):
     assert hp.export(old, "claude-memory", new, settings=settings).files == []
 
 
+def test_in_a_file_for_all_projects_each_line_says_which_it_is_about(tmp_path):
+    message = fact("said", metadata={"pack": {"v": 1, "role": "message"}})
+    report = hp.export([SAMPLES / "gemini", [fact("kiln"), message]], "codex", tmp_path)
+    sections = (tmp_path / "AGENTS.md").read_text().split("\n### ")[1:]
+    assert [section.partition("\n")[0] for section in sections] == [
+        *("From GEMINI.md", "From MEMORY.md (project /srv/ferry)", "Notes")
+    ]
+    assert "about kiln" in sections[2] and report.withheld_for == {"not-memory": 1}
+
+
 def test_notes_to_codex_are_not_live():
     dead = [r.source_uri for r in hp.read(SAMPLES / "codex") if not is_live(r, datetime.now(UTC))]
     assert dead == ["memories/extensions/ad_hoc/notes/2026-09-03T08-15-00-fridays.md"]
