@@ -46,7 +46,10 @@ def is_in_prompts(record: Record) -> bool:
 
 
 def text_of(record: Record) -> str:
-    return record.fact_text if record.fact_text.strip() else record.fact_summary or ""
+    if record.fact_text.strip():
+        return record.fact_text
+    # An empty file has its title for a summary.
+    return "" if record.fact_summary == record.pack.get("title") else record.fact_summary or ""
 
 
 class Index:

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 from collections import defaultdict
 from contextlib import ExitStack
 from functools import partial
@@ -235,7 +236,7 @@ class _Writer:
             content, kept = own_page(record, partial(finish, native=place)), ()
             if content is None and is_live(record, export.now):
                 content, kept = page_bytes(record), ("fact_text", "pack.native", "source_uri")
-        if content is None:
+        if content is None or (folder and name == INDEX and self._has_older_index(folder)):
             return False
         if not (present := self.home.present(folder, name)):
             self.home.add(folder, name, content)
@@ -276,12 +277,15 @@ class _Writer:
             message = f"it is in no project, so only --set project=PATH{fix} has it loaded"
             self.export.warn("not-loaded", message, UNFILED)
 
+    def _has_older_index(self, folder: str) -> bool:
+        """Gemini CLI loads a project's GEMINI.md only for as long as it has no MEMORY.md."""
+        older = Path(*self.home.locate(folder), GEMINI.instructions)
+        return self.agent is GEMINI and older.exists() and not self.home.present(folder, INDEX)
+
     def _index(self, folder: str) -> tuple[str, Index]:
         agent, home, limit = self.agent, self.home, self.limit
         if folder:
-            # Gemini CLI loads a file of the older name for as long as there is none of the newer.
-            is_old = agent is GEMINI and home.present(folder, agent.instructions)
-            name = agent.instructions if is_old and not home.present(folder, INDEX) else INDEX
+            name = agent.instructions if self._has_older_index(folder) else INDEX
             limit = min(limit, _CLAUDE_INDEX_CHARS) if agent is CLAUDE else limit
             text = home.read_to_extend(folder, name)
             return name, Index(self.export, text, limit, agent.index_lines)
@@ -300,7 +304,7 @@ def _project_setting(export: Export) -> Path | None:
     if (given := export.settings.get("project")) is None:
         return None
     project = Path(os.path.expanduser(given))
-    if not given or "\0" in given or project.is_file():
+    if not re.fullmatch(r"[^\0\ud800-\udfff]+", given) or project.is_file():
         raise UsageError(f"project must be the path of the project's folder, not {given!r}")
     if not project.is_dir():
         message = "this folder does not exist; the memory is filed as if it were a project's root"

@@ -170,7 +170,8 @@ def test_nothing_is_written_through_linked_instructions(agent, tmp_path):
 
 
 @pytest.mark.parametrize(
-    "settings", [{"project": ""}, {"project": __file__}, {"index_char_limit": "x"}]
+    "settings",
+    [{"project": ""}, {"project": "\udcff"}, {"project": __file__}, {"index_char_limit": "x"}],
 )
 def test_a_bad_setting_is_refused(settings, tmp_path):
     with pytest.raises(hp.UsageError, match="must be"):
@@ -221,3 +222,15 @@ def test_lines_go_to_the_file_that_is_loaded_in_place_of_the_usual_one(agent, pa
     (home / FOLDERS[agent] / "MEMORY.md").unlink()
     hp.export([fact("kiln")], agent, home, settings={"project": "/srv/ferry"})
     assert "about kiln" in (home / path).read_text()
+
+
+def test_a_restored_index_does_not_hide_geminis_older_one(tmp_path):
+    home = write_tree(tmp_path / ".gemini", {"tmp/ferry/memory/GEMINI.md": "Mine."})
+    hp.export(SAMPLES / "gemini", "gemini", home)
+    found = texts_of(home / "tmp/ferry/memory")
+    assert found.keys() == {"GEMINI.md", "winter.md"} and "tides.csv" in found["GEMINI.md"]
+
+
+def test_an_empty_file_adds_nothing(tmp_path):
+    home = write_tree(tmp_path / ".codex", {"AGENTS.md": "", "memories/MEMORY.md": "\n"})
+    assert hp.export(home, "gemini", tmp_path / "out").withheld_for == {"empty": 2}
