@@ -5,9 +5,10 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import Future
 
 from ..destination import Spool
+from ..lifecycle import needs_referrer, referred_ids
 from ..record import Record, to_json
 from ..system.files import is_text
-from ..system.ignoring import Matcher, matcher
+from ..system.ignoring import matcher
 from ..system.references import FileNames
 from ..system.threads import Worker
 from .batches import BATCH_RECORDS, Batch
@@ -77,7 +78,8 @@ def referred_to(
         for batch in batches:
             records = batch.records
             ours = [at for at, record in enumerate(records) if "pack" in record.metadata]
-            unlabelled = {at for at in ours if _is_unlabelled_file(records[at], is_included)}
+            unlabelled = {at for at in ours if needs_referrer(records[at])}
+            unlabelled -= {at for at in unlabelled if is_included(records[at].source_uri)}
             travelling.extend(batch.lines[at] for at in ours if at not in unlabelled)
             files.extend(batch.only(sorted(unlabelled)))
             yield batch.without(unlabelled)
@@ -98,13 +100,6 @@ def referred_to(
         yield files.only(kept[start : start + BATCH_RECORDS])
 
 
-def _is_unlabelled_file(record: Record, is_included: Matcher) -> bool:
-    """Whether it stands for a file that is no page, has no label, and is not named by --include."""
-    info = record.pack
-    is_file = info.get("role") == "asset" and record.source_format not in ("md", "markdown")
-    return is_file and "audience" not in info and not is_included(record.source_uri)
-
-
 def _wanted(source: OpenedSource, files: list[Record], travelling: Spool) -> set[str]:
     by_id = {record.id: record for record in files}
     by_path = {(record.namespace, record.source_uri): record for record in files}
@@ -118,7 +113,7 @@ def _wanted(source: OpenedSource, files: list[Record], travelling: Spool) -> set
         waiting = [first]
         while waiting and len(wanted) < len(by_id):
             record = waiting.pop()
-            found = [by_id.get(link.get("id") or "") for link in record.pack.get("links", ())]
+            found = list(map(by_id.get, referred_ids(record)))
             if own := names.get(record.namespace):
                 named = own.referred_to(_all_text(source, record), record.source_uri)
                 found += [by_path.get((record.namespace, path)) for path in named]
