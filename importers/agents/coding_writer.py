@@ -176,7 +176,7 @@ class _Writer:
             export.withhold("attachment")
         elif not text_of(record).strip():
             export.withhold("empty")
-        elif info.get("role") in ("source", "log", "message") or (
+        elif info.get("role") in ("source", "log", "message", "copy") or (
             info.get("role") in ("index", "instructions") and not is_of_home
         ):
             export.withhold("not-memory")

@@ -234,3 +234,9 @@ def test_a_restored_index_does_not_hide_geminis_older_one(tmp_path):
 def test_an_empty_file_adds_nothing(tmp_path):
     home = write_tree(tmp_path / ".codex", {"AGENTS.md": "", "memories/MEMORY.md": "\n"})
     assert hp.export(home, "gemini", tmp_path / "out").withheld_for == {"empty": 2}
+
+
+def test_a_conflict_copy_is_not_imported(tmp_path):
+    files = {"Kiln.md": "New.", "Kiln.sync-conflict-20260101-101010-ABCDEFG.md": "Old."}
+    report = hp.export(write_tree(tmp_path / "vault", files), "codex", tmp_path / "out")
+    assert (report.written, report.withheld_for) == (1, {"not-memory": 1})
