@@ -115,18 +115,9 @@ def handoff(count: int, out: Path, prose: workload.Prose) -> None:
     (out / "manifest.json").write_text(json.dumps(manifest))
 
 
-def claude_memory(count: int, out: Path, prose: workload.Prose) -> None:
-    out.mkdir()
-    (out / "MEMORY.md").write_text("- [First](note-0.md)\n")
-    for number in range(count):
-        head = f"---\nname: {prose.name()}\ntype: project\n---\n"
-        (out / f"note-{number}.md").write_text(head + prose.text(200), "utf-8")
-
-
 _SHAPES = (
     bundle,
     handoff,
-    claude_memory,
     chinese,
     vectors,
     large_pages,
@@ -141,6 +132,12 @@ _FROM_SEED = {
     "wiki": ("wiki_pages", "write_wiki"),
     "mem0": ("mem0_history", "write_history"),
     "pmp": ("pmp_log", "write_pmp"),
+    "claude_home": ("agent_homes", "write_claude"),
+    "codex_home": ("agent_homes", "write_codex"),
+    "gemini_home": ("agent_homes", "write_gemini"),
+    "chatgpt": ("chat_exports", "write_chatgpt"),
+    "claude_ai": ("chat_exports", "write_claude_ai"),
+    "chroma": ("chroma_store", "write_chroma"),
 }
 
 if __name__ == "__main__":

@@ -6,6 +6,7 @@ from typing import Protocol, Self
 import msgspec
 from blake3 import blake3
 
+from .errors import RefusedError
 from .lifecycle import narrowest
 from .record import Audience, Record
 
@@ -52,7 +53,10 @@ def origin_from_json(text: str | bytes | None, audience: Audience = "private") -
     """Version 1 of each store kept only the audience."""
     if not text:
         return StoredOrigin(audience, narrowest=audience)
-    return msgspec.json.decode(text, type=StoredOrigin)
+    try:
+        return msgspec.json.decode(text, type=StoredOrigin)
+    except (ValueError, TypeError) as error:
+        raise RefusedError("the store's table of origins is damaged; restore a copy") from error
 
 
 class Scope(Protocol):

@@ -66,6 +66,7 @@ def formats_page():
     for entry in run_json("formats")["formats"]:
         name = entry["name"]
         page = {"jsonl": "record.md", "hmpack": "package.md", "mount": "mount.md"}.get(name)
+        page = "formats/tables.md" if name in ("csv", "json", "parquet") else page
         page = page or f"formats/{'hotmem' if name.startswith('hotmem-') else name}.md"
         cells = [{True: "yes", False: "no"}.get(cell, cell) for cell in entry.values()]
         rows.append(f"| [`{name}`]({page}) | {' | '.join(cells[1:])} |")

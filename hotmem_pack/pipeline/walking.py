@@ -106,7 +106,7 @@ class Walk:
             # iCloud puts this in the place of a file that it has taken off the disk.
             is_evicted = name[0] == "." and name.endswith(".icloud") and len(name) > 8
             name = name[1:-7] if is_evicted else name
-            path = prefix + normalize("NFC", name) + ("/" if is_folder else "")
+            path = prefix + (name if name.isascii() else _as_unicode(name)) + "/" * is_folder
             if self._is_destination(entry) or (self.admit and not self.admit(path)):
                 continue
             if elsewhere and path.rstrip("/") in elsewhere:
@@ -169,6 +169,11 @@ class Walk:
         else:
             unreadable(source, path, "not a regular file, or a link to nothing")
         return False
+
+
+def _as_unicode(name: str) -> str:
+    """Under an ASCII locale, Python gives a name's UTF-8 as escaped bytes."""
+    return normalize("NFC", name.encode(errors="surrogateescape").decode(errors="surrogateescape"))
 
 
 def _reason_to_leave_out(entry: os.DirEntry[str], neighbours: set[str]) -> str | None:

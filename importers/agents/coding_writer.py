@@ -54,6 +54,7 @@ def write(export: Export) -> None:
         for record in export.records():
             writer.take(record)
         writer.write_imports()
+    writer.home.mark()
 
 
 class _Home:
@@ -130,6 +131,13 @@ class _Home:
         root, prefix = self.locate(folder)
         (self._update(root).staged / prefix / name).unlink(missing_ok=True)
         self.add(folder, name, text.encode())
+
+    def mark(self) -> None:
+        """With only its instructions in it, a home would be read back as a team's wiki."""
+        is_home = not (self.is_memory_folder or self.is_copy_of_folder)
+        is_written = self._added and not self.export.dry_run
+        if is_home and is_written and self.agent.depth(self.root) is None:
+            (self.root / self.agent.imports).mkdir(0o700, parents=True, exist_ok=True)
 
     def _update(self, root: Path) -> FolderUpdate:
         if root not in self._updates:

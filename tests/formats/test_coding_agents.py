@@ -240,3 +240,13 @@ def test_a_conflict_copy_is_not_imported(tmp_path):
     files = {"Kiln.md": "New.", "Kiln.sync-conflict-20260101-101010-ABCDEFG.md": "Old."}
     report = hp.export(write_tree(tmp_path / "vault", files), "codex", tmp_path / "out")
     assert (report.written, report.withheld_for) == (1, {"not-memory": 1})
+
+
+@every_agent
+@pytest.mark.parametrize("is_own", [True, False])
+def test_an_export_under_any_name_stays_private(agent, is_own, tmp_path):
+    home = write_tree(tmp_path / HOMES[agent], {INSTRUCTIONS[agent]: "marker"})
+    wiki = write_tree(tmp_path / "wiki", {"a.md": "Shared"})
+    hp.export(home if is_own else [fact("a", "marker")], agent, wiki / "saved")
+    assert {audience_of(record) for record in hp.read(wiki / "saved")} == {"private"}
+    assert texts_of(wiki, format="wiki", audience="team") == {"a.md": "Shared"}

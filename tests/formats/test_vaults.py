@@ -3,6 +3,8 @@
 import json
 import os
 import random
+import subprocess
+import sys
 
 import pytest
 from hotmem_pack.importers.markdown.syntax.links import without_code
@@ -454,5 +456,8 @@ def test_names_outside_ascii_under_the_c_locale(vault, tmp_path):
     plain = os.environ | {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
     run("pack", folder, "-o", tmp_path / "é.hmpack", env=plain)
     assert hp.inspect(tmp_path / "é.hmpack").digest == hp.inspect(folder).digest
+    script = f"import hotmem_pack as hp; print(hp.inspect({str(folder)!a}).digest)"
+    by_api = subprocess.check_output([sys.executable, "-c", script], env=plain, text=True)
+    assert by_api.strip() == hp.inspect(folder).digest
     run("export", tmp_path / "é.hmpack", "--to", "wiki", "-o", tmp_path / "back", env=plain)
     assert read_tree(tmp_path / "back") == read_tree(folder)

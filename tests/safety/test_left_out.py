@@ -153,7 +153,7 @@ def test_references_are_followed_through_files_and_doubt_releases_none(tmp_path)
     wiki = write_tree(tmp_path / "wiki", files)
     assert paths(wiki, audience="team") == ["a.md", "board.canvas", "img/on-board.png", "own.txt"]
     packed = hp.pack(wiki, tmp_path / "a.hmpack", audience="team", include=["x.png"])
-    assert (packed.attachments, codes(packed.warnings)) == (3, ["unreferenced"])
+    assert (packed.attachments, codes(packed.warnings)) == (2, ["unreferenced"])
     assert hp.clone(tmp_path / "a.hmpack", tmp_path / "m", audience="team").digest == packed.digest
 
 

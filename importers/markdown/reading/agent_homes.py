@@ -17,7 +17,10 @@ from ..syntax.frontmatter import CARRY_OPENING
 from ..syntax.pages import read_bytes
 
 # Only folders above such a file can be a home. Skipping the rest keeps a large wiki fast.
-_HOME_FILES = ("MEMORY.md", "USER.md", "SOUL.md", ".json", ".jsonl", ".yaml", ".db", ".sqlite")
+_HOME_FILES = (
+    *("MEMORY.md", "USER.md", "SOUL.md", "AGENTS.md", "memory_summary.md", "/instructions.md"),
+    *(".json", ".jsonl", ".yaml", ".db", ".sqlite"),
+)
 _is_state = re.compile(
     r"(^|/)((auth-profiles|oauth_creds|settings\.local|sessions/session[^/]*)\.json"
     r"|(history|rollout-\d[^/]*|(sessions|subagents)/[^/]*)\.jsonl)$"

@@ -222,7 +222,7 @@ def index_entry(record: Record, path: str, has_expired: bool) -> Entry:
 def put(export: Export, path: str, content: bytes | Attachment) -> None:
     """A new file in the export."""
     try:
-        with _created(f"{export.path}/{path}") as file:
+        with _created(os.fsencode(export.path) + f"/{path}".encode()) as file:
             if isinstance(content, bytes):
                 file.write(content)
             else:
@@ -234,7 +234,7 @@ def put(export: Export, path: str, content: bytes | Attachment) -> None:
         ) from None
 
 
-def _created(place: str) -> IO[bytes]:
+def _created(place: bytes) -> IO[bytes]:
     try:
         # With a size given, `open` does not ask whether the file is a terminal.
         return open(place, "xb", buffering=DEFAULT_BUFFER_SIZE)
