@@ -22,8 +22,9 @@ class Match(IntEnum):
 
     NO = 0
     FALLBACK = 1  # Could be, if nothing else is: any folder of Markdown, any JSON lines.
-    LIKELY = 2
-    CERTAIN = 3  # A marker that only this format has.
+    GENERIC = 2  # A container that more specific formats use too: any JSON array, any table.
+    LIKELY = 3
+    CERTAIN = 4  # A marker that only this format has.
 
 
 class PostgresTable(NamedTuple):
@@ -58,6 +59,7 @@ class Format:
     knows_homes: bool = False  # Whether its reader itself labels what lies in an agent's home.
     is_signed: bool = False  # Whether its reader checks a signature.
     has_checksums: bool = False  # Whether reading it proves that it is whole.
+    has_columns: bool = False  # Whether it is a table, whose reader takes `--map` and `--dates`.
     # For a folder: a regular expression for the paths that reading takes, which an export may
     # replace or remove. With none, those are the files that the reader's records come from.
     files: str | None = None

@@ -3,13 +3,13 @@
 import os
 import sqlite3
 from codecs import BOM_UTF8, BOM_UTF16_BE, BOM_UTF16_LE
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
 from functools import cached_property
 from hashlib import sha256
 from itertools import compress, count
 from pathlib import Path
-from typing import IO, Any, Protocol, TypedDict, TypeVar
+from typing import IO, Any, Literal, Protocol, TypedDict, TypeVar
 from unicodedata import normalize
 
 import msgspec
@@ -48,10 +48,27 @@ class ReadOptions(TypedDict, total=False):
     include: Sequence[str]
     exclude: Sequence[str]
     allow_secrets: Sequence[str]
+    # For tables: the column of each field, or terms as on the command line; how to read 01/02/2026.
+    map: Mapping[str, str] | Sequence[str] | None
+    dates: Literal["day-first", "month-first"] | None
     identity: Sequence[Place]
     trust: Place | None
     # Called with the records read so far, and the share of the source that is done, if known.
     progress: Callable[[int, float | None], None] | None
+
+
+def mapped_columns(options: ReadOptions) -> dict[str, str]:
+    given = options.get("map") or ()
+    if isinstance(given, Mapping):
+        given = [f"{field}={column or ''}" for field, column in given.items()]
+    columns: dict[str, str] = {}
+    for term in [given] if isinstance(given, str) else given:
+        field, sign, column = (part.strip() for part in str(term).partition("="))
+        if not (field and sign):
+            raise UsageError(f"--map takes FIELD=COLUMN, not {term!r}")
+        if columns.setdefault(field.lower(), column) != column:
+            raise UsageError(f"--map names two columns for {field!r}; give one")
+    return columns
 
 
 class Attachment(msgspec.Struct, frozen=True):
@@ -108,6 +125,11 @@ class Source(Protocol):
         name = path.name if path.is_dir() else path.name.lstrip(".").partition(".")[0]
         name = os.fsencode(name).decode(errors="replace")
         return normalize("NFC", self.options.get("namespace") or name or "memory")
+
+    @cached_property
+    def mapped_columns(self) -> dict[str, str]:
+        """By field, the column that `--map` names."""
+        return mapped_columns(self.options)
 
     @cached_property
     def head(self) -> bytes:

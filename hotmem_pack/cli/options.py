@@ -15,6 +15,11 @@ class AudienceName(StrEnum):
     public = "public"
 
 
+class DateOrder(StrEnum):
+    day_first = "day-first"
+    month_first = "month-first"
+
+
 def flag(name: str, description: str) -> Any:
     return Annotated[bool, typer.Option(name, help=description)]
 
@@ -56,6 +61,8 @@ _SHARED = {
     "include": values("--include", "PATTERN", "Read files that would be left out."),
     "exclude": values("--exclude", "PATTERN", "Leave files out."),
     "allow_secrets": values("--allow-secrets", "PATTERN", "Share these paths despite a secret."),
+    "map": values("--map", "FIELD=COLUMN", "Take a field, such as text, from this table column."),
+    "dates": Annotated[DateOrder | None, typer.Option(help="How a table means 01/02/2026.")],
     "identity": values("--identity", "FILE", "An age or SSH key for an encrypted package."),
     "trust": value("--trust", "FILE", "Accept only packages signed by these allowed signers."),
     "force": flag("--force", "Do what a refusal says that --force would do."),
@@ -64,7 +71,10 @@ _SHARED = {
     "strict": flag("--strict", "Refuse the whole input if any record is invalid."),
     "dry_run": flag("--dry-run", "Report what would happen, and change nothing."),
 }
-FILTERS = ("namespace", "audience", "select", "include", "exclude", "allow_secrets", "identity")
+FILTERS = (
+    *("namespace", "audience", "select", "include", "exclude", "allow_secrets"),
+    *("map", "dates", "identity"),
+)
 SOURCE = ("format", *FILTERS, "force")
 
 

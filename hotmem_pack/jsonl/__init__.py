@@ -27,7 +27,7 @@ def read(source: Source) -> Iterator[Record]:
     if source.path.is_dir():
         raise UsageError(f"{source.name} is a folder, not a JSONL file")
     if re.match(rb"(\xef\xbb\xbf)?\s*\[\s*\{", source.head):
-        raise UsageError(f"{source.name} is a JSON array; make it a record a line: jq -c '.[]'")
+        raise UsageError(f"{source.name} is a JSON array; read it with --from json")
     return parse_lines(source, numbered_lines(source, source.path))
 
 

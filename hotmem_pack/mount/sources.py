@@ -6,7 +6,7 @@ import sqlite3
 import msgspec
 
 from ..errors import PackError
-from ..pipeline.intake import Intake
+from ..pipeline.intake import TABLE_OPTIONS, Intake
 from ..pipeline.opened import OpenedSource
 from ..record import to_json
 from ..report import Report
@@ -36,7 +36,9 @@ def remember_sources(connection: sqlite3.Connection, intake: Intake) -> None:
         is_unseen = is_filtered and read and read.isdisjoint(intake.origins_met)
         if place and not (source.url or source.delta or is_unseen):
             has_moved = source.options.get("namespace") != given.get("namespace")
-            one = Remembered(given, source.namespace if _is_folder(source) else "", has_moved)
+            own = TABLE_OPTIONS if source.entry.has_columns else ()
+            options = given | {key: value for key in own if (value := intake.options.get(key))}
+            one = Remembered(options, source.namespace if _is_folder(source) else "", has_moved)
             row = os.fsencode(os.path.realpath(place)), to_json(one).decode()
             connection.execute("REPLACE INTO pack_sources VALUES (?, ?)", row)
 
@@ -90,6 +92,7 @@ def _is_still_there(path: str) -> bool:
 
 def _files_of(source: OpenedSource) -> set[int]:
     options: ReadOptions = {**source.options, "progress": None, "trust": None}
+    options["map"] = options["dates"] = None  # Those are for a table among the other sources.
     try:
         with Intake(source.path, options, Report(), destination=source.destination) as intake:
             records = intake.records()

@@ -15,7 +15,7 @@ from ..lifecycle import audience_of, audiences_within, drop_trust, has_no_labels
 from ..record import Record, complete, line_and_fingerprint
 from ..registry import built_in
 from ..report import Report
-from ..source import ReadOptions
+from ..source import ReadOptions, mapped_columns
 from ..system.machine import timestamp
 from .batches import BATCH_BYTES, BATCH_RECORDS, Batch
 from .detection import detect_format
@@ -28,6 +28,7 @@ from .plans import InputSummary
 from .record_set import RecordSet
 from .selection import Selection, terms_of
 
+TABLE_OPTIONS = ("map", "dates")
 _checksum = attrgetter("source_checksum")
 
 
@@ -49,6 +50,10 @@ class Intake(RecordSet):
         super().__init__(report)
         self.selection = Selection(terms_of(options.get("select")))
         self.options: ReadOptions = {**options, "select": next(iter(self.selection.groups), None)}
+        if options.get("map"):
+            self.options["map"] = mapped_columns(options)
+        if options.get("dates") not in (None, "day-first", "month-first"):
+            raise UsageError("--dates takes day-first or month-first")
         self.places = each_source(places)
         self.audiences = audiences_within(options.get("audience"))
         self.accept_delta = accept_delta
@@ -63,6 +68,7 @@ class Intake(RecordSet):
             for source in self.sources:
                 source.entry = detect_format(source)
             self._cleanup = cleanup.pop_all()
+        self._has_table = any(source.entry.has_columns for source in self.sources)
         for source in self.sources:
             source.cleanup, source.format, source.force = self._cleanup, source.entry.name, force
             source.destination = destination.resolve() if destination else None
@@ -130,7 +136,9 @@ class Intake(RecordSet):
     def earlier(self, place: AnySource) -> "Intake":
         """An earlier state of the same source, read under the same filters, to compare with."""
         options: ReadOptions = {**self.options, "format": None, "progress": None, "trust": None}
-        return Intake(place, options, Report(), force=self.sources[0].force)
+        earlier = Intake(place, options, Report(), force=self.sources[0].force)
+        earlier._has_table = self._has_table = earlier._has_table or self._has_table
+        return earlier
 
     def records(self) -> Iterator[Record]:
         for batch in self.batches():
@@ -138,6 +146,7 @@ class Intake(RecordSet):
 
     def batches(self, opened: Iterator[Record] | None = None) -> Iterator[Batch]:
         """`opened` is for a caller that has begun to read the first source itself."""
+        self._check_table_options()
         progress = self.options.get("progress")
         for source in self.sources:
             before = self._seen()
@@ -167,6 +176,7 @@ class Intake(RecordSet):
 
     def lines_only(self) -> Iterator[Batch]:
         """As `batches`, but a lone package's lines come unparsed and without records."""
+        self._check_table_options()
         source = self.sources[0]
         records = source.entry.read(source)
         is_filtered = self.is_for_others or any(map(self.options.get, ("include", "exclude")))
@@ -296,6 +306,15 @@ class Intake(RecordSet):
         elif source.entry in built_in() and not self._has_own_namespaces:
             self._has_own_namespaces = True
             source.warn("namespace-kept", "records that have a namespace keep it, and their ids")
+
+    def _check_table_options(self) -> None:
+        """Not on opening, since the table may be the source that this one is compared with."""
+        for option in () if self._has_table else filter(self.options.get, TABLE_OPTIONS):
+            source = self.sources[0]
+            raise UsageError(
+                f"--{option} is for tables, and {source.name} is read as {source.format}; leave it "
+                "out, or read a table with --from csv, json or parquet"
+            )
 
     def _check_trust(self, source: OpenedSource) -> None:
         if source.signers is not None and not source.entry.is_signed:

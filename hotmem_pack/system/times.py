@@ -18,6 +18,12 @@ _UNREADABLE = "is no time; write it as 2026-01-31 or 2026-01-31T10:00:00Z"
 class UnclearTime(ValueError):
     """Its message follows the value, and names the fix."""
 
+    is_ambiguous = False  # Whether `day_first` would settle it.
+
+
+class _AmbiguousDate(UnclearTime):
+    is_ambiguous = True
+
 
 def iso_time(value: object, *, day_first: bool | None = None) -> str:
     """ISO 8601 comes back as written. `day_first` says how to read 01/02/2026.
@@ -77,7 +83,7 @@ def _year_first(found: re.Match[str], day_first: bool | None) -> str:
     if day_first is None and found[2] == ".":  # No country that uses dots puts the month first.
         day_first = True
     if day_first is None and day != month and max(day, month) <= 12:
-        raise UnclearTime("could have its day or its month first; write it as 2026-01-31")
+        raise _AmbiguousDate("could have its day or its month first; write it as 2026-01-31")
     if month > 12 if day_first is None else not day_first:
         day, month = month, day
     if len(found[4]) == 2:
