@@ -36,15 +36,20 @@ def carry(
     record: Record, shown: str | None = None, undo: Iterable[Replacement] = ()
 ) -> dict[str, Any]:
     """The envelope, as JSON values. `shown` is the text as written, if that must differ."""
-    fields: dict[str, Any] = _decode(canonical(replace(record, fact_text="")))
+    fields: dict[str, Any] = _decode(without_text(record))
     text = record.fact_text
-    if text and record.content_hash == content_hash(record):
-        del fields["content_hash"]
     shown = text if shown is None else shown
     envelope: dict[str, Any] = {"record": fields, "body": checksum(shown.encode())}
     if shown != text:
         envelope["undo"] = [list(change) for change in undo or _undoing(shown, text)]
     return envelope
+
+
+def without_text(record: Record) -> bytes:
+    """The envelope's `record`, as JSON."""
+    follows = record.fact_text and record.content_hash == content_hash(record)
+    own_hash = "" if follows else record.content_hash
+    return canonical(replace(record, fact_text="", content_hash=own_hash))
 
 
 def restore(carried: Any, text: str, *, is_edited: bool = False) -> Record:

@@ -1,15 +1,21 @@
 """Tables with a memory in each row: CSV, JSON and Parquet."""
 
 import re
-from codecs import BOM_UTF8
+from codecs import BOM_UTF8, BOM_UTF16_BE, BOM_UTF16_LE
 from collections.abc import Callable
+from contextlib import suppress
 
+from hotmem_pack.errors import PackError
 from hotmem_pack.registry import Format, Match
-from hotmem_pack.source import Source
+from hotmem_pack.source import Source, decompressed_chunks
 
-from .columns import CARRY_COLUMN, USUAL_NAMES, plain_name
+from .columns import CARRY_COLUMN, Layout
 
-_TEXT_NAMES = frozenset((*USUAL_NAMES["text"], CARRY_COLUMN))
+COMPRESSED = (b"\x1f\x8b", b"\x28\xb5\x2f\xfd")  # How gzip and zstd begin.
+_CSV_SUFFIXES = (".csv", ".tsv", ".tab")
+_PARQUET_START = b"PAR1\x15"
+_starts_as_json = re.compile(rb'\s*(\{\s*"|\[\s*[]{"])').match
+_has_record_line = re.compile(rb'(?m)^\{[^[{\n]*"(fact_text|fact_summary|content_hash)"').search
 
 
 def suffix_of(name: str) -> str:
@@ -18,44 +24,48 @@ def suffix_of(name: str) -> str:
     return found[1] if found else ""
 
 
+def _head(source: Source) -> bytes:
+    if not source.head.startswith(COMPRESSED):
+        return source.head.removeprefix(BOM_UTF8)
+    with suppress(PackError), source.path.open("rb") as file:
+        return next(decompressed_chunks(file, source.name), b"")[: 1 << 16].removeprefix(BOM_UTF8)
+    return b""
+
+
 def _detect_csv(source: Source) -> Match:
-    suffix, head = suffix_of(source.path.name), source.head
-    if head and suffix in (".csv", ".tsv", ".tab"):
+    suffix = suffix_of(source.path.name)
+    if suffix in _CSV_SUFFIXES and source.head:
         return Match.GENERIC
-    if suffix not in ("", ".txt") or not head or _starts_as_json(head):
+    head = _head(source) if suffix in ("", ".txt") else b""
+    if not head or _starts_as_json(head) or head.startswith(_PARQUET_START):
         return Match.NO
     # Excel's text files have tabs. Prose has commas too, so those count only in a stream.
     separators = "\t" if suffix else "[\t,;]"
     # The usual names are ASCII, which this finds in UTF-16 too.
     lines = head[:4096].replace(b"\0", b"").decode("ascii", "ignore").splitlines()[:10]
-    rows = (re.split(separators, line) for line in lines)
-    is_mapped = bool(source.options.get("map"))
-    has_header = any(
-        len(row) > 1 and row[0] and not _TEXT_NAMES.isdisjoint(map(plain_name, row)) for row in rows
-    )
-    return Match.GENERIC if is_mapped or has_header else Match.NO
-
-
-def _starts_as_json(head: bytes) -> bool:
-    return bool(re.match(rb'\s*(\{\s*"|\[\s*[\[\]{"])', head.removeprefix(BOM_UTF8)))
+    may_be_prose = suffix and not head.startswith((BOM_UTF16_LE, BOM_UTF16_BE))
+    for names in (tuple(re.split(separators, line)) for line in lines):
+        layout = Layout(names, ())
+        has_text = layout.text or CARRY_COLUMN in names
+        if has_text and (layout.known if may_be_prose else len(names)) > 1:
+            return Match.GENERIC
+    return Match.GENERIC if source.options.get("map") else Match.NO
 
 
 def _detect_json(source: Source) -> Match:
-    suffix, head = suffix_of(source.path.name), source.head.removeprefix(BOM_UTF8).lstrip()
-    if suffix in (".md", ".csv", ".tsv", ".tab") or not head:
+    suffix, head = suffix_of(source.path.name), _head(source).lstrip()
+    if not head or suffix in (".md", ".parquet", *_CSV_SUFFIXES):
         return Match.NO
-    if not _starts_as_json(head):
-        is_compressed = source.path.suffix.lower() != suffix
-        is_table = is_compressed and source.options.get("map")
-        return Match.GENERIC if suffix == ".json" or is_table else Match.NO
     # Lines of records are JSONL's, even if the first is damaged.
-    has_records = re.search(rb'(?m)^\{[^\[{\n]*"(fact_text|fact_summary|content_hash)"', head)
-    return Match.NO if has_records and head.startswith(b"{") else Match.GENERIC
+    if not head.startswith(b"[") and _has_record_line(head):
+        return Match.NO
+    is_named = suffix == ".json" and not head.startswith(_PARQUET_START)
+    return Match.GENERIC if is_named or _starts_as_json(head) else Match.NO
 
 
 def _detect_parquet(source: Source) -> Match:
-    is_named = source.head and source.path.suffix.lower() == ".parquet"
-    return Match.GENERIC if is_named or source.head.startswith(b"PAR1\x15") else Match.NO
+    is_named = source.head and suffix_of(source.path.name) == ".parquet"
+    return Match.GENERIC if is_named or source.head.startswith(_PARQUET_START) else Match.NO
 
 
 def _format(name: str, summary: str, detect: Callable[[Source], Match]) -> Format:

@@ -5,8 +5,9 @@ from array import array
 from ast import literal_eval
 from base64 import b64decode
 from contextlib import suppress
+from datetime import datetime, timedelta
 from functools import lru_cache
-from math import isfinite
+from math import isfinite, nan
 from typing import Any
 from unicodedata import normalize
 
@@ -26,8 +27,10 @@ _STATUSES = {
     **{status.upper(): status for status in (*HIDDEN_STATUSES, "draft")},
     **dict.fromkeys(("ARCHIVED", "INACTIVE", "OBSOLETE", "OUTDATED", "HIDDEN"), "deprecated"),
     **dict.fromkeys(("DELETED", "REMOVED", "TRASHED", "RETRACTED", "FORGOTTEN"), "revoked"),
-    **{"DISABLED": "deprecated", "REPLACED": "superseded"},
+    "DISABLED": "deprecated",
+    "REPLACED": "superseded",
 }
+_split_tags = re.compile("[,;|\n，、]").split
 _is_number = re.compile(r"-?(?:0|[1-9][0-9]{0,14})(?:([.,])([0-9]+))?").fullmatch
 
 
@@ -47,8 +50,11 @@ def is_nothing(cell: Any) -> bool:
 
 def typed(text: str, separator: str) -> Any:
     """A cell of a CSV as a number or a truth value, unless that would lose how it is written."""
-    if len(text) > 24:
-        return text
+    return text if len(text) > 24 else _typed(text, separator)
+
+
+@lru_cache(maxsize=4096)
+def _typed(text: str, separator: str) -> Any:
     if not (number := _is_number(text)):
         return _BOOLEANS.get(text.upper(), text)
     if not number[1]:
@@ -62,7 +68,7 @@ def typed(text: str, separator: str) -> Any:
 
 @lru_cache(maxsize=1024)
 def label(field: str, cell: str) -> tuple[str | None, Audience | None, bool]:
-    """The status or the audience that a cell states, and whether it is private for being unclear."""
+    """The status or audience that a cell states, and whether it is private for being unclear."""
     word = _word(cell)
     if word in _NOTHING:
         return None, None, False
@@ -74,16 +80,10 @@ def label(field: str, cell: str) -> tuple[str | None, Audience | None, bool]:
         return "deprecated" if is_hidden else None, None, False
     if field == "private":
         return None, None if is_no else "private", False
+    stated = stated_audience({"audience" if field == "audience" else "visibility": tags(word)})
     if field == "public":
-        return (
-            None,
-            "private" if is_no or label("visibility", cell)[1:] == _PRIVATE else None,
-            False,
-        )
-    return None, *stated_audience({field: tags(word)})
-
-
-_PRIVATE = "private", False
+        return None, "private" if is_no or stated == ("private", False) else None, False
+    return None, *stated
 
 
 def text(cell: Any) -> str:
@@ -103,23 +103,34 @@ def tags(cell: Any) -> list[Any]:
     if type(cell) is list:
         return cell
     listed = as_text(cell)
-    if listed.startswith("[") and listed.endswith("]"):
+    if listed[:1] == "[" and listed[-1] == "]":
         if type(value := stored_json(listed)) is list:
             return value
         # As pandas, numpy and DuckDB print a list.
         items = re.findall(r"""'([^']*)'|"([^"]*)"|([^,\s][^,]*)""", listed[1:-1])
         return [tag for item in items if (tag := "".join(item).strip())]
-    parts = re.split(r"[,;|\n，、]|\s(?=#\w)" if listed.startswith("#") else "[,;|\n，、]", listed)
+    parts = _split_tags(listed.replace(" #", ",#") if listed.startswith("#") else listed)
     return [tag for part in parts if (tag := part.strip())]
 
 
 def number(cell: Any) -> float:
-    spelled = as_text(cell).replace(",", ".")
-    with suppress(ValueError):
-        value = float(spelled[:-1]) / 100 if spelled.endswith("%") else float(spelled)
-        if isfinite(value):
-            return value
-    raise ValueError("is no number")
+    if type(cell) is not float:
+        spelled = normalize("NFKC", as_text(cell)).replace(",", ".")
+        try:
+            cell = float(spelled[:-1]) / 100 if spelled[-1:] == "%" else float(spelled)
+        except ValueError:
+            cell = nan
+    if not isfinite(cell):
+        raise ValueError("is no number")
+    return float(cell)
+
+
+def spreadsheet_time(cell: Any) -> str | None:
+    """A date that lost its format is a count of days. These run from 1982 to 2091."""
+    if not re.fullmatch(r"[3-6][0-9]{4}([.,][0-9]+)?", as_text(cell)):
+        return None
+    time = datetime(1899, 12, 30) + timedelta(seconds=round(number(cell) * 86_400))
+    return time.isoformat().removesuffix("T00:00:00")
 
 
 def seconds(cell: Any) -> int:
@@ -144,15 +155,23 @@ def json_object(cell: Any) -> dict[str, Any]:
     if type(value) is str and value.startswith("{'") and len(value) < 1 << 16:
         with suppress(ValueError, TypeError, SyntaxError, MemoryError, RecursionError):
             value = stored_json(as_text(literal_eval(value)))  # As pandas prints a dict.
-    return {key: one for key, one in as_object(value).items() if one is not None}
+    return dict(as_object(value))
 
 
 def as_cell(value: Any) -> str:
     """The value in a CSV. A list of words has commas, if it can be read back from that."""
-    if type(value) is str:
-        return value
-    if type(value) is list and all(type(item) is str for item in value):
-        joined = ", ".join(value)
-        if not value or tags(joined) == value:
-            return joined
+    if type(value) is not list:
+        return as_text(value)
+    try:
+        if ("".join(value).isalnum() and all(value)) or tags(", ".join(value)) == value:
+            return ", ".join(value)
+    except TypeError:  # It is not all text.
+        pass
     return as_text(value)
+
+
+def as_cells(row: dict[str, Any]) -> dict[str, str]:
+    return {
+        column: value if type(value) is str else "" if value is None else as_cell(value)
+        for column, value in row.items()
+    }

@@ -38,8 +38,9 @@ USUAL_NAMES = {
         "public": "public ispublic",
     }.items()
 }
-# Every column with such a name counts, and also stays in `metadata`.
-LABELS = frozenset({"status", "deleted", "active", "audience", "visibility", "private", "public"})
+# Every column with such a name counts.
+AUDIENCE_LABELS = frozenset({"audience", "visibility", "private", "public"})
+LABELS = AUDIENCE_LABELS | {"status", "deleted", "active"}
 Terms = tuple[tuple[str, str], ...]  # The fields and columns of `--map`.
 
 
@@ -64,9 +65,8 @@ def distinct(header: list[str]) -> list[str]:
 class Layout:
     def __init__(self, names: tuple[str, ...], terms: Terms) -> None:
         self.names, self.terms = names, terms
-        self.own_names = [name for name in names if name != CARRY_COLUMN]
         by_plain_name: dict[str, list[str]] = {}
-        for name in self.own_names:
+        for name in names:
             by_plain_name.setdefault(plain_name(name), []).append(name)
         found = {
             field: [column] if column in names else by_plain_name.get(plain_name(column), [])[:1]
@@ -88,8 +88,9 @@ class Layout:
         }
         self.text, self.user = self.columns.get("text"), self.columns.pop("user", None)
         self.fields = {column: field for field, column in self.columns.items()}
+        self.known = sum(map(bool, found.values())) + (CARRY_COLUMN in names)
         self.other_expiries = found.get("expires_at", [])[1:]
-        self.native = {"columns": self.own_names} | ({"map": dict(terms)} if terms else {})
+        self.native = {"columns": list(names)} | ({"map": dict(terms)} if terms else {})
 
 
 layout_of = lru_cache(maxsize=256)(Layout)

@@ -3,7 +3,6 @@
 import re
 from codecs import BOM_UTF8, BOM_UTF16_BE, BOM_UTF16_LE
 from collections.abc import Iterator
-from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -13,6 +12,7 @@ from msgspec.json import encode
 
 from hotmem_pack.destination import Export, compressed
 from hotmem_pack.errors import InvalidRecord, RefusedError, UsageError
+from hotmem_pack.lifecycle import json_says_private
 from hotmem_pack.record import Record
 from hotmem_pack.source import Source, json_items, numbered_lines, read_json
 
@@ -24,7 +24,10 @@ from .writing import table_of
 
 _LINE_SUFFIXES = (".jsonl", ".ndjson")
 # Under any other key, strings are more likely a list of tags or files than of memories.
-_KEYS_OF_TEXTS = ("memories", "memory", "facts", "notes", "texts", "items", "entries", "documents")
+_USUAL_KEYS = frozenset(
+    {"memories", "memory", "facts", "notes", "texts", "documents"}
+    | {"items", "entries", "records", "rows", "results", "data"}
+)
 
 
 def read(source: Source) -> Iterator[Record]:
@@ -38,7 +41,7 @@ def read(source: Source) -> Iterator[Record]:
         items = partial(_array, path, "")
     elif not head.startswith(b"{"):
         raise UsageError(f"{source.name} is not a JSON array or object; check how it begins")
-    elif suffix_of(source.path.name) in _LINE_SUFFIXES or re.match(rb"\{[^\n]+\n\s*\{", head):
+    elif suffix_of(source.path.name) in _LINE_SUFFIXES or re.match(rb"\{[^\n]*\}\s*\n\s*\{", head):
         items = partial(_lines, path)
     else:
         key, fields = _key_of_rows(source, path)
@@ -54,10 +57,8 @@ def read(source: Source) -> Iterator[Record]:
                 elif type(item) is str:
                     yield {source.mapped_columns.get("text") or "text": item}
                 else:
-                    is_damaged = isinstance(item, InvalidRecord)
-                    source.reject(
-                        "invalid-record", item if is_damaged else "it is no object or text"
-                    )
+                    fault = item if isinstance(item, InvalidRecord) else "is no object or text"
+                    source.reject("invalid-record", f"it {fault}")
         except InvalidRecord as error:
             raise RefusedError(f"{source.name} {error}") from error
 
@@ -67,8 +68,9 @@ def read(source: Source) -> Iterator[Record]:
 def _array(path: Path, key: str, source: Source) -> Iterator[Any]:
     size = path.stat().st_size
     with path.open("rb") as file:
-        for source.line, item in enumerate(json_items(file, key), 1):  # noqa: B020
-            if not source.line & 1023:
+        for number, item in enumerate(json_items(file, key), 1):
+            source.line = number
+            if not number & 1023:
                 source.progress(file.tell(), size)
             yield item
 
@@ -78,48 +80,61 @@ def _lines(path: Path, source: Source) -> Iterator[Any]:
         try:
             yield read_json(line)
         except InvalidRecord as error:
-            yield InvalidRecord(f"it {error}")
+            yield error
 
 
 def _whole(path: Path, source: Source) -> Iterator[Any]:
     yield read_json(path)
 
 
-def _key_of_rows(source: Source, path: Path) -> tuple[str, Row]:
-    """The key of the object's one array of rows, or "" if it is itself a row; and its other values."""
-    arrays, fields, key, first, fault = dict[str, str](), Row(), "", "", None
-    with path.open("rb") as file, suppress(UnicodeDecodeError):
+def _outline(path: Path) -> tuple[dict[str, str], Row, bool]:
+    """Of an object: how each of its arrays begins, its plain values, and whether it is sound."""
+    arrays, fields, key, first = dict[str, str](), Row(), "", ""
+    with path.open("rb") as file:
         file.seek(len(BOM_UTF8) * (file.read(len(BOM_UTF8)) == BOM_UTF8))
         try:
-            for prefix, event, value in ijson.parse(file, use_float=True):
+            for prefix, event, value in ijson.parse(file):
                 if not prefix:
                     key, first = value or key, f"{value}.item"
                 elif prefix == first:
                     arrays[key], first = event, ""
                 elif prefix == key and event in ("string", "boolean", "number"):
-                    fields[key] = value
-        except ijson.JSONError as error:
-            fault = error  # If the array was found, reading it says where.
-    found = [key for key, event in arrays.items() if event == "start_map"]
-    found = found or [k for k in arrays if arrays[k] == "string" and k.lower() in _KEYS_OF_TEXTS]
-    is_row = layout_of(tuple(fields), tuple(source.mapped_columns.items())).text
-    if (is_row and not (found and found[0].lower() in _KEYS_OF_TEXTS)) or (fault and not found):
+                    fields[key] = str(value)
+        except (ijson.JSONError, UnicodeDecodeError, ArithmeticError):
+            # The rows past a bad one may still be read, so a label after them must count.
+            file.seek(max(0, path.stat().st_size - 4096))
+            if json_says_private(file.read().rpartition(b"]")[2].decode(errors="replace")):
+                fields["private"] = "true"
+            return arrays, fields, False
+    return arrays, fields, True
+
+
+def _key_of_rows(source: Source, path: Path) -> tuple[str, Row]:
+    """The key of the object's array of rows, or "" if it is itself a row; and its plain values."""
+    arrays, fields, is_sound = _outline(path)
+    usual = [key for key in arrays if key.lower() in _USUAL_KEYS]
+    of_objects = [key for key in arrays if arrays[key] == "start_map"]
+    text = layout_of(tuple(fields), tuple(source.mapped_columns.items())).text
+    found = [key for key in usual if key in of_objects] or of_objects
+    found = found or [key for key in usual if arrays[key] == "string"]
+    if not found and (text or not is_sound):
         return "", fields
-    if len(found) != 1:
-        listed = ", ".join(map(repr, (found or [*arrays, *fields])[:50]))
+    listed = ", ".join(repr(key[:60]) for key in (found or [*arrays, *fields])[:50])
+    if not found:
         raise UsageError(
-            f"{source.name} has arrays under {listed}; take one out, as with jq .KEY"
-            if found
-            else f"{source.name} has no array of objects, nor a key for text{listed and ' among '}"
-            f'{listed}; name one with --map text=KEY. From pandas, use orient="records"'
+            f"{source.name} has no array of objects, and no text{listed and ' among '}{listed}; "
+            'name it with --map text=KEY. From pandas, write it with orient="records"'
         )
-    for other in arrays.keys() - found:
-        source.warn("not-read", f"only the array under {found[0]!r} is read, and not {other!r}")
+    if len(found) > 1:
+        raise UsageError(f"{source.name} has arrays under {listed}; take one out with jq .KEY")
+    for other in filter(None, (*arrays, text)):
+        if other != found[0]:
+            source.warn("not-read", f"only the array under {found[0]!r} is read, not {other!r}")
     return found[0], fields
 
 
 def write(export: Export) -> None:
-    _, rows = table_of(export, has_vector=True)
+    _, rows = table_of(export, lambda types: dict, has_vector=True)
     with export.path.open("wb") as file, compressed(file, export.name) as stream:
         if suffix_of(export.name) in _LINE_SUFFIXES:
             for row in rows:

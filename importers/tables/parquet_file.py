@@ -1,10 +1,9 @@
 """Parquet, through pyarrow, a batch of rows at a time."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from datetime import datetime
 from functools import partial
 from pathlib import Path
-from sys import getsizeof
 from typing import Any
 
 import msgspec
@@ -19,14 +18,16 @@ from .cells import as_text
 from .columns import distinct
 from .reading import Table, file_of
 from .rows import Row
-from .writing import TAGS, VECTOR, table_of
+from .writing import TAGS, VECTOR, Types, table_of
 
 arrow = require_extra("pyarrow", "parquet")
 parquet = require_extra("pyarrow.parquet", "parquet")
 
 _BATCH_ROWS, _BATCH_BYTES = 1024, 4 << 20
 _GROUP_BYTES = 16 << 20
+_TEXT = arrow.string()
 _TYPES = {
+    frozenset({str}): _TEXT,
     frozenset({bool}): arrow.bool_(),
     frozenset({int}): arrow.int64(),
     frozenset({float}): arrow.float64(),
@@ -69,7 +70,7 @@ def _values(column: Any) -> list[Any]:
     values: list[Any] = column.to_pylist()
     if types.is_binary(kind) or types.is_large_binary(kind):  # Older writers do not mark text.
         try:
-            return [value and value.decode() or None for value in values]
+            return [None if value is None else value.decode() for value in values]
         except UnicodeDecodeError:
             pass
     if types.is_map(kind):
@@ -87,14 +88,14 @@ def _without_nulls(value: Any) -> Any:
 
 
 def write(export: Export) -> None:
-    types, rows = table_of(export, has_vector=True)
+    types, rows = table_of(export, _spelling, has_vector=True)
     schema = arrow.schema(
-        (name, _TYPES.get(frozenset(seen), arrow.string())) for name, seen in types.items()
+        (name, _TYPES.get(frozenset(seen), _TEXT)) for name, seen in types.items()
     )
     with export.path.open("wb") as file, parquet.ParquetWriter(file, schema) as writer:
         group, size = [], 0
         for some in _batches(rows):
-            columns = [_column([row.get(one.name) for row in some], one.type) for one in schema]
+            columns = [_column([row[one.name] for row in some], one.type) for one in schema]
             group.append(arrow.record_batch(columns, schema=schema))
             if (size := size + group[-1].nbytes) > _GROUP_BYTES:
                 writer.write_table(arrow.Table.from_batches(group))
@@ -102,12 +103,26 @@ def write(export: Export) -> None:
         writer.write_table(arrow.Table.from_batches(group, schema))
 
 
+def _spelling(types: Types) -> Callable[[Row], Row]:
+    """A column that Parquet has no one type for is JSON text."""
+    empty = dict.fromkeys(types)
+    mixed = [name for name, seen in types.items() if frozenset(seen) not in _TYPES]
+
+    def spell(row: Row) -> Row:
+        row = empty | row
+        for name in mixed:
+            row[name] = None if row[name] is None else as_text(row[name])
+        return row
+
+    return spell
+
+
 def _batches(rows: Iterator[Row]) -> Iterator[list[Row]]:
     batch, size = [], 0
     for row in rows:
         batch.append(row)
-        size += sum(map(getsizeof, row.values()))
-        if size > _BATCH_BYTES:
+        size += len(msgspec.json.encode(row))
+        if size > _BATCH_BYTES or len(batch) == _BATCH_ROWS:
             yield batch
             batch, size = [], 0
     yield batch
@@ -115,11 +130,7 @@ def _batches(rows: Iterator[Row]) -> Iterator[list[Row]]:
 
 def _column(values: list[Any], kind: Any) -> Any:
     if arrow.types.is_timestamp(kind):
-        values = [value and parse_instant(value) for value in values]
-    elif arrow.types.is_string(kind):
-        values = [
-            value if value is None or type(value) is str else as_text(value) for value in values
-        ]
+        values = [parse_instant(value) if value else None for value in values]
     elif arrow.types.is_floating(kind):
         values = [value and float(value) for value in values]
     return arrow.array(values, kind)
