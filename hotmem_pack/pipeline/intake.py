@@ -82,6 +82,8 @@ class Intake(RecordSet):
     def __exit__(self, *failure: Any) -> None:
         self._cleanup.__exit__(*failure)
         self.withheld.drop_warnings()
+        if failure[0] is None:  # `inspect` reads no record of a package.
+            self._check_table_options()
 
     @property
     def paths(self) -> list[Path]:

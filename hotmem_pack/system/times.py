@@ -59,6 +59,7 @@ def _respelled(text: str, day_first: bool | None) -> str:
     # by which dateutil would turn its sign.
     text = re.sub(r"^[\[<]+|[\]>]+$|(?<=[-+]\d{4}) \(?[A-Z].*|(GMT|UTC)(?=[-+])", "", text)
     text = re.sub(r"(\d+)[年년] ?(\d+)[月월] ?(\d+)[日일]", r"\1-\2-\3 ", text)
+    text = _as_english(text)
     if found := _year_last(text):
         text = text[: found.start()] + _year_first(found, day_first) + text[found.end() :]
     try:
@@ -78,16 +79,28 @@ def _respelled(text: str, day_first: bool | None) -> str:
     return first.isoformat() if first == second else first.date().isoformat()
 
 
+def _as_english(text: str) -> str:
+    """The ways in which Excel saves a time in some locales."""
+    text = re.sub(r"(?:上午|午前|오전) ?([\d:]+)|([\d:]+) ?πμ", r"\1\2 AM", text)
+    text = re.sub(r"(?:下午|午後|오후) ?([\d:]+)|([\d:]+) ?μμ", r"\1\2 PM", text)
+    text = re.sub(r"(?<=\d{4}) ?г\.", "", text)
+    text = re.sub(r"(?<=\.\d{4} )\d\d?(\.\d\d){1,2}$", lambda t: t[0].replace(".", ":"), text)
+    return re.sub(r"^(\d\d?-[A-Za-z]{3}-)(\d\d)\b", lambda t: f"{t[1]}{_full_year(t[2])}", text)
+
+
+def _full_year(digits: str) -> int:
+    year = int(digits)
+    return year if len(digits) > 2 else year + (2000 if year < 69 else 1900)  # As POSIX has it.
+
+
 def _year_first(found: re.Match[str], day_first: bool | None) -> str:
-    day, month, year = int(found[1]), int(found[3]), int(found[4])
+    day, month, year = int(found[1]), int(found[3]), _full_year(found[4])
     if day_first is None and found[2] == ".":  # No country that uses dots puts the month first.
         day_first = True
     if day_first is None and day != month and max(day, month) <= 12:
         raise _AmbiguousDate("could have its day or its month first; write it as 2026-01-31")
     if month > 12 if day_first is None else not day_first:
         day, month = month, day
-    if len(found[4]) == 2:
-        year += 2000 if year < 69 else 1900  # As POSIX has it.
     return f"{year}-{month:02}-{day:02}"
 
 

@@ -149,7 +149,7 @@ class _CsvFile:
                     for row in reader:
                         # A short row may be a piece of a longer one, without its labels.
                         is_doubtful = self.has_audience or line <= doubtful_until or len(taken) > 1
-                        if _is_blank(row):
+                        if not (row and row[0].isalnum()) and _is_blank(row):
                             pass
                         elif len(row) > width or (is_doubtful and len(row) < self.needed):
                             fault = f"it has {len(row)} cells for {width} columns; check its quotes"

@@ -163,7 +163,7 @@ class Table:
         if own_id is not None:
             key = cells.as_text(own_id)
             record.identifier = f"{name}/{key}"
-            if _is_uuid(key):
+            if len(key) >= 32 and _is_uuid(key):
                 record.id = key
             elif self.is_named:
                 record.id = f"{name}.{self.source.format}:{key}"

@@ -186,9 +186,10 @@ def test_a_code_page_is_read_and_named_however_late_it_shows(encoding, text, put
     assert codes(report.warnings) == ["encoding"] * (encoding != "utf-8")
 
 
-def test_a_byte_that_is_no_text_costs_its_row(put):
-    records, report = read(put(b"\xef\xbb\xbfid,text\n1,a\n2,b\xff\n3,c\n"))
-    assert ([r.fact_text for r in records], lines_of(report.problems)) == (["a", "c"], [3])
+def test_a_stray_byte_costs_its_row_or_the_guess_that_it_causes_is_named(put):
+    records, report = read(put(b"text\n" + "é\n".encode() * 500 + b"\xff\nlast\n"))
+    assert (len(records), lines_of(report.problems), report.warnings) == (501, [502], [])
+    assert codes(read(put(b"text\n\xc3\xa9\n\xff\nlast\n"))[1].warnings) == ["encoding"]
 
 
 def test_one_column_keeps_its_commas_and_a_cell_is_not_taken_for_the_header(put):
