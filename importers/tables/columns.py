@@ -5,6 +5,8 @@ from collections import Counter
 from functools import lru_cache
 from unicodedata import normalize
 
+from hotmem_pack.record import AUDIENCE_KEYS
+
 CARRY_COLUMN = "hotmem"  # Holds the envelope of `carry`, as JSON.
 # By field, as `plain_name` spells them. Of several in one table, the earliest here is taken.
 USUAL_NAMES = {
@@ -68,6 +70,9 @@ class Layout:
         by_plain_name: dict[str, list[str]] = {}
         for name in names:
             by_plain_name.setdefault(plain_name(name), []).append(name)
+            # A flattened object keeps its label, as in `metadata.private`.
+            if "." in name and (last := plain_name(name.rpartition(".")[2])) in AUDIENCE_KEYS:
+                by_plain_name.setdefault(last, []).append(name)
         found = {
             field: [column] if column in names else by_plain_name.get(plain_name(column), [])[:1]
             for field, column in terms

@@ -18,7 +18,7 @@ from .cells import as_text
 from .columns import distinct
 from .reading import Table, file_of
 from .rows import Row
-from .writing import TAGS, VECTOR, Types, table_of
+from .writing import LONG, TAGS, VECTOR, Types, table_of
 
 arrow = require_extra("pyarrow", "parquet")
 parquet = require_extra("pyarrow.parquet", "parquet")
@@ -30,6 +30,8 @@ _TYPES = {
     frozenset({str}): _TEXT,
     frozenset({bool}): arrow.bool_(),
     frozenset({int}): arrow.int64(),
+    frozenset({LONG}): arrow.int64(),
+    frozenset({int, LONG}): arrow.int64(),
     frozenset({float}): arrow.float64(),
     frozenset({int, float}): arrow.float64(),
     frozenset({datetime}): arrow.timestamp("us", "UTC"),

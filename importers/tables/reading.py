@@ -16,12 +16,7 @@ from msgspec.structs import replace
 
 from hotmem_pack.errors import InvalidRecord, UsageError
 from hotmem_pack.lifecycle import annotate
-from hotmem_pack.record import (
-    Record,
-    checked,
-    derive_id,
-    from_mapping,
-)
+from hotmem_pack.record import Record, checked, derive_id, from_mapping
 from hotmem_pack.source import Occurrences, Source, UnclearTime, decompressed_chunks, iso_time
 
 from . import COMPRESSED, cells, suffix_of
@@ -63,12 +58,7 @@ class Table:
     def __init__(
         self, source: Source, rows: Rows, separator: str = "", *, is_uniform: bool = True
     ) -> None:
-        self.source, self.rows, self.separator, self.is_uniform = (
-            source,
-            rows,
-            separator,
-            is_uniform,
-        )
+        self.source, self.rows, self.is_uniform = source, rows, is_uniform
         self.terms = tuple(sorted(source.mapped_columns.items()))
         if unknown := dict(self.terms).keys() - USUAL_NAMES.keys():
             known = ", ".join(USUAL_NAMES)

@@ -19,6 +19,7 @@ from .rows import TIMES, Row, RowParser, kept_fields, own_layout, own_row, row_c
 # By column, the Python types of its values. These two stand for lists of one kind.
 Types = dict[str, set[Any]]
 TAGS, VECTOR = list[str], list[float]
+LONG = "long"  # For a whole number that a column of floats would round.
 _MAX_LAYOUTS = 10_000  # The objects of a JSON array may each have other keys.
 _USUAL_TYPES = {
     "tags": TAGS,
@@ -121,4 +122,6 @@ def _type_of(value: Any, field: str | None) -> Any:
         return VECTOR
     if type(value) is list and all(type(one) is str for one in value):
         return TAGS
-    return str if type(value) is int and abs(value) >= 2**63 else type(value)
+    if type(value) is int and abs(value) > 2**53:
+        return LONG if abs(value) < 2**63 else object
+    return type(value)

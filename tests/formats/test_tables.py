@@ -226,6 +226,7 @@ def test_a_date_that_could_be_read_both_ways_is_named_with_a_way_to_settle_it(pu
         ({"private": "no", "audience": "developers"}, "team", True),
         ({"audience": "public", "confidential": True}, "private", True),
         ({"visibility": "only me"}, "private", True),
+        ({"metadata.visibility": "private"}, "private", True),
         ({"is_public": False}, "private", True),
         ({"audience": "public"}, "public", True),
         ({"extra": '{"a": {"visibility": "private"}}'}, "private", True),
@@ -421,6 +422,14 @@ def test_a_table_comes_out_with_its_own_columns(source, kind, tmp_path):
     assert {name for row in load(table) for name in row} == {*own, "hotmem"}
     save(table, [dict(reversed(row.items())) for row in load(table)])
     assert hp.inspect(table).digest == hp.inspect(TABLES[source]).digest
+
+
+def test_a_parquet_column_of_mixed_or_huge_values_loses_nothing(tmp_path):
+    cells = [(1, 2**53 + 1, 2**62, 2**70), ("a", 0.5, 1, 1)]
+    rows = [{"text": "a", **dict(zip("wxyz", row, strict=True))} for row in cells]
+    hp.export(source := write_jsonl(tmp_path / "a.jsonl", rows), "parquet", tmp_path / "b.parquet")
+    assert list(hp.read(tmp_path / "b.parquet")) == list(hp.read(source))
+    assert load(tmp_path / "b.parquet")[0]["y"] == 2**62
 
 
 def test_without_the_carried_record_a_csv_comes_out_as_it_went_in(tmp_path):
