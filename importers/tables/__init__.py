@@ -12,6 +12,7 @@ from hotmem_pack.source import Source, decompressed_chunks
 from .columns import CARRY_COLUMN, Layout
 
 COMPRESSED = (b"\x1f\x8b", b"\x28\xb5\x2f\xfd")  # How gzip and zstd begin.
+LINE_SUFFIXES = (".jsonl", ".ndjson")
 _CSV_SUFFIXES = (".csv", ".tsv", ".tab")
 _PARQUET_START = b"PAR1\x15"
 _starts_as_json = re.compile(rb'\s*(\{\s*"|\[\s*[]{"])').match
@@ -60,6 +61,7 @@ def _detect_json(source: Source) -> Match:
     if not head.startswith(b"[") and _has_record_line(head):
         return Match.NO
     is_named = suffix == ".json" and not head.startswith(_PARQUET_START)
+    is_named |= suffix in LINE_SUFFIXES and b'\n{"' in head
     return Match.GENERIC if is_named or _starts_as_json(head) else Match.NO
 
 

@@ -56,7 +56,7 @@ def distinct(header: list[str]) -> list[str]:
     names: dict[str, None] = {}
     repeats = Counter[str]()
     for number, cell in enumerate(header, 1):
-        name = first = cell or f"column {number}"
+        name = first = CARRY_COLUMN if cell.lower() == CARRY_COLUMN else cell or f"column {number}"
         while name in names:
             repeats[first] += 1
             name = f"{first}.{repeats[first]}"

@@ -11,7 +11,7 @@ from hotmem_pack.record import Record, as_object, content_hash, derive_id
 from hotmem_pack.source import UnclearTime, iso_time
 
 from . import cells
-from .columns import Layout
+from .columns import Layout, layout_of
 from .rows import TIMES, Row, RowParser, own_layout, own_row, set_fields, usual_row
 
 
@@ -21,7 +21,12 @@ def edited(
     """`record` and `body` are the envelope's. `is_own` is whether the columns are its table's."""
     own = own_layout(record) if is_own else None
     shown = own_row(record, own) if own else usual_row(record, has_vector=True)
-    # A column that was taken out is no edit.
+    # Neither a column that was taken out, nor a name in another letter case, is an edit.
+    respelled = {name.casefold(): name for name in shown if name not in row}
+    row = {
+        name if name in shown else respelled.pop(name.casefold(), name): row[name] for name in row
+    }
+    layout = layout_of(tuple(row), layout.terms)
     written = {column: shown.get(column) for column in row}
     for column in filter(None, map(layout.columns.get, TIMES)):
         if _is_same_time(written[column], row[column]):

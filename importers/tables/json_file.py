@@ -16,13 +16,12 @@ from hotmem_pack.lifecycle import json_says_private
 from hotmem_pack.record import Record
 from hotmem_pack.source import Source, json_items, numbered_lines, read_json
 
-from . import suffix_of
+from . import LINE_SUFFIXES, suffix_of
 from .columns import layout_of
 from .reading import Table, file_of
 from .rows import Row, RowParser
 from .writing import table_of
 
-_LINE_SUFFIXES = (".jsonl", ".ndjson")
 # Under any other key, strings are more likely a list of tags or files than of memories.
 _USUAL_KEYS = frozenset(
     {"memories", "memory", "facts", "notes", "texts", "documents"}
@@ -39,10 +38,10 @@ def read(source: Source) -> Iterator[Record]:
     is_private = False
     if head.startswith(b"["):
         items = partial(_array, path, "")
+    elif suffix_of(source.path.name) in LINE_SUFFIXES or re.match(rb"\{[^\n]*\}\s*\n\s*\{", head):
+        items = partial(_lines, path)
     elif not head.startswith(b"{"):
         raise UsageError(f"{source.name} is not a JSON array or object; check how it begins")
-    elif suffix_of(source.path.name) in _LINE_SUFFIXES or re.match(rb"\{[^\n]*\}\s*\n\s*\{", head):
-        items = partial(_lines, path)
     else:
         key, fields = _key_of_rows(source, path)
         items = partial(_array, path, key) if key else partial(_whole, path)
@@ -136,7 +135,7 @@ def _key_of_rows(source: Source, path: Path) -> tuple[str, Row]:
 def write(export: Export) -> None:
     _, rows = table_of(export, lambda types: dict, has_vector=True)
     with export.path.open("wb") as file, compressed(file, export.name) as stream:
-        if suffix_of(export.name) in _LINE_SUFFIXES:
+        if suffix_of(export.name) in LINE_SUFFIXES:
             for row in rows:
                 stream.write(encode(row) + b"\n")
             return

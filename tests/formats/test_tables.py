@@ -338,6 +338,8 @@ def test_the_shapes_of_json(name, content, put):
 def test_a_bad_json_item_is_named_by_its_number(put):
     records, report = read(put([{"n": 1}, "a", 7, {"text": ["b"]}, {"text": "c"}], "a.json"))
     assert ([r.fact_text for r in records], lines_of(report.problems)) == (["a", "c"], [1, 3, 4])
+    records, report = read(put('# my notes\n{"text": "a"}\n', "a.jsonl"))
+    assert ([r.fact_text for r in records], lines_of(report.problems)) == (["a"], [1])
 
 
 @pytest.mark.parametrize(
@@ -422,6 +424,9 @@ def test_a_table_comes_out_with_its_own_columns(source, kind, tmp_path):
     assert {name for row in load(table) for name in row} == {*own, "hotmem"}
     save(table, [dict(reversed(row.items())) for row in load(table)])
     assert hp.inspect(table).digest == hp.inspect(TABLES[source]).digest
+    if kind != "json":
+        save(table, [{name.upper(): cell for name, cell in row.items()} for row in load(table)])
+        assert hp.inspect(table).digest == hp.inspect(TABLES[source]).digest
 
 
 def test_a_parquet_column_of_mixed_or_huge_values_loses_nothing(tmp_path):
