@@ -244,13 +244,17 @@ def parse_lines(source: Source, lines: Iterable[bytes]) -> Iterator[Record]:
         try:
             yield parse_line(line)
         except InvalidRecord as error:
-            source.reject("invalid-record", error)
+            if len(parts := _objects_in(line)) > 1:
+                yield from parse_lines(source, parts)
+            else:
+                source.reject("invalid-record", error)
 
 
-def numbered_lines(source: Source, path: Path) -> Iterator[bytes]:
+def numbered_lines(source: Source, path: Path, *, splits: bool = True) -> Iterator[bytes]:
     """The lines of a file, plain or compressed, that are not blank. Keeps `source.line` in step.
 
     JSON objects that share a line, as `cat` leaves them if a file has no last line end, come apart.
+    For `parse_lines`, which does that itself where a line fails, it is quicker without `splits`.
     """
     name = source.file or source.name
     with path.open("rb") as file:
@@ -264,7 +268,7 @@ def numbered_lines(source: Source, path: Path) -> Iterator[bytes]:
                 if line is TOO_LONG:
                     limit = f"the line is over the limit of {MAX_RECORD_BYTES >> 20} MiB"
                     source.reject("too-large", limit)
-                elif line[:1] == b"{" and not _SEAM.search(line):
+                elif line[:1] == b"{" and not (splits and _SEAM.search(line)):
                     yield line
                 elif line.startswith((BOM_UTF16_LE, BOM_UTF16_BE)) and source.line == 1:
                     raise UsageError(f"{source.name} is UTF-16; save it as UTF-8")

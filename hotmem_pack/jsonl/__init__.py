@@ -28,7 +28,7 @@ def read(source: Source) -> Iterator[Record]:
         raise UsageError(f"{source.name} is a folder, not a JSONL file")
     if re.match(rb"(\xef\xbb\xbf)?\s*\[\s*\{", source.head):
         raise UsageError(f"{source.name} is a JSON array; read it with --from json")
-    return parse_lines(source, numbered_lines(source, source.path))
+    return parse_lines(source, numbered_lines(source, source.path, splits=False))
 
 
 def write(export: Export) -> None:

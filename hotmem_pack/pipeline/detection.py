@@ -25,6 +25,8 @@ def detect_format(source: OpenedSource) -> Format:
     matches = [(entry.match(source), entry) for entry in formats()]
     best = max(match for match, _ in matches)
     surest = [entry for match, entry in matches if match == best]
+    if not best and source.narrow_to_only_file():
+        return detect_format(source)
     if not best:
         for path in [] if source.url else sorted(source.path.glob("*.json*")):
             _refuse_utf16_json(source.preview(path), f"{source.name}/{path.name}")

@@ -69,6 +69,16 @@ class OpenedSource(FolderSource):
         """Whether `path` is a scratch copy: of a stream, or an unpacked archive."""
         return self.path != self.named_path
 
+    def narrow_to_only_file(self) -> bool:
+        """Let an archive of one file, such as a table, stand for that file."""
+        files = list(self.path.iterdir()) if self.is_copy and self.path.is_dir() else []
+        if len(files) != 1 or files[0].is_symlink() or not files[0].is_file():
+            return False
+        self.path = files[0]
+        for cached in ("head", "tables", "namespace"):
+            vars(self).pop(cached, None)
+        return True
+
     def keep_open(self, resource: AbstractContextManager[Value]) -> Value:
         return self.cleanup.enter_context(resource)
 

@@ -90,6 +90,8 @@ def _as_english(text: str) -> str:
 
 def _full_year(digits: str) -> int:
     year = int(digits)
+    if 2500 < year < 2599:  # Of the Buddhist era, as Excel saves it in Thailand.
+        return year - 543
     return year if len(digits) > 2 else year + (2000 if year < 69 else 1900)  # As POSIX has it.
 
 

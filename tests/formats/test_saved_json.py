@@ -1,6 +1,7 @@
 """Every JSON format's files, as people join, damage and save them."""
 
 import json
+import zipfile
 from codecs import BOM_UTF8
 
 import pytest
@@ -102,3 +103,10 @@ def test_utf16_is_named_when_the_format_is_not(tmp_path, name, encoding):
     for source in saved_as_utf16(tmp_path, name, encoding), tmp_path:
         with pytest.raises(hp.UsageError, match=r"memory\.jsonl? is UTF-16; save it as UTF-8"):
             hp.inspect(source)
+
+
+def test_a_table_that_is_alone_in_a_zip_reads_as_it_does_unpacked(tmp_path):
+    (table := tmp_path / "notes.csv").write_text("id,text\n1,Fire slowly\n")
+    with zipfile.ZipFile(tmp_path / "download.zip", "w") as archive:
+        archive.write(table, table.name)
+    assert list(hp.read(tmp_path / "download.zip")) == list(hp.read(table))

@@ -461,3 +461,4 @@ def test_names_outside_ascii_under_the_c_locale(vault, tmp_path):
     assert by_api.strip() == hp.inspect(folder).digest
     run("export", tmp_path / "é.hmpack", "--to", "wiki", "-o", tmp_path / "back", env=plain)
     assert read_tree(tmp_path / "back") == read_tree(folder)
+    assert "brûlée".encode() in run("list", folder, "--select", "path=brûlée.md", env=plain).stdout
