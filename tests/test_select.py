@@ -173,7 +173,7 @@ def test_list_gives_the_newest_first_and_names_fields_as_search_does(stores):
     assert [one["id"] for one in listed["results"]] == list("ebcad")
     assert listed["results"][0]["date"] == "2026-03-08T01:30:00Z"
     hit = run_json("search", "cash", "-m", stores / "mount")["results"][0]
-    shared = hit.keys() - {"heading", "line", "score"}
+    shared = hit.keys() - {"heading", "line", "score", "replaces"}
     assert {key: listed["results"][0][key] for key in shared} == {key: hit[key] for key in shared}
     report = hp.list_records(stores / "mount", limit=1, select="namespace=acme")
     assert ([one.id for one in report.results], report.records) == (["b"], 2)
