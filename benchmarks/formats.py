@@ -4,22 +4,22 @@ from .harness import WORK, Run, ours, publish, size_of, typical
 from .inputs import make
 
 MANY, FILES = 100_000, 10_000
-# Format, the name to write, and the input: a file for each record means fewer records.
+TABLES = ("csv", "json", "parquet")
+# Format and form, the name to write, and the input: a file for each record means fewer records.
 WRITERS = [
     ("jsonl", "our-out.jsonl", "records", MANY),
     ("hotmem-package", "our-out", "records", MANY),
     ("hotmem-snapshot", "our-out", "records", MANY),
-    ("amh", "our-out.db", "records", MANY),
-    ("amh", "our-out.json", "records", MANY),
+    ("amh (db)", "our-out.db", "records", MANY),
+    ("amh (json)", "our-out.json", "records", MANY),
     ("ump", "our-out.ump.json", "records", MANY),
     ("mcp-memory", "our-out.jsonl", "records", MANY),
     ("hotmem-delta", "our-out", "records", MANY),
     ("hermes", "our-out", "records", MANY),
     ("pmp", "our-out.jsonl", "records", MANY),
     ("langgraph", "our-out.db", "records", MANY),
-    ("csv", "our-out.csv", "records", MANY),
-    ("json", "our-out.json", "records", MANY),
-    ("parquet", "our-out.parquet", "records", MANY),
+    *((name, f"our-out.{name}", "records", MANY) for name in TABLES),
+    *((f"{name} (plain)", f"our-out.{name}", "records", MANY) for name in TABLES),
     ("claude-memory", "our-out", "claude_home", FILES),
     ("codex", "our-out", "codex_home", FILES),
     ("gemini", "our-out", "gemini_home", FILES),
@@ -42,6 +42,7 @@ READERS = {
 WRITER_OPTIONS = {
     "hermes": "--set memory_char_limit=99999999",
     "hotmem-delta": "--since our-nothing.jsonl",
+    **{f"{name} (plain)": "--set carry=false" for name in TABLES},
 }
 
 
@@ -61,11 +62,13 @@ def main(seed: int, rounds: int) -> None:
         run = _timed(f"{command} {source} --from {name}", rounds, "our-read.jsonl")
         measured.setdefault(label, {})["read"] = run.seconds, size_of(source) / 1e6
 
-    for name, output, kind, count in WRITERS:
-        label = f"{name} ({output.partition('.')[2]})" if name == "amh" else name
-        ours(f"pack {make(kind, count, seed)} -o our.hmpack")
+    packed = ""
+    for label, output, kind, count in WRITERS:
+        name = label.split()[0]
+        if kind != packed:
+            ours(f"pack {make(packed := kind, count, seed)} -o our.hmpack")
         export = f"export our.hmpack --to {name} -o {output} --audience private"
-        run = _timed(f"{export} {WRITER_OPTIONS.get(name, '')}", rounds, "our-out*")
+        run = _timed(f"{export} {WRITER_OPTIONS.get(label, '')}", rounds, "our-out*")
         measured[label] = {"write": (run.seconds, size_of(output) / 1e6)}
         if name not in READERS:
             read(label, output)
