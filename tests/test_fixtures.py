@@ -109,3 +109,8 @@ def test_a_vault_that_was_read_by_earlier_rules_returns_byte_for_byte(tmp_path):
         path: sha256(data).hexdigest() for path, data in read_tree(tmp_path / "back").items()
     }
     assert written == {r.source_uri: r.source_checksum for r in hp.read(package)}
+
+
+def test_an_mdx_file_that_was_exported_as_an_asset_stays_one_private_record():
+    records = {r.source_uri: r for r in hp.read(ROOT / "tests/fixtures/v2/mdx-as-asset")}
+    assert (len(records), records["diary.mdx"].pack["audience"]) == (2, "private")

@@ -47,7 +47,8 @@ def test_a_usual_spelling_is_read(written, meant):
     ("written", "cause"),
     [
         ("01/02/2026", "day or its month"),
-        ("1-2-26 10:00", "day or its month"),
+        ("1/2/26 10:00", "day or its month"),
+        ("25-12-31", "its year"),
         ("2026-01-01 10:00 CST", "zone CST"),
         *((value, "no time") for value in ("soon", "", "March 2026", "March 3", 2026, "10:00", 12)),
         *((value, "no time") for value in ("31/31/2026", "2026-02-30", True, [], "9" * 14)),

@@ -148,7 +148,11 @@ class ExportJob(Export):
         for name, origin in self.intake.coverage.origins.items():
             # The folder may have been renamed since, and a copy of version 1 names no place.
             may_be = name in lost or (not origin.as_of and name == own_name)
-            if origin.read_from == token or (may_be and self._paths_there[name] > 0):
+            # The origin of a single file ends in its name.
+            file = self.destination / name.rpartition("/")[2].replace("\0", "")
+            if origin.read_from in (token, origin.partial and place_token(file)):
+                return name
+            if may_be and self._paths_there[name] > 0:
                 return name
         return None
 

@@ -43,9 +43,9 @@ def write_back(export: ExportJob) -> None:
             update.allow(file.path, file.location)
     update.allow(WRITTEN_LIST)
     if coverage.partial or any(one.partial or one.trimmed for one in coverage.origins.values()):
-        message = "the input has invalid records or was read with --exclude, so no file is removed"
+        message = "the input is one file, has invalid records or was read with --exclude"
         if existing.files:
-            export.warn("not-removed", message)
+            export.warn("not-removed", f"{message}, so no file is removed")
     else:
         update.removals = existing.removable(coverage, update.root)
     update.plan()

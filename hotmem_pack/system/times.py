@@ -99,6 +99,8 @@ def _year_first(found: re.Match[str], day_first: bool | None) -> str:
     day, month, year = int(found[1]), int(found[3]), _full_year(found[4])
     if day_first is None and found[2] == ".":  # No country that uses dots puts the month first.
         day_first = True
+    if day_first is None and found[2] == "-" and len(found[4]) == 2:
+        raise _AmbiguousDate("could have its year, day or month first; write it as 2026-01-31")
     if day_first is None and day != month and max(day, month) <= 12:
         raise _AmbiguousDate("could have its day or its month first; write it as 2026-01-31")
     if month > 12 if day_first is None else not day_first:

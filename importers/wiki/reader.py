@@ -19,9 +19,10 @@ _HIDDEN_RAW = (".raw/", "!**/.raw/**/.*", "!**/.raw/**/.*/", "!node_modules/")
 
 def read(source: Source) -> Iterator[Record]:
     files = walk_pages(source, include=_HIDDEN_RAW)
-    # One file must not stand for the whole of a folder that has its name.
-    origin = source.namespace if source.path.is_dir() else f"{source.namespace}/{files[0].path}"
-    source.saw_all_of(origin)
+    # One file must not stand for a whole folder: one of its name, or one that it is written to.
+    is_lone = source.path.is_file()
+    origin = f"{source.namespace}/{files[0].path}" if is_lone else source.namespace
+    source.saw_all_of(origin, partial=is_lone)
     roles = partial(role_of, has_wiki_folder=any(file.path.startswith("wiki/") for file in files))
     for record, _ in read_folder(
         source, files, format="wiki", role_of=roles, origin=origin, dialect="vault"

@@ -272,6 +272,9 @@ def test_a_label_may_come_first(vault, tmp_path):
     ("marker", "text", "expected"),
     [
         ("dendron.yml", "[[kiln|studio.kiln]]", {"studio.kiln": "studio.kiln.md"}),
+        ("dendron.yml", "[[kiln|missing]]", {"missing": None}),
+        ("dendron.yml", "[[x|dendron://v/kiln]]", {"dendron://v/kiln": "kiln.md"}),
+        ("_Sidebar.md", "[[a|KILN]]", {"KILN": "kiln.md"}),
         (".obsidian/app.json", "[[unwritten|kiln]]", {"unwritten": None}),
     ],
 )
@@ -297,6 +300,7 @@ def test_a_notion_page_is_named_without_its_id(vault):
         "\\[\n\\left[ x \\right](\\mu)\n\\]",
         "%% [[c]]\n\n[a](b) %%",
         "{/* [a](b) */}",
+        "<div>\n<!-- [[c]] -->\n</div>",
     ],
 )
 def test_nothing_in_mathematics_or_a_comment_is_a_link(hidden, vault):
@@ -315,6 +319,8 @@ def test_nothing_in_mathematics_or_a_comment_is_a_link(hidden, vault):
         r"\(see [[a]]\)",
         "`$x` [[a]] `y$`",
         "5%% [[a]]",
+        "# H\n\t- b [[a]]",
+        "<Tabs>\n    <Tab>\n\n    See [[a]]",
     ],
 )
 def test_prices_and_escapes_hide_no_link(text, vault):
@@ -355,6 +361,7 @@ def test_blanking_keeps_every_offset():
             "updated_at",
             "2026-01-02T15:00:00",
         ),
+        ("created: [[2026-01-02]]", "created_at", "2026-01-02"),
         ("lastmod: 2026-01-02", "updated_at", "2026-01-02"),
     ],
 )
@@ -380,6 +387,7 @@ def test_an_ambiguous_time_is_named_and_not_used(vault):
         ("01/02/2020", False, True),
         ("01/02/2099", True, True),
         ("31.12.2020", False, False),
+        ("25-12-31", False, True),
         ("4102444800", True, False),
         *((value, True, False) for value in ("never", "", "null", "false")),
     ],
@@ -414,6 +422,11 @@ COPIES = [
     "Kiln_conflict-20260101-101010.md",
     "Kiln-DESKTOP-A1B2C3D.md",
     "Kiln_BACKUP_1234.md",
+    "Kiln (Ann's conflicted copy 2026-01-01 (1)).md",
+    "Kiln (conflicted copy 2026-01-01) (1).md",
+    "Kiln (1).sync-conflict-20260101-101010-ABCDEFG.md",
+    "Kiln (Ann の競合コピー 2026-01-01).md",
+    *("Kiln-Anns-MacBook-Pro.md", "Copy of Kiln.md", "Kiln.old.md"),
     *("Kiln.bak.md", "Kiln.md.bak", "Kiln.md.orig", "Kiln.md~", "Kiln.md.~2~", "#Kiln.md#"),
     *("Kiln 2.md", "Kiln (1).md", "Kiln copy.md", "Kiln - Copy (2).md"),
     "logseq/bak/Kiln/2026-01-01T10_10_10.000Z.Desktop.md",
@@ -433,12 +446,22 @@ def test_a_copy_travels_is_named_and_never_outranks_its_page(name, vault):
 
 def test_a_page_that_only_has_such_a_name_is_no_copy(vault):
     files = {"Python.md": "A snake.", "Python 3.md": "A language.", "Lone (conflict).md": "War."}
+    files |= {"Python (2023 conflict).md": "A quarrel.", "Python.backup.md": "How to back up."}
     assert {record.pack["role"] for record in read(vault(files)).values()} == {"page"}
 
 
-@pytest.mark.parametrize("label", ["visibility: private", "status: deprecated"])
-def test_a_copy_is_as_private_and_as_hidden_as_its_page(label, vault, tmp_path):
-    folder = vault({"Kiln.md": f"---\n{label}\n---\n{KILN}", COPIES[0]: KILN})
+@pytest.mark.parametrize("name", [COPIES[0], "Kiln 2.md"])
+@pytest.mark.parametrize(
+    "head",
+    [
+        "---\nvisibility: private\nnote: a line that is much longer than all of the body is\n---",
+        "---\nstatus: deprecated\n---",
+        "---\nexpires_at: 31.12.2020\n---",
+        "status:: archived",
+    ],
+)
+def test_a_copy_is_as_private_and_as_hidden_as_its_page(head, name, vault, tmp_path):
+    folder = vault({"Kiln.md": f"{head}\n{KILN}", name: KILN})
     assert not found(folder, "yard", audience="team")
     hp.export(folder, "wiki", tmp_path / "one", select="role=copy", audience="private")
     hp.hydrate(tmp_path / "one", tmp_path / "again")
@@ -462,3 +485,85 @@ def test_names_outside_ascii_under_the_c_locale(vault, tmp_path):
     run("export", tmp_path / "é.hmpack", "--to", "wiki", "-o", tmp_path / "back", env=plain)
     assert read_tree(tmp_path / "back") == read_tree(folder)
     assert "brûlée".encode() in run("list", folder, "--select", "path=brûlée.md", env=plain).stdout
+
+
+@pytest.mark.parametrize("is_edited", [False, True])
+def test_a_single_file_goes_back_into_its_folder_and_harms_nothing(is_edited, vault, tmp_path):
+    folder = vault({"Kiln.md": "Hot", "other.md": "Cold", "a.png": b"\x89"})
+    hp.hydrate(folder / "Kiln.md", mount := tmp_path / "mount")
+    sql(mount, "UPDATE memories SET fact_text = 'Hotter'")
+    if is_edited:
+        (folder / "Kiln.md").write_text("Newer")
+    report = hp.export(mount, "wiki", folder, force=True)
+    text = b"Newer" if is_edited else b"Hotter"
+    assert read_tree(folder) == {"Kiln.md": text, "other.md": b"Cold", "a.png": b"\x89"}
+    assert bool(report.problems) == is_edited
+
+
+def test_a_copy_is_private_though_its_original_is_not_read(vault):
+    folder = vault({"a.md": "a", "Kiln.md": f"---\nprivate: true\n---\n{KILN}", COPIES[0]: KILN})
+    assert texts_of(folder, audience="team", exclude=["Kiln.md"]) == {"a.md": "a"}
+    assert texts_of(folder / COPIES[0], audience="team") == {}
+
+
+def test_logseqs_backup_of_a_deleted_page_is_hidden(vault):
+    folder = vault({"pages/a.md": "a", "logseq/bak/pages/Gone/2026-01-01.Desktop.md": KILN})
+    assert not found(folder, "yard")
+    assert_returns(folder)
+
+
+def test_a_copy_in_an_exported_folder(vault, tmp_path):
+    hp.export(vault({"Kiln.md": KILN}), "okf", out := tmp_path / "out")
+    text = (out / "Kiln.md").read_text()
+    (out / COPIES[0]).write_text(f"{text}yard yard")
+    assert found(out, "yard") == ["Kiln.md", COPIES[0]]
+    (out / "Kiln.md").write_text(text.replace("---\n", "---\nvisibility: private\n", 1))
+    assert texts_of(out, audience="team") == {}
+
+
+@pytest.mark.parametrize(
+    "files",
+    [
+        {"b.canvas": json.dumps({"nodes": [{"text": "visibility: private\nmarker"}]})},
+        {"b.md": "visibility:: #private\n\nmarker"},
+        {"b.md": "visibility:: hr-only\n\nmarker"},
+        {"b.txt": "marker", "me.md": "---\nprivate: true\n---\n[[b.txt]]"},
+    ],
+)
+def test_what_a_team_must_not_get(files, vault):
+    folder = vault({"a.md": "[[b]] [[b.canvas]]", **files})
+    assert texts_of(folder, audience="team").keys() == {"a.md"}
+    assert_returns(folder)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "---\nexpires_at: 2020-01-01\n\nHot",
+        "---\ntitle: a\n---\n---\nexpires_at: 2020-01-01\n---\nHot",
+        '{\n  "expires_at": "2020-01-01",\n}\nHot',
+        '{\n"title": "Hot",\n"status": "deprecated"\n}',
+        "expires-at:: 2020-01-01\n\nHot",
+        "---\nExpires_At: 2020-01-01\n---\nHot",
+        "+++\nexpiryDate = 2020-01-01\n+++\nHot",
+    ],
+)
+def test_a_page_ends_however_that_is_written(text, vault):
+    folder = vault({"a.md": text})
+    assert not found(folder, "hot")
+    assert found(folder, "hot", include_hidden=True) == ["a.md"]
+
+
+def test_tags_in_frontmatter_lose_their_signs(vault):
+    folder = vault({"a.md": '---\ntags: ["#raku #glaze", "[[wood ash]]"]\n---\n'})
+    assert read(folder)["a.md"].tags == ["raku", "glaze", "wood ash"]
+
+
+def test_a_replacement_may_be_named_in_a_property_or_in_an_exported_page(vault, tmp_path):
+    old = "status:: deprecated\nsuperseded_by:: [[new]]\n\nBrick"
+    folder = vault({"old.md": old, "new.md": "Gas", "other.md": "Clay"})
+    assert found(folder, "brick") == ["new.md"]
+    hp.export(folder, "okf", out := tmp_path / "x/out")
+    added = "---\nstatus: deprecated\nsuperseded_by: new.md\n"
+    (out / "other.md").write_text((out / "other.md").read_text().replace("---\n", added, 1))
+    assert found(out, "clay") == ["new.md"]

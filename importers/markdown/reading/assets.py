@@ -2,7 +2,7 @@
 
 from contextlib import suppress
 from functools import cached_property
-from operator import methodcaller
+from posixpath import splitext
 
 from hotmem_pack.folders import File, FileNames
 from hotmem_pack.lifecycle import audience_of
@@ -25,12 +25,15 @@ class AssetAudiences:
         # An index or a log lists files without showing them.
         if not self._paths or record.pack.get("role") in ("index", "log"):
             return
-        ids = self._paths.keys() & map(methodcaller("get", "id"), record.pack.get("links", ()))
-        linked = {self._paths[id] for id in ids}
+        links = (link for link in record.pack.get("links", ()) if link.get("id") in self._paths)
+        linked = [(self._paths[link["id"] or ""], link.get("target", "")) for link in links]
         if audience_of(record) == "private":
-            self._shown_privately |= linked | self._named_in(file, exact=False)
+            self._shown_privately |= dict(linked).keys() | self._named_in(file, exact=False)
         else:
-            self._shown |= linked
+            # `[[plans]]` may mean a page that is not written yet, and not `plans.txt`.
+            self._shown |= {
+                path for path, name in linked if splitext(path)[1].lower() in name.lower()
+            }
             self._shared_pages.append(file)
 
     def is_private(self, path: str) -> bool:

@@ -2,12 +2,13 @@
 
 from collections.abc import Callable, Iterator
 from functools import partial
+from typing import Any
 
 from msgspec import Struct
 
 from hotmem_pack.errors import InvalidRecord
-from hotmem_pack.folders import File, asset_record, saw_exported
-from hotmem_pack.lifecycle import COPY_OF, annotate, stated_audience
+from hotmem_pack.folders import File, asset_record, saw_exported, written_audience
+from hotmem_pack.lifecycle import COPY_OF, SUPERSEDED_BY, annotate, stated_audience
 from hotmem_pack.record import Audience, Link, Record, content_hash
 from hotmem_pack.source import Source
 
@@ -25,7 +26,7 @@ from .linking import Linker
 from .prescan import Prescan
 from .records import make_text, page_record
 from .resolving import Resolver
-from .restoring import restored
+from .restoring import has_new_fields, restored
 
 INSTRUCTION_FILES = frozenset({"agents.md", "claude.md", "gemini.md"})
 _UNEDITED = ("source", "copy")  # Nobody mends these, so their links are not worth a finding.
@@ -103,8 +104,8 @@ class _Reader(Struct):
     def _page(self, page: Page, role: str) -> Record:
         source, is_private_index = self.source, role == "index" and lists_private_page(page.body)
         implied = implied_fields(source, page.fields, page.body, self.dialect)
-        if original := self.copies.get(page.path):
-            role, implied = "copy", implied | restrictions(original)
+        if page.path in self.copies:
+            role, implied = "copy", implied | self._restrictions()
         if implied:
             page.native["implied"] = implied
         record = page_record(
@@ -132,7 +133,7 @@ class _Reader(Struct):
         record.source = self.format
         is_private = "audience" not in record.pack and self.assets.is_private(file.path)
         audience = "private" if is_private else record.pack.get("audience", self.audience)
-        if (original := self.copies.get(file.path)) and "private" in restrictions(original):
+        if "private" in self._restrictions():
             audience = "private"
         annotate(
             record,
@@ -150,6 +151,8 @@ class _Reader(Struct):
         try:
             if record.source_format == "canvas":
                 record.fact_text = text = canvas_text(read_bytes(file))
+                if written_audience(text, is_page=False) == "private":
+                    annotate(record, audience="private")
                 links = self.linker.links(Page(file.path, "", "", {}, [], text, {}, None))
                 return [link for link in links if link["id"] != record.id]
             if record.source_format == "txt":
@@ -160,10 +163,17 @@ class _Reader(Struct):
             self.source.warn("not-a-page", f"{reason}, so it travels as an asset")
         return []
 
+    def _restrictions(self) -> dict[str, Any]:
+        original = self.copies.get(self.source.file)
+        return restrictions(self.source, original, self.dialect) if original else {}
+
     def _with_original(self, links: list[Link]) -> list[Link]:
         if not (original := self.copies.get(self.source.file)):
             return links
-        return [*links, Link(target=original.path, id=self.scan.ids[original.path], rel=COPY_OF)]
+        return [
+            *links,
+            Link(target=original.path, id=self.scan.ids.get(original.path), rel=COPY_OF),
+        ]
 
     def _carried(self, page: Page) -> Record | None:
         if not (carried := carried_in(page.fields[frontmatter.CARRY_KEY])):
@@ -177,6 +187,10 @@ class _Reader(Struct):
                 record.tags = with_tags(record.tags, inline_tags(page.body))
         elif self.source.is_checked and record.pack.get("links"):
             self.linker.links(page, lint=record.pack.get("role") != "source")
+        if SUPERSEDED_BY in page.fields and has_new_fields(page, carried):
+            self._relink(record, page, SUPERSEDED_BY)
+        if page.path in self.copies:
+            self._restrict_copy(record, page, is_new=carried.path != page.path)
         if file := self.scan.attachments.get(page.path):
             found = asset_record(self.source, file)
             if record.memory_type == "file" and found.source_checksum != record.source_checksum:
@@ -187,9 +201,21 @@ class _Reader(Struct):
             self.source.warn("missing-file", f"{carried.file} is no longer beside this page")
         return record
 
-    def _relink(self, record: Record, page: Page) -> None:
-        """Take the links of an edited text, and keep the relations that were never in it."""
-        kept = [link for link in record.pack.get("links", []) if link.get("rel") != "link"]
-        found = [link for link in self.linker.links(page) if link["rel"] == "link"]
+    def _restrict_copy(self, record: Record, page: Page, *, is_new: bool) -> None:
+        """`is_new` is whether the copy was made after the export."""
+        found = self._restrictions()
+        if "private" in found:
+            annotate(record, audience="private")
+        if is_new:
+            record.source_uri, record.identifier = page.path, f"{record.namespace}/{page.path}"
+            record.content_hash = content_hash(record)
+            limits: Any = {key: found[key] for key in ("status", "expires_at") if key in found}
+            links = self._with_original(record.pack.get("links", []))
+            annotate(record, role="copy", links=links, **limits)
+
+    def _relink(self, record: Record, page: Page, rel: str = "link") -> None:
+        """Take the edited page's links of one relation, and keep the others."""
+        kept = [link for link in record.pack.get("links", []) if link.get("rel") != rel]
+        found = [link for link in self.linker.links(page) if link["rel"] == rel]
         if found or record.pack:
             annotate(record, links=found + kept)

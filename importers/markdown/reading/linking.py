@@ -3,6 +3,7 @@
 import re
 from urllib.parse import unquote
 
+from hotmem_pack.lifecycle import SUPERSEDED_BY
 from hotmem_pack.record import Link
 from hotmem_pack.source import Source
 
@@ -19,7 +20,6 @@ from .implied import Dialect
 from .resolving import Candidates, Resolver
 
 _is_file_name = re.compile(r"\S*[^\s\d]\.[A-Za-z]\w{1,7}|.*\.md").fullmatch
-_LABEL_FIRST_FILES = ("dendron.yml", "root.schema.yml", "_Sidebar.md", "_Footer.md")
 # A target resolves to a path, to None if there is no such file, or to this if it is no link.
 _NO_LINK = ""
 
@@ -36,7 +36,8 @@ class Linker:
         self.by_name = not dialect.startswith("okf")  # Whether the end of a path is enough.
         self.is_strict = dialect == "okf-0.3"
         # Dendron and GitHub's wikis write `[[label|page]]`, and Obsidian never does.
-        self._has_labels_first = not ids.keys().isdisjoint(_LABEL_FIRST_FILES)
+        self._is_dendron = "dendron.yml" in ids or "root.schema.yml" in ids
+        self._is_github = "_Sidebar.md" in ids or "_Footer.md" in ids
         self._may_have_labels_first = not source.has(".obsidian")
         # Most wikilinks lead to the same file from any page.
         self._known: dict[str, Link] = {}
@@ -54,6 +55,8 @@ class Linker:
             if target not in links and (path := self._path(target, folder)) != _NO_LINK:
                 links[target] = {"target": target, "id": path and ids[path], "rel": "link"}
         others = list(field_targets(page.fields, page.head))
+        if successor := page.native.get("implied", {}).get(SUPERSEDED_BY):
+            others.append((str(successor), "name", SUPERSEDED_BY))
         for name in cited:
             others.append((name, "mention", "source"))
         for target, form, rel in others:
@@ -66,11 +69,17 @@ class Linker:
     def _labelled(self, written: str, folder: str) -> Link | None:
         """A wikilink in two parts, either of which may be its label."""
         first, _, second = written.partition("|")
+        second = second.partition("|")[0]
+        if self._is_dendron:
+            return self._wikilink(second, folder)
         link = self._known.get(first) or self._wikilink(first, folder)
-        if self._has_labels_first or (self._may_have_labels_first and link and not link["id"]):
+        if self._is_github:
+            other = self._wikilink(second, folder)
+            return other if other and (other["id"] or not (link and link["id"])) else link
+        if self._may_have_labels_first and link and not link["id"]:
             page = second.partition("#")[0].strip()
             if self.resolver.has_name(page) or self.resolver.has_name(page.replace(" ", "-")):
-                return self._wikilink(second.partition("|")[0], folder)
+                return self._wikilink(second, folder)
         return link
 
     def _wikilink(self, written: str, folder: str) -> Link | None:
@@ -87,7 +96,7 @@ class Linker:
 
     def _name(self, target: str, folder: str, is_cited: bool = False) -> tuple[str | None, bool]:
         """The path, and whether it is the same from every folder."""
-        name = target
+        name = target.split("/", 3)[-1] if target.startswith("dendron://") else target
         if "#" in name or "^" in name:
             name = name.partition("#")[0].partition("^")[0].strip()
         if not name or "://" in name:

@@ -84,7 +84,7 @@ class Prescan:
         for _, path, carried_id, attachment in sorted(carriers):
             owners.setdefault(carried_id, path)
             beside = posixpath.join(posixpath.dirname(path), attachment)
-            if attachment and beside in files and not is_markdown(beside):
+            if attachment and beside in files and not beside.lower().endswith((".md", ".markdown")):
                 self.attachments[path] = files[beside]
         # In a folder named like the records' namespace, a path's own id may be a carried one.
         self.ids |= {path: file_id(id, path) for path, id in self.ids.items() if id in owners}

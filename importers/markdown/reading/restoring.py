@@ -30,8 +30,8 @@ def restored(
         summary = as_text(page.fields.get("title")) or page.path
         envelope["record"] = carried.record | {"fact_summary": summary}
     record, is_rewritten = unwrap(envelope, body)
-    fields = {key: value for key, value in page.fields.items() if key != CARRY_KEY}
-    if has_new_fields := checksum(to_json(fields)) != carried.fields or bool(page.problems):
+    if is_retyped := has_new_fields(page, carried):
+        fields = _typed(page)
         # Editing the text drops the trust tier, so compare with the record as it was exported.
         written = restore({"record": envelope["record"]}, body) if is_rewritten else record
         shown = with_paths(shown_fields(written, carried.expired, carried.okf), carried.paths)
@@ -42,9 +42,17 @@ def restored(
         edits = {key: value for key, value in after.items() if before.get(key) != value}
         _apply_edits(record, before, after | implied(edits), after)
     # An edit may have added a private label outside the frontmatter's own keys.
-    if (is_rewritten or has_new_fields) and page.audience == "private" != audience_of(record):
+    if (is_rewritten or is_retyped) and page.audience == "private" != audience_of(record):
         annotate(record, audience="private")
     return record, is_rewritten
+
+
+def has_new_fields(page: Page, carried: Carried) -> bool:
+    return checksum(to_json(_typed(page))) != carried.fields or bool(page.problems)
+
+
+def _typed(page: Page) -> dict[str, Any]:
+    return {key: value for key, value in page.fields.items() if key != CARRY_KEY}
 
 
 def _apply_edits(

@@ -19,9 +19,11 @@ OKF_CARRY_KEY = "x-hotmem-record"  # OKF 0.3 wants a producer's keys named so. R
 CARRY_OPENING = re.compile(f"\n(?:{CARRY_KEY}|{OKF_CARRY_KEY}): '")
 
 _OPENINGS = ("---", "+++", "{")  # How the frontmatter of each of `handlers` begins.
+_QUOTE = "quote the value on this line"
+_LANGUAGES = {"-": ("YAML", _QUOTE), "+": ("TOML", _QUOTE), "{": ("JSON", "check its commas")}
 _KEY = r"""(?:[^\s#:\-"'\[{][^:\n]{0,200}|"[^"\n]{1,200}"|'[^'\n]{1,200}')"""
 _ENTRY = re.compile(rf"^({_KEY}):(?=\s|\Z)", re.MULTILINE)
-_LABEL = re.compile(r"^(?:audience|visibility|private|status):.*", re.MULTILINE | re.IGNORECASE)
+_LABEL = re.compile(r"(?im)^(?:audience|visibility|private|status|expires_at|stale_after):.*")
 _misplaced = re.compile(r"\s*(?:(?:```|~~~|# ).*\n\s*)?---[ \t]*\n[\w-]+:\s").match
 _is_plain = re.compile(r"[^\W\d_](?:[\w ./@()+-]*[\w.)])?").fullmatch
 _YAML_WORDS = frozenset({"true", "false", "null", "yes", "no", "on", "off", "y", "n"})
@@ -66,7 +68,8 @@ def _read(text: str) -> Frontmatter:
         return _never_closed(_as_yaml(rest, stripped))
     line = 1 + text.count("\n", 0, len(text) + 1 - len(stripped))
     fields, problems = _read_block(handler, f"{block}\n", line, stripped)
-    if fields is None:  # Prose between two rules.
+    # Prose between two rules, or a page that is all JSON.
+    if fields is None or (stripped[1] == "{" and "title" not in fields and not rest.strip()):
         return Frontmatter("", _labels(block), problems)
     # A blank line after the frontmatter is no part of the body.
     head = text[: len(text) - len(rest) + (2 if rest.startswith("\n\n") else 1)]
@@ -88,13 +91,11 @@ def carry_field(text: str) -> Any:
     return read(text).fields.get(CARRY_KEY)
 
 
-def _is_toml(text: str) -> bool:
-    return text.startswith("+", 1)
-
-
 def _as_yaml(block: str, text: str) -> str:
     """Near enough to save the keys of a block that cannot be parsed."""
-    return re.sub(r"(?m)^([\w-]+) *= *", r"\1: ", block) if _is_toml(text) else block
+    if text[1] == "{":
+        return re.sub(r'(?m)^[ \t]*+"([\w-]+)" *: *|,$', lambda m: f"{m[1]}: " * bool(m[1]), block)
+    return re.sub(r"(?m)^([\w-]+) *= *", r"\1: ", block) if text[1] == "+" else block
 
 
 def _handler_for(text: str) -> "BaseHandler | None":
@@ -127,8 +128,8 @@ def _read_block(
     try:
         fields: Any = handler.load(block)
     except FrontmatterError as error:
-        language = "TOML" if _is_toml(text) else "YAML"
-        message = f"the frontmatter is not valid {language} ({error}); quote the value on this line"
+        language, fix = _LANGUAGES[text[1]]
+        message = f"the frontmatter is not valid {language} ({error}); {fix}"
         fields = _salvaged(_as_yaml(block, text))
         return (fields | carried) or None, [Problem(line + error.line, message)]
     if fields is None and (carried or "#" not in block):

@@ -43,12 +43,14 @@ class TomlHandler(BaseHandler):
 class JsonHandler(BaseHandler):
     """An object whose braces have lines of their own, as Hugo reads it."""
 
-    FM_BOUNDARY = re.compile(r"\A\n\{[ \t]*(?=\n)|\n\}[ \t]*(?=\n\s*+\S)")
+    FM_BOUNDARY = re.compile(r"\A\n\{[ \t]*(?=\n)|\n\}[ \t]*(?=\n|\Z)")
 
     def load(self, fm: str) -> Any:
         try:
             return _as_json(read_json(f"{{{fm}}}".encode()))
         except (InvalidRecord, ValueError):
+            if re.match(r'\s*+"[\w-]+" *:', fm):
+                raise FrontmatterError("a bad value") from None
             return ""  # Text that begins with a brace.
 
 

@@ -25,6 +25,7 @@ _WHOLE_WIKILINK = re.compile(r"\[\[(?<!\\\[\[)(?!\|)([^\[\]\n]++)\]\](?!\()")
 _MATH_OR_COMMENT = re.compile(
     r"""(?x)
     %% (?: [^%]++ | %(?!%) )*+ %%  # Obsidian's comment.
+    | <!-- (?: [^<-]++ | -(?!->) | <(?!!--) )*+ -->
     | \{/\* (?: [^*{]++ | \*(?!/\}) | \{(?!/\*) )*+ \*/\}  # MDX's comment.
     | \$(?<!\\\$) (?:
         \$ [ ]*+ \n (?: [^$]++ | \$(?!\$) )*+ \$\$
@@ -38,6 +39,7 @@ _MATH_OR_COMMENT = re.compile(
 _has_tex_command = re.compile(r"\\[A-Za-z]{2}").search
 _CITATION = re.compile(r"\^\[([^\[\]\n]++)\](?<=\.md\])")
 _indented = re.compile(r"\n>* {4}").search
+_has_component = re.compile(r"(?m)^<[A-Z][a-z]\w*[\s>]").search
 _title = re.compile(r"""\s["']""").search
 is_external = re.compile(r"[A-Za-z][A-Za-z0-9+.-]*+:(?! )|//|www\.").match
 _SOURCE_KEYS = ("sources", "source")
@@ -63,7 +65,6 @@ def _may_have_code(text: str) -> bool:
         "`" in text
         or "\t" in text
         or ("~" in text and "~~~" in text)
-        or ("<" in text and "<!--" in text)
         or text.startswith("    ")
         or _indented(text) is not None
     )
@@ -73,13 +74,9 @@ def without_code(text: str) -> str:
     """The text with its code, comments and mathematics blanked out, and every offset the same."""
     if _may_have_code(text):
         text = _without_code_spans(text)
-    if (
-        "$" in text
-        or "\\" in text
-        or ("%" in text and "%%" in text)
-        or ("{" in text and "{/*" in text)
-    ):
-        return _MATH_OR_COMMENT.sub(_blanked_match, text)
+    for opening in ("$", "\\", "%%", "<!--", "{/*"):
+        if opening[0] in text and opening in text:
+            return _MATH_OR_COMMENT.sub(_blanked_match, text)
     return text
 
 
@@ -96,14 +93,17 @@ def _without_code_spans(text: str) -> str:
     from pyromark import events_with_range
 
     data, parts, done = text.encode(), [], 0
+    has_components = "<" in text and _has_component(text)
     event: Any
     for event, span in events_with_range(text):
         if type(event) is not dict or "Text" in event or span["start"] < done:
             continue
         opened = event.get("Start")
         is_block = type(opened) is dict and "CodeBlock" in opened
-        is_html = opened == "HtmlBlock" or "InlineHtml" in event
-        if is_block or "Code" in event or (is_html and data.startswith(b"<!--", span["start"])):
+        if opened == {"CodeBlock": "Indented"}:
+            # Logseq indents its bullets by tabs, and MDX what a component holds.
+            is_block = not (has_components or data.startswith(b"\t- ", span["start"] - 1))
+        if is_block or "Code" in event:
             code = data[span["start"] : span["end"]].decode()
             parts += [data[done : span["start"]].decode(), _blanked(code)]
             done = span["end"]

@@ -47,9 +47,10 @@ def properties(body: str) -> dict[str, Any]:
         if position and found[0].startswith("- "):  # The properties of the next block.
             break
         key, value, position = found[1].lower(), found[2].strip(), found.end()
-        fields[key] = (
-            ["".join(item).strip() for item in _ITEM.findall(value)]
-            if key in _LISTS
-            else re.sub(r"\[\[([^\[\]]+)\]\]", r"\1", value)
-        )
+        fields[key] = listed(value) if key in _LISTS else re.sub(r"\[\[|\]\]", "", value)
     return fields
+
+
+def listed(value: str) -> list[str]:
+    """The names in `a, [[b c]] #d`."""
+    return ["".join(item).strip() for item in _ITEM.findall(value)]
