@@ -103,7 +103,9 @@ def test_a_wiki_as_okf_conforms_and_hotmem_takes_every_page(tmp_path, name):
 
 @every_wiki
 def test_nine_in_ten_links_of_a_wiki_resolve(name):
-    links = [link for r in hotmem_pack.read(archive(name)) for link in r.pack.get("links", [])]
+    # Canvases show images that are too large to be in the archive.
+    pages = (r for r in hotmem_pack.read(archive(name)) if r.source_format == "md")
+    links = [link for page in pages for link in page.pack.get("links", [])]
     # Most pages of steuerrecht cite this file, which is too large to be in the archive.
     links = [link for link in links if link["target"] != "archive/estg.json"]
     assert sum(bool(link["id"]) for link in links) >= 0.9 * len(links) > 0
