@@ -135,7 +135,8 @@ def _reconcile(
             yield name, origin, audience, True
 
     def records() -> Iterator[Record]:
-        for (line,) in streamed(connection, "SELECT record FROM hotmem_pack.records", 100):
+        query = "SELECT record FROM hotmem_pack.records"
+        for (line,) in streamed(connection, query, 100, cursor_name="selected"):
             with suppress(InvalidRecord):
                 yield parse_line(line.encode())
 
