@@ -16,7 +16,7 @@ from ..report import Report
 from ..source import ReadOptions
 from ..system.archives import Unpacker, archive_kind, holds_only_parts
 from ..system.files import Place, is_url, without_secrets
-from ..system.homes import lies_in_home
+from ..system.homes import HOME_NAMES, lies_in_home
 from ..system.staging import workspace
 from .opened import OpenedSource
 
@@ -59,14 +59,18 @@ def locate(place: Any, options: ReadOptions, report: Report, cleanup: ExitStack)
     source = OpenedSource(name, path := Path(name).expanduser(), options, report, cleanup)
     if is_stream:
         source.path = _saved(place, cleanup, path.name)
-        source.is_in_home = path.is_file() and lies_in_home(path)
+        source.is_undated = name == "stdin"
+        if not source.is_undated:
+            source.is_in_home = lies_in_home(path)
+            os.utime(source.path, (path.stat().st_mtime,) * 2)
     elif name == "-":
         source.name, source.path = "stdin", _saved(sys.stdin.buffer, cleanup)
+        source.is_undated = True
     elif not name or not path.exists():
         raise UsageError(f"{name or 'a source with an empty name'} does not exist; check the path")
     elif path.is_fifo():
         with path.open("rb") as stream:
-            source.path = _saved(stream, cleanup)
+            source.path, source.is_undated = _saved(stream, cleanup), True
     else:
         source.named_path, source.is_in_home = path, lies_in_home(path)
     if not (source.head or (source.path.is_dir() and any(source.path.iterdir()))):
@@ -75,6 +79,10 @@ def locate(place: Any, options: ReadOptions, report: Report, cleanup: ExitStack)
     if kind or (source.path.is_dir() and holds_only_parts(source.path)):
         unpacker = Unpacker(cleanup.enter_context(workspace()))
         root = unpacker.unpack(source.path, source.name, kind)
+        # An archive of a home's contents has the home's name, which unpacking does not keep.
+        if kind and (home := ".".join(path.name.split(".")[:2])) in HOME_NAMES:
+            root = root.rename(root.with_name(home)) if root.name == home[1:] else root
+            source.is_in_home = True
         source = replace(source, path=root, as_of=unpacker.as_of, unpacker=unpacker)
         source.is_in_home |= lies_in_home(root)
         source.report_unpacking(unpacker)

@@ -38,6 +38,7 @@ class OpenedSource(FolderSource):
     signers: bytes | None = None  # An allowed-signers file that a package must satisfy.
     as_of: str = field(default_factory=timestamp)  # Taken before anything is read.
     is_in_home: bool = False  # Whether it lies in an agent's home.
+    is_undated: bool = False  # Whether it is a stream with no file, whose age nothing shows.
     unpacker: Unpacker | None = None
 
     def __post_init__(self) -> None:
@@ -149,6 +150,8 @@ class OpenedSource(FolderSource):
         partial: bool = False,
         saved_at: float = 0,
     ) -> None:
+        if saved_at and self.is_undated:
+            return  # It may be older than what it would replace, so it only adds.
         # Each download lands under a new name, so its place says nothing of whose it is.
         place = None if saved_at else self.name if self.url else self.named_path
         self.coverage.origins[origin] = Origin(

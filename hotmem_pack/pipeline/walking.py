@@ -11,13 +11,16 @@ from ..errors import UsageError
 from ..folders import File, FolderSource, leave_out, mark_private, unreadable
 from ..system.credentials import CREDENTIAL, is_credential
 from ..system.files import MAX_FOLDER_DEPTH, is_within
-from ..system.homes import is_home
+from ..system.homes import PERSONAL_FILE, is_home
 from ..system.ignoring import IGNORE_FILES, Ignores, matcher
 from ..system.staging import WORKSPACE_PREFIX
 from .own_files import is_of_mount, is_own_output
 from .written import WRITTEN_LIST
 
 _OWN_OUTPUT = "it is hotmem-pack's own output, and may hold private records"
+_CHROMA_VECTORS = frozenset(
+    {"data_level0.bin", "header.bin", "length.bin", "link_lists.bin", "index_metadata.pickle"}
+)
 
 
 class Walk:
@@ -99,6 +102,8 @@ class Walk:
             ignores = ignores.with_files(prefix, found)
         if prefix and is_home(os.path.basename(folder), names.__contains__):
             mark_private(self.source, prefix)
+        if PERSONAL_FILE in names:
+            mark_private(self.source, prefix + PERSONAL_FILE)
         for entry in entries:
             name, is_folder = entry.name, entry.is_dir(follow_symlinks=False)
             if name[0] == "." and (name.startswith(WORKSPACE_PREFIX) or name == WRITTEN_LIST):
@@ -179,6 +184,10 @@ def _as_unicode(name: str) -> str:
 def _reason_to_leave_out(entry: os.DirEntry[str], neighbours: set[str]) -> str | None:
     if is_of_mount(entry.name, neighbours):
         return _OWN_OUTPUT
+    if entry.name.startswith("chroma.sqlite3") or (
+        entry.name in _CHROMA_VECTORS and "data_level0.bin" in neighbours
+    ):
+        return "it is part of a Chroma store, which keeps private and deleted items"
     if is_credential(entry.name, b""):
         return CREDENTIAL
     with suppress(OSError), open(entry.path, "rb", buffering=0) as file:

@@ -7,6 +7,7 @@ from pathlib import Path
 HOME_NAMES = frozenset(
     {".claude", ".codex", ".copilot", ".cursor", ".gemini", ".hermes", ".openclaw", ".qwen"}
 )
+PERSONAL_FILE = "CLAUDE.local.md"  # One person's instructions, which count as part of their home.
 _HOME_VARIABLES = ("CLAUDE_CONFIG_DIR", "CODEX_HOME", "HERMES_HOME", "OPENCLAW_STATE_DIR")
 # Entries that only a home has together, by which a copy under another name is known.
 _MARKERS = (
@@ -18,6 +19,9 @@ _MARKERS = (
     ("SOUL.md", "IDENTITY.md"),
     (".credentials.json", "projects"),
     ("oauth_creds.json",),
+    ("memories_1.sqlite",),
+    ("GEMINI.md", "google_accounts.json"),
+    ("CLAUDE.md", "rules", "settings.json"),
     ("CLAUDE.md", "imported-memory"),
     ("GEMINI.md", "imported-memory"),
     ("GEMINI.md", "projects.json", "tmp"),
@@ -38,6 +42,8 @@ def lies_in_home(path: Path) -> bool:
 
 
 def _lies_in(path: Path, named: set[str]) -> bool:
+    if path.name == PERSONAL_FILE:
+        return True
     below = ""
     for folder in (path, *path.parents):
         if str(folder) in named or _is_home_folder(folder):

@@ -16,6 +16,7 @@ INDEX = "MEMORY.md"
 # Memory that names no project has this path: Claude Code's `autoMemoryDirectory`, wherever it
 # lies, and a memory folder that was taken out of its home.
 UNFILED = "memory/"
+CODEX_OVERRIDE = "AGENTS.override.md"  # If it has any text, Codex does not load AGENTS.md.
 CODEX_EXTENSION = "memories/extensions/hotmem-pack/"
 _BELOW = f"({NAME}/)*"
 _PAGES = rf"{_BELOW}{NAME}\.md"
@@ -104,6 +105,13 @@ def role_of(agent: Agent, path: str) -> str | None:
         if fits(path):
             return role
     return None
+
+
+def has_text(path: Path) -> bool:
+    try:
+        return path.is_file() and bool(path.read_bytes().strip())
+    except OSError:
+        return False
 
 
 def memory_folder_of(path: str) -> str:

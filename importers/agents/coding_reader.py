@@ -17,10 +17,12 @@ from ..markdown.syntax.frontmatter import CARRY_KEY
 from .coding_layout import (
     AGENTS,
     CLAUDE,
+    CODEX_OVERRIDE,
     GEMINI,
     UNFILED,
     Agent,
     chosen_memory_folder,
+    has_text,
     memory_folder_of,
     place_in_home,
     role_of,
@@ -46,6 +48,7 @@ def read(source: Source) -> Iterator[Record]:
     for group, files in groups.items():
         native = {"folder": place, "project": roots.get(group)}
         native = {key: value for key, value in native.items() if value}
+        has_override = any(f.path == CODEX_OVERRIDE and has_text(Path(f.location)) for f in files)
         for record, page in read_folder(
             source,
             files,
@@ -57,7 +60,9 @@ def read(source: Source) -> Iterator[Record]:
             is_carried = (
                 page and CARRY_KEY in page.fields and record.source_checksum != page.checksum
             )
-            yield annotate(record, audience="private") if is_carried else finish(record, native)
+            is_overridden = has_override and record.source_uri == agent.instructions
+            own = {**native, "overridden": True} if is_overridden else native
+            yield annotate(record, audience="private") if is_carried else finish(record, own)
 
 
 def finish(record: Record, native: dict[str, Any]) -> Record:
@@ -72,8 +77,8 @@ def finish(record: Record, native: dict[str, Any]) -> Record:
             record.updated_at = updated_at(nested) or record.updated_at
             if "type" not in fields:
                 info["kind"] = as_text(nested.get("type"))
-    if own.get("role") == "log":
-        # A note to Codex asks for a change, which a later note may have taken back.
+    # A note to Codex asks for a change, which a later note may have taken back.
+    if own.get("role") == "log" or native.get("overridden"):
         info["status"] = "superseded"
     if native:
         info["native"] = own.get("native", {}) | native

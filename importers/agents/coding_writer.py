@@ -25,11 +25,13 @@ from .coding_layout import (
     CLAUDE,
     CODEX,
     CODEX_EXTENSION,
+    CODEX_OVERRIDE,
     GEMINI,
     INDEX,
     UNFILED,
     Agent,
     chosen_memory_folder,
+    has_text,
     memory_folder_of,
     place_in_home,
     role_of,
@@ -239,7 +241,7 @@ class _Writer:
             kept = (*ASSET_FIELDS, "pack.native")
         else:
             place: dict[str, object] = {
-                key: native[key] for key in ("folder", "project") if key in native
+                key: native[key] for key in ("folder", "project", "overridden") if key in native
             }
             content, kept = own_page(record, partial(finish, native=place)), ()
             if content is None and is_live(record, export.now):
@@ -247,6 +249,10 @@ class _Writer:
         if content is None or (folder and name == INDEX and self._has_older_index(folder)):
             return False
         if not (present := self.home.present(folder, name)):
+            if name == CODEX_OVERRIDE and not folder and has_text(self.home.root / "AGENTS.md"):
+                message = "it would shadow the home's own AGENTS.md, so its text is added to that"
+                export.warn("kept", message, name)
+                return False
             self.home.add(folder, name, content)
         elif file_checksum(Path(present).resolve()) != _checksum(content):
             if folder:
@@ -297,9 +303,8 @@ class _Writer:
             limit = min(limit, _CLAUDE_INDEX_CHARS) if agent is CLAUDE else limit
             text = home.read_to_extend(folder, name)
             return name, Index(self.export, text, limit, agent.index_lines)
-        override = "AGENTS.override.md"
-        is_overridden = agent is CODEX and home.read_to_extend("", override).strip()
-        name = override if is_overridden else agent.instructions
+        is_overridden = agent is CODEX and home.read_to_extend("", CODEX_OVERRIDE).strip()
+        name = CODEX_OVERRIDE if is_overridden else agent.instructions
         text, heading = home.read_to_extend("", name), _HEADING.format(agent.home_name)
         # The agents load all of this file, so only what is imported counts against the limit.
         limit += len(text.partition(heading.partition("\n")[0])[0].rstrip())

@@ -19,7 +19,11 @@ HERMES_FILES = ("MEMORY.md", "USER.md")
 _HERMES_STATE = {"config.yaml", "auth.json", "state.db", "SOUL.md"}
 _OPENCLAW_PERSONA = {"AGENTS.md", "SOUL.md", "IDENTITY.md", "USER.md"}
 _CLAUDE_STATE = {".credentials.json", "history.jsonl", "shell-snapshots", "statsig"}
+# The entries of a home in which the agent itself has Markdown.
+_CLAUDE_PAGES = {"CLAUDE.md", "rules", "agents", "commands", "skills", "plans", "plugins"}
+_CODEX_PAGES = {"AGENTS.md", "AGENTS.override.md", "memories", "memories_v2", "prompts", "skills"}
 _CODEX_MEMORY = {"memory_summary.md", "raw_memories.md", "rollout_summaries", "extensions"}
+_CODEX_STATE = {"auth.json", "config.toml", "history.jsonl", "sessions"}
 _CODEX_FOLDERS = ("memories", "memories_v2")
 _is_absolute = re.compile(rb"(\xef\xbb\xbf)?(/|[A-Za-z]:\\)").match
 _is_daily_note = re.compile(r"\d{4}-\d\d-\d\d(-.*)?\.md").fullmatch
@@ -87,6 +91,10 @@ def claude_depth(folder: Path) -> int | None:
         or ("projects" in names and names & _CLAUDE_STATE)
         or _has_projects(folder / "projects")
         or {"CLAUDE.md", IMPORTS[:-1]} <= names
+        or (
+            {"CLAUDE.md", "rules", "settings.json"} <= names
+            and not _has_pages(folder, names - _CLAUDE_PAGES)
+        )
         or _is_named_by("CLAUDE_CONFIG_DIR", folder)
     ):
         return 3
@@ -101,6 +109,11 @@ def claude_depth(folder: Path) -> int | None:
 
 def _has_projects(folder: Path) -> bool:
     return any(map(is_project_name, names_in(folder)))
+
+
+def _has_pages(folder: Path, names: set[str]) -> bool:
+    visible = (name for name in names if not name.startswith("."))
+    return any(name.endswith(".md") or any((folder / name).rglob("*.md")) for name in visible)
 
 
 def _is_claude_memory(folder: Path, names: set[str]) -> bool:
@@ -145,9 +158,14 @@ def _is_codex_home(folder: Path, names: set[str]) -> bool:
     memory = {
         name for inner in names.intersection(_CODEX_FOLDERS) for name in names_in(folder / inner)
     }
+    markers = (memory & {*_CODEX_MEMORY, "MEMORY.md"}) | (names & _CODEX_STATE)
     return (
         folder_name(folder) == ".codex"
-        or not memory.isdisjoint(_CODEX_MEMORY - {"extensions"})
+        or "memories_1.sqlite" in names
+        or (
+            not memory.isdisjoint(_CODEX_MEMORY - {"extensions"})
+            and (len(markers) > 1 or not _has_pages(folder, names - _CODEX_PAGES))
+        )
         or any(
             (folder / "memories/extensions" / name).is_dir() for name in ("ad_hoc", "hotmem-pack")
         )
@@ -166,7 +184,8 @@ def gemini_depth(folder: Path) -> int | None:
     if (
         name == ".gemini"
         or {"GEMINI.md", IMPORTS[:-1]} <= names
-        or {"GEMINI.md", "oauth_creds.json"} <= names
+        or ("GEMINI.md" in names and names & {"oauth_creds.json", "google_accounts.json"})
+        or ({"GEMINI.md", "tmp"} <= names and any(folder.glob("tmp/*/chats/*.json*")))
         or {"GEMINI.md", "projects.json", "tmp"} <= names
         or ("tmp" in names and _has_marked_project(folder / "tmp"))
     ):

@@ -112,8 +112,8 @@ class _Reader:
                 raise InvalidRecord(f"its keys are not known: {unknown:.200}")
             self.download.source.warn("unknown-key", f"left out, as not known: {unknown:.200}")
         memory = convert(fields, _Memory)
-        make = self._maker(memory.account_uuid, "memories")
-        name = f"memory/{_short_hash(memory.account_uuid)}"
+        account = memory.account_uuid or self.download.item_name
+        make, name = self._maker(account, "memories"), f"memory/{_short_hash(account)}"
         if text := memory.conversations_memory:
             yield make(f"{name}/summary", text, None, "memory", "Memory", kind="summary")
         for key, text in (memory.project_memories or {}).items():

@@ -13,7 +13,8 @@ from hotmem_pack.lifecycle import annotate
 from hotmem_pack.record import Record, derive_id
 from hotmem_pack.source import Source, UnclearTime, is_within, iso_time, json_items, read_json
 
-from .layout import Part, entries_of, is_manifest, part_of
+from . import service_of
+from .layout import Part, entries_of, is_manifest, is_page, part_of
 
 Time = str | float | None
 _Named = msgspec.defstruct(
@@ -40,6 +41,11 @@ class Download:
         self.listed: set[Part] = set()
         if source.path.is_dir():
             self._find(source.path, "")
+        elif not (service_of(source.head) or source.options.get("format")):
+            raise UsageError(
+                f"{source.name} looks like a chat service's export, but its layout is not known; "
+                "--from json reads it as a table, whose rows are not private"
+            )
         elif not re.search(rb'"(data_files|logical_files)"\s*:', source.head):
             part = part_of(source.path.absolute())
             self.files[Part(lone, part.number if part else None)] = source.path, source.name
@@ -52,6 +58,7 @@ class Download:
         stats = [path.stat() for path, _ in self.files.values()]
         # Unzipping keeps a file's time, which some zips give as 1980.
         self.saved_at = min(one.st_mtime if one.st_mtime > 1e9 else one.st_ctime for one in stats)
+        self.item_name = ""  # What tells the present item from others, if it has no id.
         self.done, self.total = 0, sum(one.st_size for one in stats)
 
     def _find(self, root: Path, prefix: str) -> None:
@@ -60,6 +67,8 @@ class Download:
             part, shown = part_of(path), prefix + os.path.relpath(path, root)
             if not (is_manifest(path) or (part and part.category in self.categories)):
                 source.leave_out()
+                if is_page(path.name):
+                    source.warn("left-out", "a page is not read with an export; move it out", shown)
             elif not (path.is_file() and is_within(path, root)) or (
                 prefix and path.suffix == ".zip"
             ):
@@ -106,7 +115,9 @@ class Download:
         for part, (path, shown) in self.files.items():
             try:
                 items = self._items(path, category) if part.category == category else ()
+                stem = path.stem if (own := part_of(path.absolute())) and own.name else ""
                 for number, item in enumerate(items, 1):
+                    self.item_name = stem if number == 1 else f"{stem}/{number}"
                     source.file = f"{shown}, item {number}"
                     if isinstance(item, InvalidRecord):
                         source.reject("invalid-record", f"it {item}")

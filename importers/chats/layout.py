@@ -10,6 +10,7 @@ from typing import NamedTuple
 _NAME = r"(?i)(conversations|projects|memories)(?:(?:_.*)?-(\d{1,9}))?( ?\(\d+\)| \d+| copy)?"
 _named = re.compile(_NAME).fullmatch
 _is_account = re.compile(r"user|login_history").match
+is_page = re.compile(r"(?i)(?!file[-_]|readme\.).*\.(mdx?|markdown)").fullmatch  # And no upload.
 
 
 class Part(NamedTuple):

@@ -9,6 +9,7 @@ from hotmem_pack.source import Source
 
 NAME = "chroma"
 DATABASE = "chroma.sqlite3"
+_README = "README.md"
 TABLES = frozenset({"collections", "segments", "embeddings", "embedding_metadata"})
 
 
@@ -16,10 +17,10 @@ def detect(source: Source) -> Match:
     with suppress(OSError, sqlite3.Error, PackError):
         if source.has(DATABASE):
             # A folder of pages, or another program's, may keep a search index in Chroma.
-            if any(source.path.rglob("*.md")):
+            if any(page.name != _README for page in source.path.rglob("*.md")):
                 return Match.NO
             files = (path.name for path in source.path.iterdir() if path.is_file())
-            is_alone = all(name.startswith((DATABASE, ".")) for name in files)
+            is_alone = all(name.startswith((DATABASE, _README, ".")) for name in files)
             return Match.LIKELY if is_alone else Match.FALLBACK
         if TABLES.issubset(source.tables):
             return Match.CERTAIN

@@ -34,9 +34,10 @@ def read(source: Source) -> Iterator[Record]:
     connection = source.open_store(path) if path.is_file() and not source.url else None
     if not connection or not TABLES.issubset(tables := table_columns(connection)):
         raise UsageError(f"{source.name} is not a Chroma store; give the folder with {DATABASE}")
-    collections = _collections(connection, "databases" in tables)
+    store = ":".join(filter(None, (NAME, source.options.get("namespace"))))
+    collections = _collections(connection, store, "databases" in tables)
     for collection in collections.values():
-        source.saw_all_of(collection.origin, group=NAME)
+        source.saw_all_of(collection.origin, group=store)
     count = 0
     for segment, key, created, fields in _items(source, connection, _LISTS in tables):
         if segment in collections:  # Or else its collection was deleted.
@@ -47,7 +48,9 @@ def read(source: Source) -> Iterator[Record]:
         source.warn("vectors", f"{count:,} vectors are not read; embed the texts again to use them")
 
 
-def _collections(connection: sqlite3.Connection, has_databases: bool) -> dict[str, _Collection]:
+def _collections(
+    connection: sqlite3.Connection, store: str, has_databases: bool
+) -> dict[str, _Collection]:
     """By the id of the segment that holds their items. Names repeat among tenants and databases."""
     owners: dict[str, list[str]] = {}
     if has_databases:
@@ -58,7 +61,7 @@ def _collections(connection: sqlite3.Connection, has_databases: bool) -> dict[st
             if (tenant, database) != ("default_tenant", "default_database"):
                 owners[key] = [tenant, database]
     return {
-        segment: _Collection(f"{NAME}:{key}", "/".join(map(str, [*owners.get(key, ()), name])))
+        segment: _Collection(f"{store}:{key}", "/".join(map(str, [*owners.get(key, ()), name])))
         for segment, key, name in connection.execute(
             "SELECT s.id, c.id, c.name FROM segments s JOIN collections c ON c.id = s.collection"
         )

@@ -1,8 +1,10 @@
 """Mem0: its local stores, its history, and lists of memories saved as JSON."""
 
+import json
 import re
 import sqlite3
 from codecs import BOM_UTF8
+from contextlib import suppress
 
 from hotmem_pack.errors import PackError
 from hotmem_pack.registry import Format, Match
@@ -23,8 +25,9 @@ _ITEM_KEYS = (
 def detect(source: Source) -> Match:
     head = source.head.removeprefix(BOM_UTF8)
     if _starts_as_list(head):
-        has_keys = (all(re.search(rb'"%b"\s*:' % key, head) for key in keys) for keys in _ITEM_KEYS)
-        return Match.LIKELY if any(has_keys) else Match.NO
+        return Match.LIKELY if _has_item_keys(head) else Match.NO
+    if _starts_with_item(head):
+        return Match.LIKELY
     try:
         parts = find_parts(source)
     except (OSError, sqlite3.Error, PackError):
@@ -37,6 +40,20 @@ def detect(source: Source) -> Match:
         return Match.CERTAIN
     # A project or an agent's home may hold Mem0's files beside its own.
     return Match.FALLBACK if any(source.path.glob("*.md")) else Match.LIKELY
+
+
+def _starts_with_item(head: bytes) -> bool:
+    """As a list that was saved with an item on each line does."""
+    with suppress(ValueError, RecursionError):
+        first = json.JSONDecoder().raw_decode(head.decode(errors="replace").lstrip())[0]
+        if type(first) is dict and "fact_text" not in first:
+            inner = first["payload"] if type(first.get("payload")) is dict else {}
+            return _has_item_keys(json.dumps(dict.fromkeys([*first, *inner])).encode())
+    return False
+
+
+def _has_item_keys(text: bytes) -> bool:
+    return any(all(re.search(rb'"%b"\s*:' % key, text) for key in keys) for keys in _ITEM_KEYS)
 
 
 FORMAT = Format(

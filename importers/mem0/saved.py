@@ -41,12 +41,19 @@ def load(source: Source) -> list[Any]:
             f"{source.name} is neither a database of Mem0's nor valid JSON in UTF-8 ({error}); "
             "save it again"
         ) from error
-    pages = [page if type(page) is dict else {"results": page} for page in pages]
+    pages = list(map(_as_page, pages))
     if not pages or any(type(page.get("results")) is not list for page in pages):
         raise UsageError(f'{source.name} has no list of "results"; save what get_all returns')
     items = [item for page in pages for item in page["results"]]
     _warn_of_gaps(source, pages, len(items))
     return items
+
+
+def _as_page(document: Any) -> dict[str, Any]:
+    if type(document) is not dict:
+        return {"results": document}
+    is_item = "results" not in document and document.keys() & {"memory", "new_memory", "payload"}
+    return {"results": [document]} if is_item else document
 
 
 def _warn_of_gaps(source: Source, pages: list[dict[str, Any]], size: int) -> None:

@@ -392,3 +392,80 @@ def test_any_tree_has_one_live_branch_numbered_from_one(service, data, tmp_path_
     records, _ = read(save(tmp_path_factory.mktemp("tree") / "a.json", {"": [one]}))
     assert len(records) == size
     assert shown(records) == [(at, "user", str(number)) for at, number in enumerate(branch, 1)]
+
+
+ACCOUNT = {"user.json": {"email": "rosa@example.com"}, "chat.html": b"<p>", "file-a.md": b"diary"}
+
+
+@pytest.mark.parametrize("name", ["a.zip", "a"])
+@pytest.mark.parametrize(
+    "files",
+    [
+        {"memories.json": [{"account_uuid": "u", "memory": "asthma"}]},
+        {"memories/u.json": {"account_uuid": "u", "entries": [{"content": "asthma"}]}},
+        {"conversations.json": [{"conversation_id": "c", "role": "user", "content": "asthma"}]},
+        {"chats.json": [{"text": "asthma"}], **ACCOUNT},
+    ],
+)
+def test_an_unknown_layout_is_never_the_teams_data(files, name, tmp_path):
+    path = save(tmp_path / name, files)
+    is_lone = len(files) == 1 and path.is_dir()
+    with pytest.raises(hp.UsageError, match="layout"):
+        hp.inspect(path / next(iter(files)) if is_lone else path)
+
+
+def test_a_table_with_an_exports_name_is_a_table(tmp_path):
+    path = save(tmp_path / "memories.json", {"": [{"memory": "Fire slowly."}]})
+    assert hp.inspect(path).format == "json"
+
+
+@pytest.mark.parametrize(
+    "files",
+    [
+        {"conversations.json": chats("chatgpt", "a"), **ACCOUNT},
+        {"chats.json": [], **ACCOUNT},
+        {"a.zip": zipped({"conversations.json": [], **ACCOUNT})},
+        {"memories-000.zip": zipped({"memories/u.json": {}})},
+        manifest("claude-ai", "memories-000"),
+    ],
+)
+def test_a_note_does_not_make_an_export_a_wiki(files, tmp_path):
+    root = save(tmp_path / "a", {"todo.md": b"Read it."} | {f"x/{k}": v for k, v in files.items()})
+    with pytest.raises(hp.UsageError, match="chat service's export"):
+        hp.inspect(root)
+    assert hp.inspect(root, exclude=["x/"]).records == 1
+    shared = [r.source_uri for r in hp.read(root, format="wiki") if audience_of(r) != "private"]
+    assert shared == ["todo.md"]
+
+
+@both
+def test_a_file_of_chats_in_a_wiki_is_private_and_returns(service, tmp_path):
+    root = save(tmp_path / "a", {"a.md": b"[chats](b.json)", "b.json": chats(service, "a")})
+    assert [record.source_uri for record in hp.read(root, audience="team")] == ["a.md"]
+    hp.export(root, "wiki", tmp_path / "out/a", audience="private")
+    assert read_tree(root).items() <= read_tree(tmp_path / "out/a").items()
+
+
+def test_a_page_beside_an_export_is_named(tmp_path):
+    files = {"conversations.json": chats("chatgpt", "a"), "notes.md": b"Mine.", **ACCOUNT}
+    report = hp.inspect(save(tmp_path / "a", files))
+    assert (report.format, [one.where for one in report.warnings]) == ("chatgpt", ["notes.md"])
+
+
+@both
+def test_a_stream_only_adds_and_an_open_file_keeps_its_age(service, tmp_path):
+    mount, old = tmp_path / "mount", save(tmp_path / "old.json", {"": chats(service, "abce")}, 9)
+    hp.hydrate(save(tmp_path / "new.json", {"": chats(service, "abcd")}, 5), mount)
+    with old.open("rb") as file:
+        assert codes(hp.hydrate(file, mount).problems) == ["older-copy"]
+    run("hydrate", "-", "--mount", mount, stdin=old.read_bytes())
+    assert hp.hydrate(io.BytesIO(old.read_bytes()), mount).removed == 0
+    assert hp.inspect(mount).records == 5
+    assert hp.hydrate(save(tmp_path / "new.json", {"": chats(service, "abcd")}, 1), mount).removed
+
+
+def test_memories_with_no_account_stay_apart(tmp_path):
+    one, two = ({"conversations_memory": name} for name in "ab")
+    for files in {"memories/a.json": one, "memories/b.json": two}, {"memories.json": [one, two]}:
+        records = list(hp.read(save(tmp_path / str(len(files)), files)))
+        assert len({record.id for record in records}) == 2

@@ -78,3 +78,18 @@ def test_what_is_no_store_gets_a_clear_error(tmp_path):
         hp.inspect(SAMPLES / "wiki", format="chroma")
     with pytest.raises(hp.RefusedError, match="damaged"):
         hp.inspect(write_tree(tmp_path, {"chroma.sqlite3": "not a database" * 99}))
+
+
+def test_a_wiki_leaves_its_index_out_and_a_readme_makes_no_wiki(store):
+    assert hp.inspect(write_tree(store, {"README.md": "a"})).format == "chroma"
+    write_tree(store, {"a.md": "a", "1f/data_level0.bin": "v", "1f/header.bin": "v"})
+    records = hp.read(store, report=(report := hp.Report()))
+    assert [record.source_uri for record in records] == ["README.md", "a.md"]
+    assert set(codes(report.warnings)) == {"left-out"}
+
+
+def test_copies_with_a_namespace_each_share_a_mount(store, tmp_path):
+    hp.hydrate(SAMPLE, tmp_path / "mount", namespace="rosa")
+    change(store, "DELETE FROM collections WHERE name = 'orchard'")
+    hp.hydrate(store, tmp_path / "mount", namespace="sam")
+    assert hp.inspect(tmp_path / "mount").records == 6

@@ -250,3 +250,50 @@ def test_an_export_under_any_name_stays_private(agent, is_own, tmp_path):
     hp.export(home if is_own else [fact("a", "marker")], agent, wiki / "saved")
     assert {audience_of(record) for record in hp.read(wiki / "saved")} == {"private"}
     assert texts_of(wiki, format="wiki", audience="team") == {"a.md": "Shared"}
+
+
+@pytest.mark.parametrize(
+    ("agent", "names"),
+    [
+        ("gemini", ["GEMINI.md", "tmp/a/chats/s.json"]),
+        ("gemini", ["GEMINI.md", "settings.json", "google_accounts.json"]),
+        ("claude-memory", ["CLAUDE.md", "rules/a.md", "settings.json"]),
+        ("codex", ["AGENTS.md", "memories/MEMORY.md", "memories_1.sqlite"]),
+        ("codex", ["README.md", "memories/raw_memories.md", "config.toml"]),
+        ("wiki", ["README.md", "docs/a.md", "memories/raw_memories.md"]),
+        ("wiki", ["CLAUDE.md", "AGENTS.md", "GEMINI.md", "settings.json", "docs/a.md"]),
+    ],
+)
+def test_a_renamed_home_is_told_from_a_repository(agent, names, tmp_path):
+    root = write_tree(tmp_path / "copy", dict.fromkeys(names, "{}"))
+    assert hp.inspect(root).format == agent
+    assert set(map(audience_of, hp.read(root))) == {"team" if agent == "wiki" else "private"}
+
+
+@every_agent
+def test_an_archive_with_a_homes_name_is_that_home(agent, tmp_path):
+    home = write_tree(tmp_path / "a" / HOMES[agent], {INSTRUCTIONS[agent]: "Be brief."})
+    archive = shutil.make_archive(tmp_path / HOMES[agent], "zip", home)
+    assert list(hp.read(archive)) == list(hp.read(home))
+
+
+def test_a_repositorys_local_instructions_are_private(tmp_path):
+    files = dict.fromkeys(("CLAUDE.md", "CLAUDE.local.md", "a/CLAUDE.local.md"), "Be brief.")
+    root = write_tree(tmp_path / "shop", files)
+    assert list(texts_of(root, audience="team")) == ["CLAUDE.md"]
+    assert texts_of(root / "CLAUDE.local.md", audience="team") == {}
+    hp.export(root, "wiki", tmp_path / "out", audience="private")
+    assert read_tree(root).items() <= read_tree(tmp_path / "out").items()
+
+
+def test_overridden_instructions_return_but_go_to_no_other_agent(tmp_path):
+    home = write_tree(tmp_path / ".codex", {"AGENTS.md": "Old.", "AGENTS.override.md": "New."})
+    hp.export(home, "claude-memory", tmp_path / ".claude")
+    assert re.findall("Old|New", loaded("claude-memory", tmp_path / ".claude")) == ["New"]
+    hp.export(home, "codex", tmp_path / "a/.codex")
+    assert read_tree(tmp_path / "a/.codex") == read_tree(home)
+    own = write_tree(tmp_path / "b/.codex", {"AGENTS.md": "Mine."})
+    for _ in range(2):
+        hp.export(home, "codex", own)
+    assert list(read_tree(own)) == ["AGENTS.md"]
+    assert re.findall("Mine|Old|New", loaded("codex", own)) == ["Mine", "New"]

@@ -1,5 +1,6 @@
 """Every JSON format's files, as people join, damage and save them."""
 
+import gzip
 import json
 import zipfile
 from codecs import BOM_UTF8
@@ -110,3 +111,23 @@ def test_a_table_that_is_alone_in_a_zip_reads_as_it_does_unpacked(tmp_path):
     with zipfile.ZipFile(tmp_path / "download.zip", "w") as archive:
         archive.write(table, table.name)
     assert list(hp.read(tmp_path / "download.zip")) == list(hp.read(table))
+
+
+MEM0_ROWS = [{"id": name, "memory": name, "hash": "h", "user_id": "rosa"} for name in "ab"]
+CLAUDE_MEMORY = {"account_uuid": "u", "memory_files": [{"path": "/a.md", "content": "asthma"}]}
+
+
+@pytest.mark.parametrize("content", [{"results": MEM0_ROWS}, MEM0_ROWS[0], CLAUDE_MEMORY])
+def test_a_compressed_private_source_is_no_table(tmp_path, content):
+    write_tree(tmp_path, {"a.json.gz": gzip.compress(json.dumps(content).encode())})
+    with pytest.raises(hp.UsageError, match="unpack it"):
+        hp.inspect(tmp_path / "a.json.gz")
+
+
+def test_mem0s_rows_on_lines_are_mem0s(tmp_path):
+    found = inspected(tmp_path, "\n".join(map(json.dumps, MEM0_ROWS)))
+    assert (found.format, found.digest) == (
+        "mem0",
+        inspected(tmp_path, json.dumps(MEM0_ROWS)).digest,
+    )
+    assert inspected(tmp_path, json.dumps(fact("a", metadata=MEM0_ROWS[0]))).format == "jsonl"

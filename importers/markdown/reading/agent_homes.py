@@ -5,6 +5,7 @@ import posixpath
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from pathlib import Path
 from unicodedata import normalize
 
 from hotmem_pack.errors import UsageError
@@ -27,6 +28,8 @@ _is_state = re.compile(
 ).search
 # Common names, which are an agent's only beside one of its other files.
 _IF_BESIDE = {"auth.json": ("config.toml", "config.yaml", "AGENTS.md"), "config.yaml": ("SOUL.md",)}
+_CHAT_EXPORTS = ("chatgpt", "claude-ai")
+_ACCOUNT_FILES = ("user.json", "users.json", "chat.html")
 
 
 def walk_pages(source: Source, include: Sequence[str] = ()) -> list[File]:
@@ -36,7 +39,7 @@ def walk_pages(source: Source, include: Sequence[str] = ()) -> list[File]:
         is_known = name.lower().endswith(MARKDOWN_SUFFIXES + TEXT_SUFFIXES)
         return [File(name if is_known else f"{name}.md", str(source.path))]
     files = walk(source, include=include, parsed=MARKDOWN_SUFFIXES)
-    if reasons := list(_homes(source, files)):
+    if reasons := [*_homes(source, files), *_chat_exports(source, files)]:
         if not source.options.get("format"):
             raise UsageError(f"{source.name} is not read as {source.format}: {reasons[0]}")
         message = "it is read as you asked, and the agent's files as private, though"
@@ -69,6 +72,29 @@ def _homes(source: Source, files: list[File]) -> Iterator[str]:
                 f"{path} looks like an agent's settings, credentials or transcript; name the "
                 "folder that has only the notes, or leave the agent's out with --exclude"
             )
+
+
+def _chat_exports(source: Source, files: list[File]) -> Iterator[str]:
+    """As `_homes`. A file of chats that comes without the account's files is only made private."""
+    suspects = [file for file in files if file.path.endswith((".json", ".zip"))]
+    readers = [entry for entry in formats() if entry.name in _CHAT_EXPORTS] if suspects else []
+    paths = {file.path for file in files} if suspects else set()
+    for file in suspects:
+        name, inner = posixpath.basename(file.path), source.preview(Path(file.location))
+        folder = file.path.removesuffix(name)
+        is_account = name == "user.json" and f"{folder}chat.html" in paths
+        if not (is_account or any(entry.match(inner) for entry in readers)) or _is_exported(file):
+            continue
+        has_account = any(folder + other in paths for other in _ACCOUNT_FILES)
+        mark_private(source, folder if has_account else file.path)  # Uploads have any name.
+        if has_account or "manifest" in name or name.endswith(".zip"):
+            yield (
+                f"{file.path} belongs to a chat service's export, with an account's details; give "
+                "the export a folder of its own and name that, or leave it out with --exclude"
+            )
+        else:
+            message = "it travels as a private file; name it as the source to read its chats"
+            source.warn("chat-export", message, file.path)
 
 
 def _is_exported(file: File) -> bool:
