@@ -27,7 +27,7 @@ class Native(Struct):
     reserved: dict[str, Any] = {}
 
 
-def to_record(row: Any, origin: str, scope: str) -> Record:
+def to_record(row: Any, origin: str) -> Record:
     """`row` has the columns of `store`, with its value decoded. Raises `InvalidRecord`."""
     prefix, key, value, created, updated, expires, ttl_minutes = row
     if type(value) is not dict or (expires and not parse_instant(expires)):
@@ -36,18 +36,19 @@ def to_record(row: Any, origin: str, scope: str) -> Record:
     (fields := value.copy()).pop(text_key.partition(".")[0] or None, None)
     native = {"prefix": prefix, "key": key, "text_key": text_key, "ttl_minutes": ttl_minutes}
     native |= {"reserved": {"pack": fields.pop("pack")}} if "pack" in value else {}
-    record = Record(id=derive_id(NAME, scope, prefix, key), identifier=f"{prefix}/{key}")
+    record = Record(id=derive_id(origin, prefix, key), identifier=f"{prefix}/{key}")
     record.namespace, record.fact_text, record.source = prefix, text, NAME
     record.created_at, record.updated_at, record.metadata = _iso(created), _iso(updated), fields
     annotate(record, format=NAME, origin=origin, role="memory", audience="private", native=native)
     return annotate(record, expires_at=_iso(expires) or "") if expires else record
 
 
-def to_row(record: Record, template: str, now: datetime) -> tuple[Any, ...]:
-    """The columns of `store`, and then the ledger's."""
+def to_row(record: Record, template: str, now: datetime, *, is_chosen: bool) -> tuple[Any, ...]:
+    """The columns of `store`, and then the ledger's. Only a chosen template moves an item."""
     value, native = _value_and_native(record)
     if native:
-        prefix, key = native.prefix, native.key
+        prefix = template.replace("{namespace}", native.prefix) if is_chosen else native.prefix
+        key = native.key
     else:
         label = record.namespace.replace("%", "%25").replace(".", "%2E").replace("\0", "%00")
         prefix = template.replace("{namespace}", label or "default")

@@ -1,5 +1,6 @@
 """Reads the tables directly. A read through LangGraph would renew what has expired."""
 
+import re
 from array import array
 from collections.abc import Iterable, Iterator, Mapping
 from itertools import groupby
@@ -32,7 +33,9 @@ def read(source: Source) -> Iterator[Record]:
         f"updated_at || '', {expiry}, entry, {vectors if 'store_vectors' in tables else '0, 0'},"
         f" s.rowid FROM store s LEFT JOIN {ledger} USING (prefix, key)"
     )
-    yield from _records(source, rows, source.namespace, exported, is_whole=True)
+    # A browser adds a number to the name of a second download.
+    store = source.options.get("namespace") or re.sub(r" ?\(\d+\)$", "", source.namespace)
+    yield from _records(source, rows, store, exported, is_whole=True)
     # These records belong to other origins, so their absence would remove nothing from a mount.
     gone = f"FROM {LEDGER} LEFT JOIN store USING (prefix, key) WHERE store.rowid IS NULL"
     query = f"SELECT id || '', origin || '', audience || '' {gone}"
@@ -64,13 +67,13 @@ def read_postgres(
 def _records(
     source: Source, rows: Iterable[tuple[Any, ...]], name: str, exported: Ids, is_whole: bool
 ) -> Iterator[Record]:
-    origin, scope, unread = f"{NAME}:{name}", source.options.get("namespace") or "", 0
+    origin, unread = f"{NAME}:{name}", 0
     source.saw_all_of(origin, partial=not is_whole)
     for prefix, key, value, *times, entry, vector, vectors, source.line in rows:
         source.progress(source.line)
         try:
             value = read_json(value) if type(value) is bytes else value
-            record = to_record((prefix, key, value, *times), origin, scope)
+            record = to_record((prefix, key, value, *times), origin)
             # A record that was exported under several prefixes comes back as itself only once.
             if entry and exported.add((original := restored(entry, record, value)).id):
                 record = original

@@ -4,6 +4,7 @@ import re
 import sqlite3
 from collections import Counter
 from contextlib import closing
+from functools import partial
 from pathlib import Path
 
 from sqlite_utils import Database
@@ -23,6 +24,7 @@ _NOTE = "template, id, origin, audience, mark, entry"
 _INSERT = f"INSERT OR IGNORE INTO new VALUES ({'?, ' * 12}?)"
 _BOTH = f"FROM new LEFT JOIN {LEDGER} old USING (prefix, key)"
 _OURS = f"FROM {LEDGER} WHERE template = ? AND entry NOT NULL"
+_TAKEN = "has the key of another record's item; give each source a --set prefix=NAME.{namespace}"
 
 
 def write(export: Export) -> None:
@@ -45,11 +47,13 @@ def _write_into(path: Path, export: Export, template: str) -> None:
         # The rows wait here, so that the application is not locked out while the source is read.
         connection.executescript("PRAGMA temp.cache_size=-32000; PRAGMA secure_delete=ON; BEGIN")
         execute(f"CREATE TEMP TABLE new (prefix, key, {_ITEM}, {_NOTE}, UNIQUE (prefix, key))")
+        row_of = partial(to_row, is_chosen="prefix" in export.settings)
         for record in export.records():
             if not (record.fact_text or record.fact_summary):
                 export.withhold("file" if record.memory_type == "file" else "blank")
-            elif not execute(_INSERT, to_row(record, template, export.now)).rowcount:
-                export.withhold("same key")
+            elif not execute(_INSERT, row_of(record, template, export.now)).rowcount:
+                export.withhold("conflict")
+                export.reject("conflict", f"{record.id} {_TAKEN}")
             elif export.attachment(record):
                 export.lose("attachment")
         connection.executescript("BEGIN IMMEDIATE")
@@ -94,13 +98,16 @@ def _keep_only_changes(connection: sqlite3.Connection, export: Export, template:
     removals, changes = set(plan.removals), Counter[str]()
     connection.create_function("gone", 1, lambda name: name in removals or export.has(name))
     execute(f"INSERT OR IGNORE INTO new ({names}) SELECT {names} {_OURS} AND gone(id)", [template])
-    for row, name, mark, old_mark, is_same, value in execute(
-        "SELECT new.rowid, new.id, new.mark, old.mark, new.entry = old.entry, store.value || '' "
+    for row, name, mark, old_mark, is_same, value, is_taken in execute(
+        "SELECT new.rowid, new.id, new.mark, old.mark, new.entry = old.entry, store.value || '', "
+        "old.entry NOT NULL AND old.id != new.id AND NOT gone(old.id) "
         f"{_BOTH} LEFT JOIN store USING (prefix, key)"
     ):
         held = value and checksum(to_json(stored_json(value)))
-        if is_same or (held and held == mark and not old_mark):
+        if is_same or (held and held == mark and (is_taken or not old_mark)):
             reason = "" if held else "deleted"
+        elif held and is_taken and not export.force:
+            export.reject(reason := "conflict", f"{name} {_TAKEN}")
         elif held not in (None, old_mark, mark) and not export.force:
             reason = "conflict"
             export.reject(reason, f"the item of {name} was changed there; --force overrides that")

@@ -253,3 +253,25 @@ def test_private_records_need_consent_and_close_the_file(store, tmp_path):
     for path in (tmp_path / "new.db", store):
         export(SAMPLE, path)
         assert path.stat().st_mode & 0o077 == 0
+
+
+@pytest.fixture
+def other(tmp_path):
+    edit(path := shutil.copyfile(SAMPLE, tmp_path / "other.db"), "walnuts", {"content": "pecans"})
+    return path
+
+
+def test_two_stores_with_the_same_keys_share_a_mount(store, other, tmp_path):
+    for path in (store, other):
+        hp.hydrate(path, tmp_path / "mount")
+    assert live(tmp_path / "mount") == sorted(live(store) + live(other))
+
+
+def test_another_stores_item_is_not_overwritten(store, other, tmp_path):
+    export(store, path := tmp_path / "all.db")
+    assert codes(export(other, path).problems) == ["conflict"]
+    assert live(path) == live(store)
+    assert set(codes(export([store, other], tmp_path / "both.db").problems)) == {"conflict"}
+    assert export(other, path, settings={"prefix": "b.{namespace}"}).changes == {"added": 3}
+    assert live(path) == sorted(live(store) + live(other))
+    assert ("b.memories.rosa", "diet") in [item[:2] for item in items(path)]
