@@ -43,6 +43,7 @@ USUAL_NAMES = {
 # Every column with such a name counts.
 AUDIENCE_LABELS = frozenset({"audience", "visibility", "private", "public"})
 LABELS = AUDIENCE_LABELS | {"status", "deleted", "active"}
+_LIFECYCLE_NAMES = {name for field in (*LABELS, "expires_at") for name in USUAL_NAMES[field]}
 Terms = tuple[tuple[str, str], ...]  # The fields and columns of `--map`.
 
 
@@ -71,7 +72,9 @@ class Layout:
         for name in names:
             by_plain_name.setdefault(plain_name(name), []).append(name)
             # A flattened object keeps its label, as in `metadata.private`.
-            if "." in name and (last := plain_name(name.rpartition(".")[2])) in AUDIENCE_KEYS:
+            outer, _, last = name.rpartition(".")
+            labels = _LIFECYCLE_NAMES if outer.lower() == "metadata" else AUDIENCE_KEYS
+            if outer and (last := plain_name(last)) in labels:
                 by_plain_name.setdefault(last, []).append(name)
         found = {
             field: [column] if column in names else by_plain_name.get(plain_name(column), [])[:1]

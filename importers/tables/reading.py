@@ -35,6 +35,7 @@ class _Envelope(msgspec.Struct, gc=False):
     body: str
     row: str = ""
     map: dict[str, str] | None = None
+    whole: bool = False  # Whether the export had all records of this one's origin.
 
 
 _decode_envelope = msgspec.json.Decoder(_Envelope).decode
@@ -70,6 +71,7 @@ class Table:
         self.info = {"v": 1, "format": source.format, "origin": self.origin, "role": "memory"}
         self.parser = RowParser(separator, lambda: self.is_day_first)
         self.ids = Occurrences()
+        self.is_partial = False  # Whether it is an export that may lack rows of its namesake.
 
     def records(self, *, is_private: bool = False) -> Iterator[Record]:
         """`is_private` is whether the table as a whole has such a label."""
@@ -88,6 +90,8 @@ class Table:
                 if record:
                     yield annotate(record, audience="private") if is_private else record
         source.line = 0
+        if self.is_named and self.is_partial:
+            source.saw_all_of(self.origin, partial=True)
         if source.path.stat().st_mtime_ns != before:
             raise UsageError(f"{source.name} changed while it was read; try again")
 
@@ -104,7 +108,10 @@ class Table:
             return False
         if self.is_uniform:
             return "content_hash" in row and "fact_text" in row
-        return "fact_text" in row or "fact_summary" in row or row.get("memory_type") == "file"
+        if "fact_text" in row:
+            return True
+        needs_no_text = "fact_summary" in row or row.get("memory_type") == "file"
+        return needs_no_text and not layout_of(tuple(row), ()).text
 
     def _check_columns(self) -> None:
         """Refuse a table with no text column, or without one that `--map` names."""
@@ -194,6 +201,7 @@ class Table:
         if not layout.text:
             raise InvalidRecord("it has no column of text; name one with --map text=COLUMN")
         record = envelope.record
+        self.is_partial |= not (envelope.whole and record.pack.get("origin") == self.origin)
         if envelope.row == row_checksum(row) and not self.source.mapped_columns:
             record.fact_text = cells.as_text(row[layout.text])
             return checked(record)

@@ -91,6 +91,9 @@ class RowParser:
             values.setdefault("identifier", cells.as_text(metadata[layout.user]))
         if inner := values.pop("metadata", None):
             _look_for_label(inner, values)
+            self._read_labels(keys := layout_of(tuple(inner), ()), values, inner)
+            if end := keys.columns.get("expires_at"):
+                self._end_by(inner[end], end, values)
             if "pack" in inner:
                 metadata["pack"] = inner.pop("pack")
             is_apart = inner.keys().isdisjoint(row)

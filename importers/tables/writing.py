@@ -38,12 +38,13 @@ def table_of(
     if (setting := export.settings.get("carry", "true")) not in ("true", "false"):
         raise UsageError("--set carry= takes true or false")
     records: Iterable[Record] = export.records()
-    own_types, carries = None, setting == "true"
+    own_types, carries, whole = None, setting == "true", set[str]()
     if first := next(iter(records), None):
         records = chain([first], records)
         if own_layout(first):
             spool = export.keep_open(Spool())
             own_types, records = _own_columns(records, spool), spool
+            whole = _whole_origins(export.scope())
     usual = usual_row(Record(), has_vector)
     types = own_types or {name: {_USUAL_TYPES.get(name, str)} for name in usual}
     spell, kept = spelling(types), kept_fields(layout_of(tuple(usual), ()))
@@ -53,7 +54,7 @@ def table_of(
             layout = own_layout(record) if own_types else None
             row = spell(own_row(record, layout) if layout else usual_row(record, has_vector))
             if carries:
-                row[CARRY_COLUMN] = _envelope(record, row, layout)
+                row[CARRY_COLUMN] = _envelope(record, row, layout, whole)
                 if record.source_checksum and export.attachment(record):
                     export.lose("attachment")
             elif record.fact_text or record.fact_summary:
@@ -66,12 +67,20 @@ def table_of(
     return types | ({CARRY_COLUMN: {str}} if carries else {}), rows()
 
 
-def _envelope(record: Record, row: Row, layout: Layout | None) -> str:
+def _whole_origins(scope: dict[str, Any]) -> set[str]:
+    """Those of which no record was filtered out or unreadable."""
+    readings = () if scope["unread"] else scope["origins"].items()
+    return {name for name, audience in readings if audience == "private"}
+
+
+def _envelope(record: Record, row: Row, layout: Layout | None, whole: set[str]) -> str:
     """That of `carry`. It has a `map` if the columns are those of the record's own table."""
     body, fields = checksum(record.fact_text.encode()), msgspec.Raw(without_text(record))
-    envelope = {"record": fields, "body": body, "row": row_checksum(row)}
+    envelope: dict[str, Any] = {"record": fields, "body": body, "row": row_checksum(row)}
     if layout:
-        envelope["map"] = dict(layout.terms)  # type: ignore[assignment]
+        envelope["map"] = dict(layout.terms)
+    if whole and record.pack.get("origin") in whole:
+        envelope["whole"] = True
     return msgspec.json.encode(envelope).decode()
 
 

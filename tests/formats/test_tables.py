@@ -491,3 +491,31 @@ def test_a_long_cell_returns_with_a_warning_for_excel(tmp_path):
     assert codes(report.warnings) == ["long-cell"]
     assert gzip.decompress((tmp_path / "a.tsv.gz").read_bytes()).startswith(b"\xef\xbb\xbfid\ttext")
     assert texts(tmp_path / "a.tsv.gz") == ["long " * 50_000]
+
+
+@every_format
+@pytest.mark.parametrize("only", [{"audience": "team"}, {"select": "tag=x"}, {}])
+def test_an_export_named_as_its_table_removes_rows_only_if_it_was_whole(kind, only, tmp_path):
+    rows = [{"id": name, "text": name, "tag": "x", "private": "no"} for name in "abcd"]
+    rows[3] |= {"tag": "y", "private": "yes"}
+    save(table := tmp_path / f"notes.{kind}", rows)
+    hp.hydrate(table, tmp_path / "mount")
+    hp.export(table, kind, copy := tmp_path / "copy" / table.name, **only)
+    save(copy, load(copy)[:3])
+    assert hp.hydrate(copy, tmp_path / "mount").removed == (0 if only else 1)
+
+
+def test_a_summary_does_not_cost_a_row_its_text(put):
+    [record], _ = read(put([{"text": "the text", "fact_summary": "s"}], "a.json"))
+    assert (record.fact_text, record.fact_summary) == ("the text", "s")
+
+
+@pytest.mark.parametrize(
+    ("key", "value"),
+    [("is_private", True), ("deleted", True), ("status", "archived"), ("expires_at", "2020-01-01")],
+)
+def test_a_label_counts_inside_metadata_as_in_a_column(put, key, value):
+    forms = {"metadata": {key: value}}, {"metadata": json.dumps({key: value})}
+    rows = [{"text": "a", **one} for one in (*forms, {f"metadata.{key}": value}, {key: value})]
+    states = {(audience_of(one), is_live(one, NOW)) for one in read(put(rows, "a.json"))[0]}
+    assert states == {("private", True) if key == "is_private" else ("team", False)}
