@@ -148,7 +148,8 @@ def own_page(record: Record, finish: Callable[[Record], object] | None = None) -
         origin=info.get("origin", ""),
         role=info.get("role", ""),
     )
-    if "audience" in info and not HOME_NAMES.isdisjoint(record.source_uri.split("/")):
+    parts = record.source_uri.split("/")
+    if "audience" in info and (parts[-1] == "CLAUDE.local.md" or not HOME_NAMES.isdisjoint(parts)):
         annotate(read, audience="private")  # It lies in an agent's home.
     if finish:
         finish(read)
