@@ -20,8 +20,8 @@ _NUMBER = r" ?\(\d\d?\)"
 _CONFLICT = r"(?=[^)/]*(?i:[ck]onfli|конфликт|競合|冲突|충돌))"
 _DATED_OR_COPY = r"(?=[^)/]*(?:\d{4}-?\d\d-?\d\d|(?i:[ck]opy|[ck]opi)))"
 # What Syncthing, Dropbox, Nextcloud, ownCloud, Seafile, Obsidian Sync, OneDrive, git and editors
-# add to a name.
-_CERTAIN = re.compile(
+# add to a name. These two are compiled only if a name may fit, since that is slow.
+_CERTAIN = (
     rf"(?:\.sync-conflict-\d{{8}}-\d{{6}}(?:-\w+)?"
     rf"| ?\({_CONFLICT}{_DATED_OR_COPY}[^()/]*(?:{_NUMBER})?\)(?:{_NUMBER})?"
     r"|[_.]conflict[-_]?\d{8}[\d_-]*|-(?:DESKTOP|LAPTOP)-[A-Z0-9]{7,8}(?:-\d+)?"
@@ -29,7 +29,7 @@ _CERTAIN = re.compile(
     r"|(?:\.~\d+)?~$|\.(?:backup|old|tmp|save|rej)$"
 )
 # iCloud, Google Drive and file managers add these, but so do people: `Python 3.md`.
-_POSSIBLE = re.compile(
+_POSSIBLE = (
     rf"(?:(?: (?:- )?(?:[Cc]opy|Kopie))?(?: \d\d?|{_NUMBER})| (?:- )?(?:[Cc]opy|Kopie)"
     rf"| ?\({_CONFLICT}[^()/]*\)|\.backup|\.old"
     rf"|-(?:\w+-)?(?:MacBook|iMac|Mac-mini|PC)[\w-]*){_LAST}"
@@ -37,7 +37,9 @@ _POSSIBLE = re.compile(
 )
 _LOGSEQ_BACKUP = re.compile(r"logseq/(?:bak|version-files/\w+)/(.+)/[^/]+(\.\w+)$")
 _EMACS_AUTOSAVE = re.compile(r"#([^/]+)#$")
-_may_be_copy = re.compile(r"[ (~#A-Z]|logseq/|conflict|\.(?:ba[kc]|o[lr]|tmp|save|rej)").search
+_may_be_copy = re.compile(
+    r"[ (~#]|[-_]i?[A-Z]|logseq/|conflict|\.(?:ba[kc]|o[lr]|tmp|save|rej)"
+).search
 _FRONTMATTER = re.compile(rb"(?s)\A(?:\xef\xbb\xbf)?(---|\+\+\+).*?\n\1")
 _COMPARED_BYTES = 1 << 16
 
@@ -46,18 +48,18 @@ def originals(files: Mapping[str, File]) -> dict[str, File]:
     """By the path of each copy, its original. Only of Logseq's backups may that be gone."""
     found = {}
     for path in filter(_may_be_copy, files):
-        name = _CERTAIN.sub("", path)
+        name = re.sub(_CERTAIN, "", path)
         if name != path or "#" in path or "logseq/" in path:
             name = _EMACS_AUTOSAVE.sub(r"\1", _LOGSEQ_BACKUP.sub(r"\1\2", name))
         if name != path:
-            if name not in files and (plain := _POSSIBLE.sub("", name)) in files:
+            if name not in files and (plain := re.sub(_POSSIBLE, "", name)) in files:
                 name = plain
             # An original that is not read still says who may see its copy.
             steps = posixpath.relpath(f"/{name}", posixpath.dirname(f"/{path}"))
             beside = os.path.join(os.path.dirname(files[path].location), steps)
             if name in files or os.path.isfile(beside) or _LOGSEQ_BACKUP.search(path):
                 found[path] = files.get(name) or File(name, beside)
-        elif (name := _POSSIBLE.sub("", path)) != path and name in files:
+        elif (name := re.sub(_POSSIBLE, "", path)) != path and name in files:
             found |= {path: files[name]} if _are_alike(files[path], files[name]) else {}
     return found
 

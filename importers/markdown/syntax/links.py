@@ -22,8 +22,7 @@ _DEFINITION = re.compile(
     re.MULTILINE,
 )
 _WHOLE_WIKILINK = re.compile(r"\[\[(?<!\\\[\[)(?!\|)([^\[\]\n]++)\]\](?!\()")
-_MATH_OR_COMMENT = re.compile(
-    r"""(?x)
+_MATH_OR_COMMENT = r"""(?x)
     %% (?: [^%]++ | %(?!%) )*+ %%  # Obsidian's comment.
     | <!-- (?: [^<-]++ | -(?!->) | <(?!!--) )*+ -->
     | \{/\* (?: [^*{]++ | \*(?!/\}) | \{(?!/\*) )*+ \*/\}  # MDX's comment.
@@ -35,7 +34,6 @@ _MATH_OR_COMMENT = re.compile(
     # Elsewhere these are escaped brackets, so they count only around a TeX command.
     | \\[(\[] [^\\]*+ (?: \\[^()\[\]] [^\\]*+ )++ (?P<tex> \\[)\]] )
     """
-)
 _has_tex_command = re.compile(r"\\[A-Za-z]{2}").search
 _CITATION = re.compile(r"\^\[([^\[\]\n]++)\](?<=\.md\])")
 _indented = re.compile(r"\n>* {4}").search
@@ -76,7 +74,7 @@ def without_code(text: str) -> str:
         text = _without_code_spans(text)
     for opening in ("$", "\\", "%%", "<!--", "{/*"):
         if opening[0] in text and opening in text:
-            return _MATH_OR_COMMENT.sub(_blanked_match, text)
+            return re.sub(_MATH_OR_COMMENT, _blanked_match, text)
     return text
 
 
