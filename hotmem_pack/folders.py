@@ -11,8 +11,8 @@ from .lifecycle import annotate, json_says_private, says_private, stated_audienc
 from .record import Audience, Record, derive_id
 from .source import Attachment, Source
 from .system.credentials import CREDENTIAL as CREDENTIAL, is_private_key as is_private_key
-from .system.files import CHUNK_BYTES
-from .system.homes import HOME_NAMES as HOME_NAMES
+from .system.files import CHUNK_BYTES, file_checksum as file_checksum
+from .system.homes import HOME_NAMES as HOME_NAMES, PERSONAL_FILE as PERSONAL_FILE
 from .system.ignoring import matcher as matcher
 from .system.labels import labels_in
 from .system.references import FileNames as FileNames

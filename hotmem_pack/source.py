@@ -16,9 +16,15 @@ from unicodedata import normalize
 import msgspec
 
 from .coverage import Coverage, Delta
-from .errors import InvalidRecord, RefusedError, UsageError
+from .errors import InvalidRecord, PackError, RefusedError, UsageError
 from .record import MAX_RECORD_BYTES, Audience, Record, Select, parse_line
-from .system.compression import TOO_LONG, decompressed_chunks as decompressed_chunks, split_lines
+from .system.compression import (
+    GZIP_MAGIC,
+    TOO_LONG,
+    ZSTD_MAGIC,
+    decompressed_chunks as decompressed_chunks,
+    split_lines,
+)
 from .system.files import (
     CHUNK_BYTES as CHUNK_BYTES,
     Place,
@@ -139,6 +145,19 @@ class Source(Protocol):
             return b""
         with self.path.open("rb") as file:
             return file.read(1 << 16)
+
+    @property
+    def is_compressed(self) -> bool:
+        return self.head.startswith((GZIP_MAGIC, ZSTD_MAGIC))
+
+    @cached_property
+    def plain_head(self) -> bytes:
+        """`head`, but of what a gzip or zstd file holds. Empty if that cannot be read."""
+        if not self.is_compressed:
+            return self.head
+        with suppress(PackError), self.path.open("rb") as file:
+            return next(decompressed_chunks(file, self.name), b"")[: 1 << 16]
+        return b""
 
     @cached_property
     def tables(self) -> dict[str, list[str]]:

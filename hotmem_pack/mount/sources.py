@@ -6,8 +6,9 @@ import sqlite3
 import msgspec
 
 from ..errors import PackError
-from ..pipeline.intake import TABLE_OPTIONS, Intake
+from ..pipeline.intake import Intake
 from ..pipeline.opened import OpenedSource
+from ..pipeline.source_checks import TABLE_OPTIONS
 from ..record import to_json
 from ..report import Report
 from ..source import ReadOptions

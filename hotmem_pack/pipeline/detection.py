@@ -2,13 +2,11 @@
 
 import re
 from codecs import BOM_UTF16_BE, BOM_UTF16_LE
-from contextlib import suppress
 from dataclasses import replace
 
-from ..errors import RefusedError, UsageError
+from ..errors import UsageError
 from ..registry import Format, Match, built_in, find_format, formats
 from ..source import Source
-from ..system.compression import GZIP_MAGIC, ZSTD_MAGIC, decompressed_chunks
 from .opened import OpenedSource
 
 
@@ -40,7 +38,7 @@ def detect_format(source: OpenedSource) -> Format:
     if len(surest) > 1:
         names = " or ".join(entry.name for entry in surest)
         raise UsageError(f"{source.name} could be {names}; name one with --from")
-    if surest[0].has_columns and source.head.startswith((GZIP_MAGIC, ZSTD_MAGIC)):
+    if surest[0].has_columns and source.is_compressed:
         _refuse_compressed(source)
     return surest[0]
 
@@ -48,8 +46,7 @@ def detect_format(source: OpenedSource) -> Format:
 def _refuse_compressed(source: Source) -> None:
     """Read as a table, another format's file would lose its privacy and its hidden states."""
     inner = source.preview()
-    with suppress(RefusedError), source.path.open("rb") as file:
-        inner.head = next(decompressed_chunks(file, source.name), b"")[: 1 << 16]
+    inner.head = source.plain_head or source.head
     for entry in formats():
         if entry.match(inner) > Match.GENERIC:
             raise UsageError(f"{source.name} is a compressed {entry.name} file; unpack it")

@@ -27,8 +27,8 @@ from .origins import combined, manifest_keys, state_of
 from .plans import InputSummary
 from .record_set import RecordSet
 from .selection import Selection, terms_of
+from .source_checks import check_delta, check_downloads, check_trust, refuse_table_options
 
-TABLE_OPTIONS = ("map", "dates")
 _checksum = attrgetter("source_checksum")
 
 
@@ -56,7 +56,7 @@ class Intake(RecordSet):
             raise UsageError("--dates takes day-first or month-first")
         self.places = each_source(places)
         self.audiences = audiences_within(options.get("audience"))
-        self.accept_delta = accept_delta
+        self._accepts_delta = accept_delta and len(self.places) == 1
         self.is_for_others = "private" not in self.audiences
         # Whether it is the base of a delta, which is taken as its holders have it.
         self.is_base = False
@@ -152,11 +152,11 @@ class Intake(RecordSet):
         progress = self.options.get("progress")
         for source in self.sources:
             before = self._seen()
-            self._check_trust(source)
+            check_trust(source)
             records = self._filtered(source, opened or source.entry.read(source))
             opened = None
             for batch in self._screened(source, self._batches_of(source, records)):
-                self._check_delta(source)
+                check_delta(source, is_accepted=self._accepts_delta)
                 self.count += len(batch.records)
                 for record in filter(_checksum, batch.records):
                     self._note_attachment(source, record)
@@ -166,13 +166,13 @@ class Intake(RecordSet):
                     progress(self.count, source.done / source.total if source.total else None)
             if self._screened_out:
                 self.fingerprints.discard_all(self._screened_out)
-            self._check_delta(source)
+            check_delta(source, is_accepted=self._accepts_delta)
             may_be_empty = source.claimed_digest or source.delta or source.skips_unselected
             if self._seen() == before and not may_be_empty:
                 hint = "; --include reads files that are ignored" * bool(self.report.left_out)
                 raise UsageError(f"{source.name} holds no records; check the path and --from{hint}")
             self._check_claim(source)
-            self._check_downloads(source)
+            check_downloads(source, self.sources)
         self._require_records()
         if self.selection and not (self.count or self.report.withheld):
             self.report.warn(self.sources[0].name, "none-selected", "no record fits --select")
@@ -312,35 +312,8 @@ class Intake(RecordSet):
 
     def _check_table_options(self) -> None:
         """Not on opening, since the table may be the source that this one is compared with."""
-        for option in () if self._has_table else filter(self.options.get, TABLE_OPTIONS):
-            source = self.sources[0]
-            raise UsageError(
-                f"--{option} is for tables, and {source.name} is read as {source.format}; leave it "
-                "out, or read a table with --from csv, json or parquet"
-            )
-
-    def _check_trust(self, source: OpenedSource) -> None:
-        if source.signers is not None and not source.entry.is_signed:
-            raise RefusedError(
-                f"{source.name} is not a package, so no trusted signer has signed it; "
-                "pack it with --sign. Without --trust, --force loads it unsigned"
-            )
-
-    def _check_delta(self, source: OpenedSource) -> None:
-        if source.delta and not (self.accept_delta and len(self.sources) == 1):
-            raise UsageError(
-                f"{source.name} is a delta, not a whole set of records; "
-                "hydrate it, alone, into a mount that has the state before it"
-            )
-
-    def _check_downloads(self, source: OpenedSource) -> None:
-        """Loaded as one origin, either download would later remove the other's records."""
-        for other in self.sources:
-            if other.path != source.path and other.downloads & source.downloads:
-                raise UsageError(
-                    f"{other.name} and {source.name} are both whole exports; name the newer or, "
-                    "if they are two people's, load each with its own --namespace"
-                )
+        if not self._has_table:
+            refuse_table_options(self.options, self.sources[0])
 
     def _check_claim(self, source: OpenedSource) -> None:
         is_as_written = not (

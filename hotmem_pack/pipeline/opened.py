@@ -76,7 +76,7 @@ class OpenedSource(FolderSource):
         if len(files) != 1 or files[0].is_symlink() or not files[0].is_file():
             return False
         self.path = files[0]
-        for cached in ("head", "tables", "namespace"):
+        for cached in ("head", "plain_head", "tables", "namespace"):
             vars(self).pop(cached, None)
         return True
 

@@ -39,7 +39,7 @@ from .coding_layout import (
 from .coding_projects import REGISTRY, gemini_registry, is_slug, project_key, project_root
 from .coding_reader import finish
 from .detection import ROOT_MARKER, names_in
-from .homes import adding_to_home, file_checksum, home_of
+from .homes import adding_to_home, home_of, own_checksum
 
 _LIMIT = "index_char_limit"
 _CLAUDE_INDEX_CHARS = 25_000
@@ -254,7 +254,7 @@ class _Writer:
                 export.warn("kept", message, name)
                 return False
             self.home.add(folder, name, content)
-        elif file_checksum(Path(present).resolve()) != _checksum(content):
+        elif own_checksum(Path(present).resolve()) != _checksum(content):
             if folder:
                 return False
             export.withhold("differs")

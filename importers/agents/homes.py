@@ -4,13 +4,12 @@ import os
 import posixpath
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from hashlib import file_digest
 from pathlib import Path
 from unicodedata import normalize
 
 from hotmem_pack.destination import Export, FolderUpdate
 from hotmem_pack.errors import UsageError
-from hotmem_pack.folders import File, unreadable, walk
+from hotmem_pack.folders import File, file_checksum, unreadable, walk
 from hotmem_pack.source import Source
 
 # A pattern for one part of a path that is not a dot-file.
@@ -41,12 +40,9 @@ def _link_target(link: File) -> str:
     return normalize("NFC", posixpath.normpath(posixpath.join(posixpath.dirname(link.path), way)))
 
 
-def file_checksum(path: Path) -> str:
+def own_checksum(path: Path) -> str:
     """Empty for a link, which is never followed."""
-    if path.is_symlink() or not path.is_file():
-        return ""
-    with path.open("rb") as file:
-        return file_digest(file, "sha256").hexdigest()
+    return "" if path.is_symlink() or not path.is_file() else file_checksum(path)
 
 
 def checked_path(home: Path, relative: str) -> Path:

@@ -16,7 +16,7 @@ from ..markdown.writing.folder import ASSET_FIELDS, Style, own_page, put, write_
 from ..markdown.writing.names import stays_inside
 from ..markdown.writing.placing import Contents, Place, Placer, is_file
 from .detection import is_openclaw_state
-from .homes import adding_to_home, checked_path, file_checksum, home_of
+from .homes import adding_to_home, checked_path, home_of, own_checksum
 from .openclaw_layout import (
     IMPORTS,
     LEDGER,
@@ -69,7 +69,7 @@ def _write_own(export: Export, record: Record, workspace: Path) -> bool:
     )
     if present is None:
         put(export, path, attachment or data)
-    elif file_checksum(present / path) != checksum:
+    elif own_checksum(present / path) != checksum:
         export.warn("kept", f"the one that is there stays; this one goes to {IMPORTS}", path)
         return False
     if attachment:
@@ -123,7 +123,7 @@ class _ImportedPages(Placer):
         actions = dict(zip(versions, plan.actions, strict=True))
         write_carried(export, records, self, Style(wikilinks=False, indexes=lambda entries: ()))
         for name, version in incoming.items():
-            files = {path: file_checksum(export.path / path) for path in self.placed[name] if path}
+            files = {path: own_checksum(export.path / path) for path in self.placed[name] if path}
             new = LedgerEntry(version.origin, files, version.fingerprint.decode(), version.audience)
             self._accept_or_discard(name, new, actions[name])
         left_over = plan.kept
@@ -162,4 +162,4 @@ class _ImportedPages(Placer):
 
     def _is_edited(self, entry: LedgerEntry) -> bool:
         places = {self.workspace / path: checksum for path, checksum in entry.files.items()}
-        return any(os.path.lexists(p) and file_checksum(p) != known for p, known in places.items())
+        return any(os.path.lexists(p) and own_checksum(p) != known for p, known in places.items())

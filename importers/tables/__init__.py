@@ -3,15 +3,12 @@
 import re
 from codecs import BOM_UTF8, BOM_UTF16_BE, BOM_UTF16_LE
 from collections.abc import Callable
-from contextlib import suppress
 
-from hotmem_pack.errors import PackError
 from hotmem_pack.registry import Format, Match
-from hotmem_pack.source import Source, decompressed_chunks
+from hotmem_pack.source import Source
 
 from .columns import CARRY_COLUMN, Layout
 
-COMPRESSED = (b"\x1f\x8b", b"\x28\xb5\x2f\xfd")  # How gzip and zstd begin.
 LINE_SUFFIXES = (".jsonl", ".ndjson")
 _CSV_SUFFIXES = (".csv", ".tsv", ".tab")
 _PARQUET_START = b"PAR1\x15"
@@ -26,11 +23,7 @@ def suffix_of(name: str) -> str:
 
 
 def _head(source: Source) -> bytes:
-    if not source.head.startswith(COMPRESSED):
-        return source.head.removeprefix(BOM_UTF8)
-    with suppress(PackError), source.path.open("rb") as file:
-        return next(decompressed_chunks(file, source.name), b"")[: 1 << 16].removeprefix(BOM_UTF8)
-    return b""
+    return source.plain_head.removeprefix(BOM_UTF8)
 
 
 def _detect_csv(source: Source) -> Match:

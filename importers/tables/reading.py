@@ -19,7 +19,7 @@ from hotmem_pack.lifecycle import annotate
 from hotmem_pack.record import Record, checked, derive_id, from_mapping
 from hotmem_pack.source import Occurrences, Source, UnclearTime, decompressed_chunks, iso_time
 
-from . import COMPRESSED, cells, suffix_of
+from . import cells, suffix_of
 from .columns import CARRY_COLUMN, USUAL_NAMES, layout_of
 from .edits import edited
 from .rows import TIMES, Row, RowParser, row_checksum, set_fields
@@ -45,7 +45,7 @@ def file_of(source: Source) -> Path:
     """The source's file, or an uncompressed copy of it."""
     if source.url or source.path.is_dir():
         raise UsageError(f"{source.name} is not a local file; name one {source.format} file")
-    if not source.head.startswith(COMPRESSED):
+    if not source.is_compressed:
         return source.path
     copy = Path(source.keep_open(TemporaryDirectory())) / "table"
     with source.path.open("rb") as file, copy.open("wb") as plain:

@@ -16,7 +16,7 @@ from msgspec.structs import replace
 
 from hotmem_pack.destination import Export, Spool
 from hotmem_pack.errors import InvalidRecord, UsageError
-from hotmem_pack.folders import HOME_NAMES
+from hotmem_pack.folders import HOME_NAMES, PERSONAL_FILE
 from hotmem_pack.lifecycle import annotate, audience_of, is_expired, is_hidden, is_live
 from hotmem_pack.record import MAX_RECORD_BYTES, Record, canonical
 from hotmem_pack.source import Attachment
@@ -149,7 +149,7 @@ def own_page(record: Record, finish: Callable[[Record], object] | None = None) -
         role=info.get("role", ""),
     )
     parts = record.source_uri.split("/")
-    if "audience" in info and (parts[-1] == "CLAUDE.local.md" or not HOME_NAMES.isdisjoint(parts)):
+    if "audience" in info and (parts[-1] == PERSONAL_FILE or not HOME_NAMES.isdisjoint(parts)):
         annotate(read, audience="private")  # It lies in an agent's home.
     if finish:
         finish(read)
