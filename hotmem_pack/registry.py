@@ -1,16 +1,20 @@
 """The table of formats."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from enum import IntEnum
 from functools import cache
 from importlib import import_module
-from typing import Any, Literal, NamedTuple
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 from .destination import Export
 from .errors import UsageError
 from .record import Record
 from .source import Source
+
+if TYPE_CHECKING:
+    from .layout import Layout
 
 ENTRY_POINT_GROUP = "hotmem_pack.formats"
 # Named like plug-ins, but not entry points, since looking those up would slow every command.
@@ -66,6 +70,10 @@ class Format:
     # For a file: what its program adds to its name for a lock file. SQLite's logs always count.
     lock_suffixes: tuple[str, ...] = ()
     is_sealed: bool = False  # Whether a manifest ties a folder's files together.
+    # For a folder whose files `restore` and `sync` write in place: its `Layout`, as "module:name".
+    layout: str | None = None
+    # For a program's own store: a function that gives the usual places of it on this machine.
+    finder: str | None = None
     # Whether the writer takes `--since`, and the keys that it takes from `--set`.
     writes_changes: bool = False
     settings: tuple[str, ...] = ()
@@ -94,6 +102,12 @@ class Format:
             raise UsageError(f"{self.name} can be read but not written; see `hotmem-pack formats`")
         writer: Callable[[Export], None] = _load(self.writer)
         return writer
+
+    def layout_of(self, root: Path, include: Sequence[str] = ()) -> "Layout | None":
+        return _load(self.layout)(self.name, root, include) if self.layout else None
+
+    def usual_places(self) -> list[Path]:
+        return list(_load(self.finder)()) if self.finder else []
 
     def match(self, source: Source) -> Match:
         """`detect`, but a failure is no match: one bad plug-in must not stop the others."""

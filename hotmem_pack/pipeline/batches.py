@@ -11,7 +11,7 @@ BATCH_BYTES = 2 << 20
 
 
 class Batch(msgspec.Struct):
-    """Lists of one length. `file_lines` has the file and line of each record, for `check` only."""
+    """Lists of one length. `file_lines` has the file and line of each record, if asked for."""
 
     records: list[Record] = []
     lines: list[bytes] = []

@@ -1,6 +1,6 @@
 """From sources to checked, fingerprinted records. Every command reads through this."""
 
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from contextlib import ExitStack, suppress
 from itertools import chain, islice
 from operator import attrgetter
@@ -60,6 +60,7 @@ class Intake(RecordSet):
         self.is_for_others = "private" not in self.audiences
         # Whether it is the base of a delta, which is taken as its holders have it.
         self.is_base = False
+        self.keeps_places = False  # Whether batches say which file each record is from.
         self._has_own_namespaces = False
         trust = options.get("trust")
         signers = None if trust is None else Path(trust).expanduser().read_bytes()
@@ -141,6 +142,12 @@ class Intake(RecordSet):
         earlier = Intake(place, options, Report(), force=self.sources[0].force)
         earlier._has_table = self._has_table = earlier._has_table or self._has_table
         return earlier
+
+    def refresh(self, held: Container[bytes]) -> None:
+        """Let readers pass over unchanged records whose fingerprints the caller holds.
+
+        Those still count, as in `ids` and `digest`, but come in no batch and bring no attachment.
+        """
 
     def records(self) -> Iterator[Record]:
         for batch in self.batches():
@@ -235,7 +242,8 @@ class Intake(RecordSet):
 
     def _batches_of(self, source: OpenedSource, records: Iterator[Record]) -> Iterator[Batch]:
         namespace, audiences = self.options.get("namespace"), self.audiences
-        add_id, sums, keeps_places = self.ids.add, self.sums, source.is_checked
+        add_id, sums = self.ids.add, self.sums
+        keeps_places = self.keeps_places or source.is_checked
         batch, size, filed, selects = Batch(), 0, 0, bool(self.selection)
         for record in records:
             if namespace and record.namespace != namespace:

@@ -4,6 +4,7 @@ import os
 from datetime import UTC, datetime
 from functools import cache
 from pathlib import Path
+from typing import Literal
 
 from blake3 import blake3
 
@@ -23,6 +24,21 @@ def source_date_epoch() -> str | None:
     if not (seconds.isascii() and seconds.isdigit() and len(seconds) < 12):
         raise UsageError("SOURCE_DATE_EPOCH must be a whole number of seconds since 1970")
     return timestamp(int(seconds))
+
+
+def user_folder(kind: Literal["state", "cache"]) -> Path:
+    """Ours among the user's folders. It may not exist yet; see `private_folder`."""
+    import platformdirs
+
+    find = platformdirs.user_state_path if kind == "state" else platformdirs.user_cache_path
+    return find("hotmem-pack", appauthor=False)
+
+
+def private_folder(kind: Literal["state", "cache"], *names: str) -> Path:
+    """A folder in `user_folder`, made if need be. Only its owner may enter it."""
+    (top := user_folder(kind)).mkdir(0o700, parents=True, exist_ok=True)
+    (folder := top.joinpath(*names)).mkdir(parents=True, exist_ok=True)
+    return folder
 
 
 def place_token(place: Path | str) -> str:

@@ -50,6 +50,7 @@ FORMAT = Format(
     reader=f"{__name__}.reader:read",
     writer=f"{__name__}.writer:write",
     output="folder",
+    layout="hotmem_pack.importers.markdown.writing.in_place:PageLayout",
     files=".*",
     marks_hidden=True,
     marks_expiry=True,

@@ -26,6 +26,7 @@ FORMAT = Format(
     writer=f"{__name__}.writer:write",
     output="folder",
     files=".*",
+    layout="hotmem_pack.importers.markdown.writing.in_place:PageLayout",
     marks_hidden=True,
     marks_expiry=True,
 )

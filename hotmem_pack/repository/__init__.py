@@ -1,0 +1,1 @@
+"""The repository: snapshots as ordinary packages and deltas. See docs/repository.md."""
