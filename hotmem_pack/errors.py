@@ -25,6 +25,10 @@ class UsageError(PackError):
     """Bad usage, or a source or destination that cannot be used."""
 
 
+class EmptySource(UsageError):
+    """The source holds nothing."""
+
+
 class RefusedError(PackError):
     """The input is damaged, untrusted or in conflict."""
 

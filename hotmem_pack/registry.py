@@ -18,7 +18,12 @@ if TYPE_CHECKING:
 
 ENTRY_POINT_GROUP = "hotmem_pack.formats"
 # Named like plug-ins, but not entry points, since looking those up would slow every command.
-_BUILT_IN = ("hotmem_pack.jsonl:FORMAT", "hotmem_pack.package:PACKAGE", "hotmem_pack.mount:FORMAT")
+_BUILT_IN = (
+    "hotmem_pack.jsonl:FORMAT",
+    "hotmem_pack.package:PACKAGE",
+    "hotmem_pack.mount:FORMAT",
+    "hotmem_pack.repository:FORMAT",
+)
 
 
 class Match(IntEnum):

@@ -47,6 +47,14 @@ class Report:
         """Note a problem that is no invalid record. The command goes on, and exits with 1."""
         _append(self.problems, notice)
 
+    def take(self, other: "Report") -> None:
+        """Add what another reading found."""
+        self.invalid += other.invalid
+        self.left_out += other.left_out
+        self.withheld += other.withheld
+        self.problems += other.problems
+        self.warnings += other.warnings
+
     def warn(self, where: str, code: str, message: str) -> None:
         _append(self.warnings, Notice(where, code, message))
 

@@ -10,7 +10,7 @@ from typing import IO, Unpack
 
 from ..errors import UsageError, explained
 from ..package.packing import write_delta, write_whole
-from ..package.writer import FrameWriter
+from ..package.writer import FrameWriter, signer_for
 from ..pipeline.intake import Intake
 from ..pipeline.locate import AnySource, Sources
 from ..report import PackageReport
@@ -43,7 +43,7 @@ def pack(
         if path:
             sources = intake.paths + (earlier.paths if earlier else [])
             check_destination(path, sources, force=force, is_own_kind=_is_surely_package)
-        signer = _signer(sign)
+        signer = signer_for(sign)
         stream = stack.enter_context(_output(output, path, intake, force))
         if encrypt_to:
             from ..package.encryption import encrypting
@@ -65,16 +65,6 @@ def _is_surely_package(path: Path) -> bool:
     """Only its name tells an encrypted package from any other age file."""
     with path.open("rb") as file:
         return ".hmpack" in path.name if file.read(64).startswith(AGE_MAGICS) else is_package(path)
-
-
-def _signer(key: Place | None) -> Callable[[bytes], bytes] | None:
-    if key is None:
-        return None
-    from ..package.signing import sign
-
-    if not Path(key).expanduser().is_file():
-        raise UsageError(f"the signing key {key} does not exist; name an SSH key file")
-    return partial(sign, key=Path(key).expanduser())
 
 
 @contextmanager

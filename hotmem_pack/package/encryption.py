@@ -40,7 +40,7 @@ class _Sink:
 @contextmanager
 def encrypting(sink: IO[bytes], recipients: Sequence[Place]) -> Iterator[IO[bytes]]:
     """A stream whose bytes reach `sink` encrypted. The plain text only passes through a pipe."""
-    keys = [key for name in _listed(recipients) for key in _recipients(name)]
+    keys = list(map(_recipient, public_keys(recipients)))
     read_end, write_end = os.pipe()
 
     def encrypt() -> None:
@@ -90,22 +90,26 @@ def _listed(given: Sequence[Place]) -> list[str]:
     return [os.fspath(place) for place in places]
 
 
-def _recipients(name: str) -> list[Any]:
-    """A public key, or a file of them."""
-    keys = _key_lines(name) if os.path.exists(os.path.expanduser(name)) else [name.strip()]
+def public_keys(recipients: Sequence[Place]) -> list[str]:
+    """Each recipient is a public key, or a file of them. A key's comment is left out."""
+    keys = set()
+    for name in _listed(recipients):
+        lines = _key_lines(name) if os.path.exists(os.path.expanduser(name)) else [name.strip()]
+        for line in lines or [""]:
+            _recipient(line)
+            keys.add(" ".join(line.split()[:2]))
+    return sorted(keys)
+
+
+def _recipient(key: str) -> Any:
     try:
-        if keys:
-            return [
-                (pyrage.ssh if key.startswith("ssh-") else pyrage.x25519).Recipient.from_str(key)
-                for key in keys
-            ]
+        return (pyrage.ssh if key.startswith("ssh-") else pyrage.x25519).Recipient.from_str(key)
     except pyrage.RecipientError:
-        pass
-    # The value is not repeated: it may be a secret key, given by mistake.
-    raise UsageError(
-        "--encrypt-to takes a public key (age1..., ssh-ed25519 or ssh-rsa), "
-        "or a file that exists and has one on each line"
-    )
+        # The value is not repeated: it may be a secret key, given by mistake.
+        raise UsageError(
+            "--encrypt-to takes a public key (age1..., ssh-ed25519 or ssh-rsa), "
+            "or a file that exists and has one on each line"
+        ) from None
 
 
 def _identities(path: str) -> list[Any]:

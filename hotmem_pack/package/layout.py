@@ -1,7 +1,7 @@
 """The bytes of a package: frames, the manifest's type and the trailer."""
 
 import struct
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 import msgspec
 
@@ -88,3 +88,4 @@ class Manifest(Version, omit_defaults=True):
     readings: dict[str, Origin] = {}
     screened: bool = False
     selections: list[list[str]] = []
+    snapshot: dict[str, Any] | None = None  # In a repository.

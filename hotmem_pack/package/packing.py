@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable
-from typing import Literal
+from typing import Any, Literal
 
 from ..coverage import State
 from ..pipeline.changes import compare
@@ -19,7 +19,7 @@ from .writer import FrameWriter
 _SAMPLE = 64
 
 
-class _Contents:
+class Contents:
     """Writes records and attachments, and gathers what the manifest says of them."""
 
     def __init__(self, writer: FrameWriter) -> None:
@@ -37,8 +37,9 @@ class _Contents:
         self._models |= {r.embedding_model for r in records if r.embedding and r.has_foreign_vector}
 
     def close(
-        self, intake: Intake, attachments: dict[str, Attachment], digest: Callable[[], str]
+        self, scope: dict[str, Any], attachments: dict[str, Attachment], digest: Callable[[], str]
     ) -> Manifest:
+        """`scope` is from `scope_of`."""
         for _, attachment in sorted(attachments.items()):
             self.writer.add_attachment(attachment)
         self.writer.flush()
@@ -52,20 +53,25 @@ class _Contents:
             counts=self._counts.counts(),
             embedding_models=sorted(self._models),
             frames=[],
-            screened=intake.is_for_others or all(source.is_screened for source in intake.sources),
-            **intake.scope(),
+            **scope,
         )
 
 
+def scope_of(intake: Intake) -> dict[str, Any]:
+    """The keys of a manifest that say how its input was read."""
+    is_screened = intake.is_for_others or all(source.is_screened for source in intake.sources)
+    return {"screened": is_screened, **intake.scope()}
+
+
 def write_whole(writer: FrameWriter, intake: Intake) -> Manifest:
-    contents = _Contents(writer)
+    contents = Contents(writer)
     for batch in intake.batches():
         contents.add(batch.records, batch.lines)
-    return contents.close(intake, intake.attachments, lambda: intake.digest)
+    return contents.close(scope_of(intake), intake.attachments, lambda: intake.digest)
 
 
 def write_delta(writer: FrameWriter, earlier: Intake, later: Intake) -> Manifest:
-    contents, upserted, removals = _Contents(writer), Fingerprints(), 0
+    contents, upserted, removals = Contents(writer), Fingerprints(), 0
     growth: Counter[str] = Counter()  # By origin, how much the sum of the fingerprints grows.
 
     def add_change(old: Record, action: Literal["replace", "remove"]) -> None:
@@ -90,7 +96,7 @@ def write_delta(writer: FrameWriter, earlier: Intake, later: Intake) -> Manifest
             add_change(old, "remove")
             removals += 1
     new = {key: file for key, file in later.attachments.items() if key not in earlier.attachments}
-    manifest = contents.close(later, new, upserted.digest)
+    manifest = contents.close(scope_of(later), new, upserted.digest)
     origins = sorted(later.origins_met | growth.keys())
     after = {name: later.sums[name] for name in origins if name}
     before = {name: total - growth[name] for name, total in after.items()}

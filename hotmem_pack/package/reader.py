@@ -3,7 +3,8 @@
 import io
 import os
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack
 from functools import partial
 from typing import IO, Any
 
@@ -17,6 +18,7 @@ from ..pipeline.opened import OpenedSource
 from ..record import Record, stored_json
 from ..report import PackageReport, Signature
 from ..source import Attachment, parse_lines
+from ..system.files import Place
 from ..system.schemas import schema_faults
 from ..system.signatures import AGE_MAGICS, END_MARK, SKIPPABLE_HEAD, skippable
 from .layout import (
@@ -56,6 +58,12 @@ class Package:
         report.digest = delta.after if delta else manifest.digest
         report.removals = delta.removals if delta else None
         report.size, report.encrypted, report.signature = self.size, self.encrypted, self.signature
+
+    def check_signature(self, signers: bytes | None) -> None:
+        from .signing import check_signature
+
+        signed = self.manifest_text, self.signature_text
+        self.signature = check_signature(self.name, *signed, signers)
 
     def schema_faults(self) -> list[str]:
         return schema_faults("manifest", stored_json(self.manifest_text.decode(errors="replace")))
@@ -209,19 +217,22 @@ def open_package(source: OpenedSource, *, manifest_only: bool = False) -> Packag
         raise UsageError(f"{source.name} is a folder, not a package")
     else:
         file = source.cleanup.enter_context(source.path.open("rb"))
-    encrypted = file.read(64).startswith(AGE_MAGICS)
-    if encrypted:
+    package = decrypted(file, source.name, source.options.get("identity", ()), source.cleanup)
+    if package.signature_text or source.signers is not None:
+        package.check_signature(source.signers)
+        source.signature = package.signature
+    return package
+
+
+def decrypted(
+    file: IO[bytes], name: str, identities: Sequence[Place], cleanup: ExitStack
+) -> Package:
+    """The package in a file that may be encrypted."""
+    if is_encrypted := file.read(64).startswith(AGE_MAGICS):
         from .encryption import decrypting
 
-        identities = source.options.get("identity", ())
-        file = source.cleanup.enter_context(decrypting(file, source.name, identities))
-    package = Package(file, source.name, encrypted)
-    if package.signature_text or source.signers is not None:
-        from .signing import check_signature
-
-        signed = package.manifest_text, package.signature_text
-        package.signature = source.signature = check_signature(source.name, *signed, source.signers)
-    return package
+        file = cleanup.enter_context(decrypting(file, name, identities))
+    return Package(file, name, is_encrypted)
 
 
 def read(source: OpenedSource) -> Iterator[Record]:

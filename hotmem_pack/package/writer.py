@@ -1,6 +1,8 @@
 """Writing the frames of a package to a stream, front to back."""
 
 from collections.abc import Callable
+from functools import partial
+from pathlib import Path
 from typing import IO
 
 import msgspec
@@ -9,6 +11,7 @@ from blake3 import blake3
 
 from ..errors import UsageError
 from ..source import Attachment
+from ..system.files import Place
 from ..system.signatures import END_MARK, PREAMBLE, skippable
 from ..system.threads import Worker
 from .layout import (
@@ -32,6 +35,16 @@ _COMPRESSION = zstandard.ZstdCompressionParameters(
     min_match=6,
     write_checksum=True,
 )
+
+
+def signer_for(key: Place | None) -> Callable[[bytes], bytes] | None:
+    if key is None:
+        return None
+    from .signing import sign
+
+    if not Path(key).expanduser().is_file():
+        raise UsageError(f"the signing key {key} does not exist; name an SSH key file")
+    return partial(sign, key=Path(key).expanduser())
 
 
 class FrameWriter:

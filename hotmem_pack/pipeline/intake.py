@@ -10,7 +10,7 @@ from typing import Any, Self
 from blake3 import blake3
 
 from ..coverage import Coverage, Delta
-from ..errors import InvalidRecord, RefusedError, UsageError
+from ..errors import EmptySource, InvalidRecord, RefusedError, UsageError
 from ..lifecycle import audience_of, audiences_within, drop_trust, has_no_labels, has_stale_trust
 from ..record import Record, complete, line_and_fingerprint
 from ..registry import built_in
@@ -177,7 +177,7 @@ class Intake(RecordSet):
             may_be_empty = source.claimed_digest or source.delta or source.skips_unselected
             if self._seen() == before and not may_be_empty:
                 hint = "; --include reads files that are ignored" * bool(self.report.left_out)
-                raise UsageError(f"{source.name} holds no records; check the path and --from{hint}")
+                raise EmptySource(f"{source.name} holds no records; check the path and --from{hint}")
             self._check_claim(source)
             check_downloads(source, self.sources)
         self._require_records()

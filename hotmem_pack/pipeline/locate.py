@@ -1,6 +1,7 @@
 """From what the user gave to a `Source`: a path, a URL, a stream or records."""
 
 import os
+import re
 import shutil
 import sys
 from collections.abc import Iterable, Iterator, Mapping
@@ -10,13 +11,14 @@ from itertools import chain, islice
 from pathlib import Path
 from typing import IO, Any
 
-from ..errors import UsageError
+from ..errors import EmptySource, UsageError
 from ..record import Record
 from ..report import Report
 from ..source import ReadOptions
 from ..system.archives import Unpacker, archive_kind, holds_only_parts
 from ..system.files import Place, is_url, without_secrets
 from ..system.homes import HOME_NAMES, lies_in_home
+from ..system.signatures import is_repository, may_be_repository
 from ..system.staging import workspace
 from .opened import OpenedSource
 
@@ -52,6 +54,10 @@ def locate(place: Any, options: ReadOptions, report: Report, cleanup: ExitStack)
     nowhere = Path(os.devnull)
     if not _is_one_source(place):
         return OpenedSource("records", nowhere, options, report, cleanup, items=iter(place))
+    if isinstance(place, str | os.PathLike) and (parts := _repository_and_rest(os.fspath(place))):
+        source = locate(parts[0], options, report, cleanup)
+        source.name, source.snapshot = source.name + parts[1], parts[1]
+        return source
     if is_url(place):
         return OpenedSource(without_secrets(place), nowhere, options, report, cleanup, place)
     is_stream = not isinstance(place, str | os.PathLike)
@@ -74,7 +80,7 @@ def locate(place: Any, options: ReadOptions, report: Report, cleanup: ExitStack)
     else:
         source.named_path, source.is_in_home = path, lies_in_home(path)
     if not (source.head or (source.path.is_dir() and any(source.path.iterdir()))):
-        raise UsageError(f"{source.name} is empty; there is nothing to read")
+        raise EmptySource(f"{source.name} is empty; there is nothing to read")
     kind = archive_kind(source.head)
     if kind or (source.path.is_dir() and holds_only_parts(source.path)):
         unpacker = Unpacker(cleanup.enter_context(workspace()))
@@ -87,6 +93,18 @@ def locate(place: Any, options: ReadOptions, report: Report, cleanup: ExitStack)
         source.is_in_home |= lies_in_home(root)
         source.report_unpacking(unpacker)
     return source
+
+
+def _repository_and_rest(place: str) -> tuple[str, str] | None:
+    """`R@SNAPSHOT`, `R#SOURCE` or both, in two parts. A file of that very name comes first."""
+    if is_url(place):
+        found = may_be_repository(place) and re.fullmatch(r"(.+?://.*/[^/@#]*)([@#][^/]*)", place)
+        return (found[1], found[2]) if found else None
+    for mark in re.finditer("[@#]", place):
+        folder = Path(place[: mark.start()]).expanduser()
+        if is_repository(folder) and not os.path.lexists(os.path.expanduser(place)):
+            return place[: mark.start()] or ".", place[mark.start() :]
+    return None
 
 
 def _name_of(stream: Any) -> str:

@@ -40,6 +40,7 @@ class OpenedSource(FolderSource):
     is_in_home: bool = False  # Whether it lies in an agent's home.
     is_undated: bool = False  # Whether it is a stream with no file, whose age nothing shows.
     unpacker: Unpacker | None = None
+    snapshot: str = ""  # What follows a repository's name: `@ID` or `@DATE`, and `#SOURCE`.
 
     def __post_init__(self) -> None:
         self.entry: Format  # Set once it is detected.

@@ -1,4 +1,4 @@
-"""Packages at fsspec URLs. Only a URL that the user gave is ever opened."""
+"""Packages and repositories at fsspec URLs. Only a URL that the user gave is ever opened."""
 
 import glob
 import os
@@ -103,12 +103,58 @@ def uploading(url: str, *, force: bool) -> Iterator[IO[bytes]]:
         yield local
         local.seek(0)
         with _reaching(url, "write"):
-            if _speaks(system, "file"):
-                _put_on_disk(local, Path(path))
-            elif _speaks(system, "s3"):
-                _put_and_commit(local, system, path)
-            else:
-                _put_and_rename(local, system, path)
+            _put(local, system, path)
+
+
+class RemoteFolder:
+    """The objects below a URL, by their paths from there."""
+
+    def __init__(self, url: str) -> None:
+        self._url = url
+        with _reaching(url, "read"):
+            self._system, path = _file_system(url)
+        self._prefix = f"{path.rstrip('/')}/"
+        self.can_list = not _speaks(self._system, "http")
+
+    def sizes(self) -> dict[str, int]:
+        with _reaching(self._url, "list"), suppress(FileNotFoundError):
+            self._system.invalidate_cache()
+            found = self._system.find(self._prefix[:-1], detail=True)
+            below = (path for path in found if path.startswith(self._prefix))
+            return {path[len(self._prefix) :]: found[path]["size"] for path in below}
+        return {}
+
+    def has(self, start: str) -> bool:
+        """Whether the name of an object at the top starts so."""
+        with _reaching(self._url, "list"):
+            names = self._system.ls(self._prefix[:-1], detail=False)
+        return any(name.startswith(self._prefix + start) for name in names)
+
+    def get(self, name: str, local: IO[bytes]) -> None:
+        with (
+            _reaching(self._url, f"read {name} of"),
+            self._system.open(self._prefix + name, "rb", cache_type="none") as remote,
+        ):
+            shutil.copyfileobj(remote, local, _TRANSFER_BYTES)
+
+    def put(self, name: str, local: IO[bytes]) -> None:
+        with _reaching(self._url, "write"):
+            if not _speaks(self._system, "s3"):  # There it would make a bucket.
+                self._system.makedirs((self._prefix + name).rpartition("/")[0], exist_ok=True)
+            _put(local, self._system, self._prefix + name)
+
+    def remove(self, name: str) -> None:
+        with _reaching(self._url, f"remove {name} of"), suppress(FileNotFoundError):
+            self._system.rm_file(self._prefix + name)
+
+
+def _put(local: IO[bytes], system: Any, path: str) -> None:
+    if _speaks(system, "file"):
+        _put_on_disk(local, Path(path))
+    elif _speaks(system, "s3"):
+        _put_and_commit(local, system, path)
+    else:
+        _put_and_rename(local, system, path)
 
 
 def _check_replaceable(system: Any, path: str, name: str, force: bool) -> None:

@@ -1,13 +1,16 @@
-"""The names and bytes by which a mount or a package is told from other files."""
+"""The names and bytes by which a mount, a package or a repository is told from other files."""
 
 import os
 import struct
+from contextlib import suppress
 from pathlib import Path
 
 DATABASE = "hotmem.sqlite"
 MANIFEST = "manifest.json"
 ATTACHMENTS = "attachments"
 SWAP = "swap.jsonl"
+# A repository has a file whose name starts so.
+REPOSITORY_SETTINGS = "hotmem-pack-repository-"
 AGE_MAGICS = (b"age-encryption.org/v1\n", b"-----BEGIN AGE ENCRYPTED FILE-----")
 SKIPPABLE_MAGIC = 0x184D2A50
 SKIPPABLE_HEAD = struct.Struct("<II")
@@ -21,6 +24,16 @@ def skippable(payload: bytes) -> bytes:
 # An empty zstd frame for readers that sniff, then our name: cut anywhere, even between frames,
 # the file is still known for a package and not taken for whole JSONL.
 PREAMBLE = b"\x28\xb5\x2f\xfd\x20\x00\x01\x00\x00" + skippable(b"hmpack\r\n")
+
+
+def is_repository(folder: Path) -> bool:
+    with suppress(OSError, ValueError):
+        return any(name.startswith(REPOSITORY_SETTINGS) for name in os.listdir(folder))
+    return False
+
+
+def may_be_repository(url: str) -> bool:
+    return not (url.startswith(("http://", "https://", "postgres")) or url.endswith(".hmpack"))
 
 
 def is_package(path: Path) -> bool:

@@ -58,7 +58,7 @@ def _lock(folder: Path) -> sqlite3.Connection:
 
 
 @contextmanager
-def folder_lock(folder: Path) -> Iterator[None]:
+def folder_lock(folder: Path, *, shared: bool = False) -> Iterator[None]:
     """Wait for other runs that write into the folder, where its file system has such a lock."""
     with ExitStack() as stack:
         if sys.platform != "win32":
@@ -66,7 +66,7 @@ def folder_lock(folder: Path) -> Iterator[None]:
 
             with suppress(OSError):
                 stack.callback(os.close, descriptor := os.open(folder, os.O_RDONLY))
-                fcntl.flock(descriptor, fcntl.LOCK_EX)
+                fcntl.flock(descriptor, fcntl.LOCK_SH if shared else fcntl.LOCK_EX)
         yield
 
 

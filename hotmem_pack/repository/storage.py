@@ -1,0 +1,108 @@
+"""The files of a repository, in a folder or at a URL. Each appears whole or not at all."""
+
+import os
+from contextlib import ExitStack, suppress
+from functools import cached_property
+from pathlib import Path
+
+from ..errors import UsageError
+from ..system.files import Place, is_url, without_secrets
+from ..system.machine import place_token
+from ..system.staging import clear_leftovers, folder_lock, sync, workspace
+
+
+class Storage:
+    """Files are named by their paths from the top. `cleanup` ends with the command."""
+
+    def __init__(self, place: Place, cleanup: ExitStack) -> None:
+        self._cleanup = cleanup
+        self._remote = None
+        self.folder: Path | None = None
+        if is_url(place):
+            from ..system.remote import RemoteFolder
+
+            self.name, self._remote = without_secrets(str(place)), RemoteFolder(str(place))
+            if not self._remote.can_list:
+                raise UsageError(f"{self.name} cannot be listed; name a folder or an object store")
+        else:
+            self.name, self.folder = os.fspath(place), Path(place).expanduser()
+            if self.name in ("", "-") or self.folder.is_file():
+                raise UsageError("a repository is a folder or a URL; name one")
+        self.token = place_token(self.folder or self.name.rstrip("/"))
+        self.sizes: dict[str, int] = {}
+
+    def lock(self, *, shared: bool) -> None:
+        """On one machine, nothing is removed from a folder that another command is using."""
+        if self.folder:
+            self._cleanup.enter_context(folder_lock(self.folder, shared=shared))
+
+    def list(self) -> None:
+        found = self._remote.sizes() if self._remote else _sizes(str(self.folder))
+        self.sizes = {name: size for name, size in found.items() if name[:1] not in ("", ".")}
+
+    def local(self, name: str) -> Path:
+        """The file itself, or a copy that lasts as long as the command."""
+        if self.folder:
+            return self.folder / name
+        assert self._remote
+        if not (copy := self._copy_of(name)).exists():
+            with (arriving := self.new_file()).open("wb") as file:
+                self._remote.get(name, file)
+            arriving.rename(copy)
+        return copy
+
+    def new_file(self) -> Path:
+        """A place to write what `publish` is then given."""
+        return self._scratch / os.urandom(8).hex()
+
+    def publish(self, new: Path, name: str, *, private: bool) -> None:
+        self.sizes[name] = new.stat().st_size
+        if self._remote:
+            with new.open("rb") as file:
+                self._remote.put(name, file)
+            new.replace(self._copy_of(name))
+            return
+        place = self.local(name)
+        if private:
+            new.chmod(0o600)
+        sync(new)
+        if not place.parent.exists():
+            place.parent.mkdir(0o700 if private else 0o777, parents=True, exist_ok=True)
+            sync(place.parent.parent)
+        new.replace(place)
+        sync(place.parent)
+
+    def remove(self, name: str) -> None:
+        if self._remote:
+            self._remote.remove(name)
+        else:
+            self.local(name).unlink(missing_ok=True)
+        self.sizes.pop(name, None)
+
+    def clear_leftovers(self) -> None:
+        """What a killed run was writing may hold text that is to be forgotten."""
+        if self.folder:
+            clear_leftovers(self.folder)
+
+    @cached_property
+    def _scratch(self) -> Path:
+        if self.folder:
+            self.folder.mkdir(parents=True, exist_ok=True)
+        return self._cleanup.enter_context(workspace(self.folder))
+
+    def _copy_of(self, name: str) -> Path:
+        return self._scratch / name.replace("/", "_")
+
+
+def _sizes(folder: str, prefix: str = "") -> dict[str, int]:
+    found = {}
+    with suppress(FileNotFoundError):
+        for entry in os.scandir(folder):
+            if entry.name[0] == "." or entry.name == "lost+found":
+                continue
+            with suppress(FileNotFoundError):
+                if not entry.is_dir():
+                    found[prefix + entry.name] = entry.stat().st_size
+                elif not prefix:
+                    found |= _sizes(entry.path, f"{entry.name}/")
+    return found
