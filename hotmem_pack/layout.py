@@ -8,14 +8,18 @@ from typing import Protocol
 from msgspec import Struct
 
 from .record import Record
+from .system.machine import private_folder as private_folder
+from .system.staging import stage as stage
+from .system.writable import Writable as Writable, is_plain_path as is_plain_path
 
 
 class Project(Struct, omit_defaults=True):
     """A project that an agent has memory of. None of this is ever used as a path on its own."""
 
-    folder: str  # Of its memory, in the home of the machine that says so.
+    folder: str  # The name of its folder in `projects/` or `tmp/`, on the machine that says so.
     remote: str = ""  # Its git remote, without scheme, user or password.
     root_commit: str = ""
+    subfolder: str = ""  # Gemini CLI has a memory for each folder in which it is started.
 
 
 class Layout(Protocol):
@@ -33,11 +37,15 @@ class Layout(Protocol):
         """The file that a record was read from, if the record alone gives it."""
 
     def as_private(self, path: str, content: bytes) -> bytes | None:
-        """The file with a private label added, if it can have one."""
+        """The file with a private label, if it can have one. As it is, if private already."""
 
     def is_list(self, path: str) -> bool:
         """Whether the file gathers lines, so that two with no common past may be joined."""
         return False
+
+    def separator(self, path: str) -> str:
+        """What stands between the entries of a file of several records, for merging it."""
+        return ""
 
     def without(self, content: bytes, records: Sequence[Record]) -> bytes | None:
         """A file of several records without some of them. None if nothing is left."""
@@ -52,7 +60,10 @@ class Layout(Protocol):
         return nullcontext()
 
     def shared_name(self, namespace: str) -> str:
-        """The name by which this folder matches those of other machines."""
+        """The name by which this folder matches those of other machines.
+
+        For one project's memory folder, an earlier `match_projects` gives it the hints.
+        """
         return namespace
 
     def match_projects(
@@ -69,5 +80,9 @@ class Layout(Protocol):
         return path
 
     def path_of(self, key: str, *, anywhere: bool = False) -> str | None:
-        """None if its project is not here. With `anywhere`, it then goes where it was elsewhere."""
+        """None if it has no place here, as when its project is not here.
+
+        With `anywhere`, such a project gets the folder that `others` gave it, if that is free. A
+        new folder learns from the first key whether it is a home or one project's memory.
+        """
         return key

@@ -1,6 +1,8 @@
 """The mount: a folder with a database that HotMem can serve. See docs/mount.md."""
 
-from ..registry import Format, Match
+from pathlib import Path
+
+from ..registry import Format, Match, find_format
 from ..source import Source
 from ..system.signatures import DATABASE
 
@@ -13,6 +15,12 @@ def detect(source: Source) -> Match:
     return Match.CERTAIN if {"id", "identifier", "fact_text"}.issubset(columns) else Match.NO
 
 
+def usual_places() -> list[Path]:
+    """The database in each of Hermes's homes. HotMem's own default is a temporary file."""
+    databases = (home / DATABASE for home in find_format("hermes").usual_places())
+    return [database for database in databases if database.is_file()]
+
+
 FORMAT = Format(
     name="mount",
     summary="A mount, written by `hydrate` or `clone`, or a HotMem database of any age",
@@ -21,5 +29,6 @@ FORMAT = Format(
     detect=detect,
     reader=f"{__name__}.reader:read",
     written_by="hotmem-pack hydrate SOURCE --mount DIR",
+    finder=f"{__name__}:usual_places",
     knows_homes=True,
 )

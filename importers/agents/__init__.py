@@ -14,6 +14,8 @@ HERMES = Format(
     detect=detect_hermes,
     reader=f"{__name__}.hermes_reader:read",
     writer=f"{__name__}.hermes_writer:write",
+    layout=f"{__name__}.in_place:HermesLayout",
+    finder=f"{__name__}.finding:hermes_homes",
     output="store",
     marks_private=True,
     is_home=True,
@@ -28,6 +30,8 @@ OPENCLAW = Format(
     detect=detect_openclaw,
     reader=f"{__name__}.openclaw_reader:read",
     writer=f"{__name__}.openclaw_writer:write",
+    layout=f"{__name__}.in_place:OpenClawLayout",
+    finder=f"{__name__}.finding:openclaw_homes",
     output="store",
     marks_private=True,
     is_home=True,
@@ -39,6 +43,7 @@ _coding_agent = partial(
     tested="real program",
     reader=f"{__name__}.coding_reader:read",
     writer=f"{__name__}.coding_writer:write",
+    layout=f"{__name__}.coding_in_place:CodingLayout",
     output="store",
     marks_private=True,
     # The agent's own files return as they were. The writer withholds any other that is not live.
@@ -52,16 +57,19 @@ CLAUDE_MEMORY = _coding_agent(
     name="claude-memory",
     summary="A Claude Code home: CLAUDE.md, rules and each project's memory",
     detect=detect_claude,
+    finder=f"{__name__}.finding:claude_homes",
 )
 
 CODEX = _coding_agent(
     name="codex",
     summary="A Codex home: AGENTS.md and memories/",
     detect=detect_codex,
+    finder=f"{__name__}.finding:codex_homes",
 )
 
 GEMINI = _coding_agent(
     name="gemini",
     summary="A Gemini CLI home: GEMINI.md and each project's memory",
     detect=detect_gemini,
+    finder=f"{__name__}.finding:gemini_homes",
 )

@@ -150,3 +150,23 @@ def chosen_memory_folder(agent: Agent, home: Path) -> Path | None:
         return None
     # Claude Code ignores a relative path.
     return folder if (folder := Path(os.path.expanduser(chosen))).is_absolute() else None
+
+
+def kept_elsewhere(agent: Agent, folder: Path, place: str) -> dict[str, Path]:
+    """The links that people make to a synced folder or their dotfiles, and the chosen folder."""
+    paths, level_paths = (
+        [] if place else [agent.instructions, *["rules"] * (agent is CLAUDE)],
+        [Path()],
+    )
+    for level in agent.levels[place.count("/") :]:
+        level_paths = [
+            above / name
+            for above in level_paths
+            for name in sorted(names_in(folder / above))
+            if level in (name, "*")
+        ]
+        paths += [path.as_posix() for path in level_paths]
+    found = {path: folder / path for path in paths if (folder / path).is_symlink()}
+    if not place and (chosen := chosen_memory_folder(agent, folder)):
+        found[UNFILED[:-1]] = chosen
+    return found

@@ -1,5 +1,6 @@
 """The key under which Claude Code or Gemini CLI files the memory of a project."""
 
+import json
 import os
 import re
 import struct
@@ -17,7 +18,7 @@ from .coding_layout import CLAUDE, Agent
 from .detection import ROOT_MARKER, names_in
 
 REGISTRY = "projects.json"
-_MAX_KEY_CHARS = 200
+MAX_KEY_CHARS = 200
 is_slug = re.compile(r"[a-z0-9-]+").fullmatch
 
 
@@ -26,13 +27,24 @@ def project_root(agent: Agent, project: Path) -> str:
     folder = Path(os.path.realpath(project))
     if agent is not CLAUDE:
         return str(folder).lower() if os.name == "nt" else str(folder)
-    top = next((p for p in (folder, *folder.parents) if (p / ".git").exists()), folder)
+    top = git_top(folder) or folder
+    own, shared = git_folders(top)
     # A linked worktree counts as its main checkout. A submodule has no `commondir`.
-    own = top / _line_of(top / ".git").removeprefix("gitdir: ")
-    if common := _line_of(own / "commondir"):
-        shared = Path(os.path.realpath(own / common))
+    if shared != own:
         top = shared.parent if shared.name == ".git" else shared
     return normalize("NFC", str(top))
+
+
+def git_top(folder: Path) -> Path | None:
+    return next((p for p in (folder, *folder.parents) if os.path.exists(p / ".git")), None)
+
+
+def git_folders(top: Path) -> tuple[Path, Path]:
+    """A checkout's own git folder, and the one that it shares with its worktrees."""
+    named = _line_of(top / ".git").removeprefix("gitdir: ")
+    own = top / (named or ".git")
+    common = _line_of(own / "commondir")
+    return own, Path(os.path.realpath(own / common)) if common else own
 
 
 def project_key(
@@ -42,14 +54,14 @@ def project_key(
 
     For a project that is new to Gemini CLI, that is `wanted` if it is free, and none of `taken`.
     """
-    return _claude_key(root) if agent is CLAUDE else _gemini_slug(home, root, wanted, taken)
+    return claude_key(root) if agent is CLAUDE else _gemini_slug(home, root, wanted, taken)
 
 
-def _claude_key(root: str) -> str:
+def claude_key(root: str) -> str:
     # It is computed in JavaScript, whose characters are the units of UTF-16.
     units = [unit for (unit,) in struct.iter_unpack("<H", root.encode("utf-16-le", "replace"))]
     key = re.sub(r"[^A-Za-z0-9]", "-", "".join(map(chr, units)))
-    if len(key) <= _MAX_KEY_CHARS:
+    if len(key) <= MAX_KEY_CHARS:
         return key
     number, suffix = 0, ""
     for unit in units:
@@ -58,7 +70,7 @@ def _claude_key(root: str) -> str:
     while number or not suffix:
         number, digit = divmod(number, 36)
         suffix = (digits + ascii_lowercase)[digit] + suffix
-    return f"{key[:_MAX_KEY_CHARS]}-{suffix}"
+    return f"{key[:MAX_KEY_CHARS]}-{suffix}"
 
 
 def _gemini_slug(home: Path, root: str, wanted: str, taken: Collection[str]) -> str:
@@ -87,6 +99,14 @@ def gemini_registry(home: Path) -> dict[str, str] | None:
     except InvalidRecord:
         return None
     return dict(registry.get("projects", {}))
+
+
+def registry_with(home: Path, added: dict[str, str]) -> str | None:
+    """The registry's new text, if it changes. Gemini CLI rebuilds a damaged one from markers."""
+    known = gemini_registry(home)
+    if known is None or known | added == known:
+        return None
+    return json.dumps({"projects": known | added}, ensure_ascii=False, indent=2)
 
 
 def marked_root(project_folder: Path) -> str:

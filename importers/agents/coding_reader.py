@@ -16,19 +16,17 @@ from ..markdown.syntax.fields import as_text, updated_at
 from ..markdown.syntax.frontmatter import CARRY_KEY
 from .coding_layout import (
     AGENTS,
-    CLAUDE,
     CODEX_OVERRIDE,
     GEMINI,
-    UNFILED,
     Agent,
-    chosen_memory_folder,
     has_text,
+    kept_elsewhere,
     memory_folder_of,
     place_in_home,
     role_of,
 )
 from .coding_projects import gemini_projects, marked_root
-from .detection import is_project_name, names_in
+from .detection import is_project_name
 from .homes import memory_files
 
 
@@ -86,7 +84,7 @@ def finish(record: Record, native: dict[str, Any]) -> Record:
 
 
 def _files(source: Source, agent: Agent, place: str) -> list[File]:
-    for path, location in _kept_elsewhere(agent, source.path, place).items():
+    for path, location in kept_elsewhere(agent, source.path, place).items():
         read_from(source, path, location)
     is_folder = re.compile(agent.folders).fullmatch
     return memory_files(
@@ -94,26 +92,6 @@ def _files(source: Source, agent: Agent, place: str) -> list[File]:
         lambda path: role_of(agent, place + path),
         lambda path: is_folder(f"{place}{path.rstrip('/')}/"),
     )
-
-
-def _kept_elsewhere(agent: Agent, folder: Path, place: str) -> dict[str, Path]:
-    """The links that people make to a synced folder or their dotfiles, and the chosen folder."""
-    paths, level_paths = (
-        [] if place else [agent.instructions, *["rules"] * (agent is CLAUDE)],
-        [Path()],
-    )
-    for level in agent.levels[place.count("/") :]:
-        level_paths = [
-            above / name
-            for above in level_paths
-            for name in sorted(names_in(folder / above))
-            if level in (name, "*")
-        ]
-        paths += [path.as_posix() for path in level_paths]
-    found = {path: folder / path for path in paths if (folder / path).is_symlink()}
-    if not place and (chosen := chosen_memory_folder(agent, folder)):
-        found[UNFILED[:-1]] = chosen
-    return found
 
 
 def _roots(folder: Path, place: str) -> dict[str, str]:

@@ -1,6 +1,5 @@
 """Records added to the home of Claude Code, Codex or Gemini CLI. Nothing in it is replaced."""
 
-import json
 import os
 import re
 from collections import defaultdict
@@ -36,7 +35,7 @@ from .coding_layout import (
     place_in_home,
     role_of,
 )
-from .coding_projects import REGISTRY, gemini_registry, is_slug, project_key, project_root
+from .coding_projects import REGISTRY, is_slug, project_key, project_root, registry_with
 from .coding_reader import finish
 from .detection import ROOT_MARKER, names_in
 from .homes import adding_to_home, home_of, own_checksum
@@ -281,11 +280,8 @@ class _Writer:
                 self.export.warn("size-limit", f"{message}; --select chooses", folder + name)
         if self.registry:
             home.read_to_extend("", REGISTRY)
-            # Gemini CLI starts a damaged registry afresh, from the markers.
-            known = gemini_registry(home.root)
-            if known is not None and known | self.registry != known:
-                text = json.dumps({"projects": known | self.registry}, ensure_ascii=False, indent=2)
-                home.extend("", REGISTRY, text)
+            if registry := registry_with(home.root, self.registry):
+                home.extend("", REGISTRY, registry)
         if UNFILED in self.folders.values() and not (home.chosen or home.is_memory_folder):
             fix = ", or autoMemoryDirectory in settings.json," * (self.agent is CLAUDE)
             message = f"it is in no project, so only --set project=PATH{fix} has it loaded"

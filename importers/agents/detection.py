@@ -7,12 +7,14 @@ and its credentials and transcripts would be packed as assets.
 import os
 import re
 from pathlib import Path
+from typing import Literal
 
 from hotmem_pack.registry import Match
 from hotmem_pack.source import Source
 
 from ..markdown.reading.sampling import ends_of
 
+Kind = Literal["home", "memory"]
 IMPORTS = "imported-memory/"  # In the home of Claude Code or Gemini CLI.
 ROOT_MARKER = ".project_root"  # Gemini CLI's file with the path of a project.
 HERMES_FILES = ("MEMORY.md", "USER.md")
@@ -46,6 +48,11 @@ def folder_name(folder: Path) -> str:
     return os.path.basename(os.path.abspath(folder))
 
 
+def marker_name(format: str, kind: Kind) -> str:
+    """Of the empty folder that `restore` and `sync` leave where nothing else tells the format."""
+    return f".hotmem-pack-{format}-{kind}"
+
+
 def detect_hermes(source: Source) -> Match:
     names = names_in(source.path)
     is_home = (
@@ -70,17 +77,20 @@ def is_openclaw_state(folder: Path) -> bool:
 
 
 def detect_openclaw(source: Source) -> Match:
-    if is_openclaw_state(source.path):
-        return Match.CERTAIN
-    names, notes = names_in(source.path), names_in(source.path / "memory")
+    is_own = is_workspace(source.path) and not detect_hermes(source)
+    return Match.CERTAIN if is_own or is_openclaw_state(source.path) else Match.NO
+
+
+def is_workspace(folder: Path) -> bool:
+    names, notes = names_in(folder), names_in(folder / "memory")
     markers = names & {*_OPENCLAW_PERSONA, "MEMORY.md"}
-    is_workspace = (
-        source.has("memory/imports/hotmem")
+    return (
+        marker_name("openclaw", "home") in names
+        or ("imports" in notes and os.path.lexists(folder / "memory/imports/hotmem"))
         or (len(markers) >= 2 and not markers.isdisjoint(("SOUL.md", "IDENTITY.md")))
         or {"MEMORY.md", "USER.md"} <= markers
         or (any(map(_is_daily_note, notes)) and ("MEMORY.md" in markers or names == {"memory"}))
     )
-    return Match.CERTAIN if is_workspace and not detect_hermes(source) else Match.NO
 
 
 def claude_depth(folder: Path) -> int | None:
@@ -88,6 +98,7 @@ def claude_depth(folder: Path) -> int | None:
     names = names_in(folder)
     if (
         folder_name(folder) == ".claude"
+        or marker_name("claude-memory", "home") in names
         or ("projects" in names and names & _CLAUDE_STATE)
         or _has_projects(folder / "projects")
         or {"CLAUDE.md", IMPORTS[:-1]} <= names
@@ -104,7 +115,8 @@ def claude_depth(folder: Path) -> int | None:
         "memory" in names and is_project_name(folder_name(folder))
     ):
         return 1
-    return 0 if "MEMORY.md" in names and _is_claude_memory(folder, names) else None
+    is_memory = "MEMORY.md" in names and _is_claude_memory(folder, names)
+    return 0 if is_memory or marker_name("claude-memory", "memory") in names else None
 
 
 def _has_projects(folder: Path) -> bool:
@@ -145,6 +157,8 @@ def codex_depth(folder: Path) -> int | None:
     names = names_in(folder)
     if _is_codex_home(folder, names):
         return 1
+    if marker_name("codex", "memory") in names:
+        return 0
     if folder_name(folder) in _CODEX_FOLDERS and not names.isdisjoint(
         {*_CODEX_MEMORY, "MEMORY.md"}
     ):
@@ -161,6 +175,7 @@ def _is_codex_home(folder: Path, names: set[str]) -> bool:
     markers = (memory & {*_CODEX_MEMORY, "MEMORY.md"}) | (names & _CODEX_STATE)
     return (
         folder_name(folder) == ".codex"
+        or marker_name("codex", "home") in names
         or "memories_1.sqlite" in names
         or (
             not memory.isdisjoint(_CODEX_MEMORY - {"extensions"})
@@ -183,6 +198,7 @@ def gemini_depth(folder: Path) -> int | None:
     names, name = names_in(folder), folder_name(folder)
     if (
         name == ".gemini"
+        or marker_name("gemini", "home") in names
         or {"GEMINI.md", IMPORTS[:-1]} <= names
         or ("GEMINI.md" in names and names & {"oauth_creds.json", "google_accounts.json"})
         or ({"GEMINI.md", "tmp"} <= names and any(folder.glob("tmp/*/chats/*.json*")))
@@ -194,7 +210,8 @@ def gemini_depth(folder: Path) -> int | None:
         return 2
     if not names.isdisjoint(("memory", "chats")) and _is_marked(folder):
         return 1
-    return 0 if name == "memory" and _is_marked(Path(os.path.abspath(folder)).parent) else None
+    is_memory = name == "memory" and _is_marked(Path(os.path.abspath(folder)).parent)
+    return 0 if is_memory or marker_name("gemini", "memory") in names else None
 
 
 def _has_marked_project(folder: Path) -> bool:

@@ -1,8 +1,6 @@
 """Records as entries, added to those that a Hermes home already has."""
 
-import sys
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack
 from pathlib import Path
 
 import msgspec
@@ -13,7 +11,7 @@ from hotmem_pack.record import Record, read_native
 
 from .detection import is_hermes_memories
 from .hermes_entries import SEPARATOR, as_entry, entries, joined, normalized
-from .homes import adding_to_home, checked_path, home_of
+from .homes import adding_to_home, checked_path, hermes_lock, home_of
 
 # Not lost for an entry that came from a home, since reading derives them again.
 _KEPT_FOR_OWN = (
@@ -42,7 +40,7 @@ def write(export: Export) -> None:
         for file in (memory, user):
             if file.own or file.others or file.asset:
                 place = checked_path(home, file.path)
-                locks.enter_context(_hermes_lock(place))
+                locks.enter_context(hermes_lock(place))
                 update.allow(file.path)
                 file.write(place, update.staged / file.path)
             file.report_overflow()
@@ -176,17 +174,3 @@ def _read(path: Path) -> str:
         return path.read_text("utf-8-sig") if path.exists() else ""
     except UnicodeDecodeError:
         raise UsageError(f"{path} is not UTF-8, so nothing can be added; save it so") from None
-
-
-@contextmanager
-def _hermes_lock(path: Path) -> Iterator[None]:
-    """Keep a running Hermes from writing between our reading of the file and our replacing it."""
-    lock = path.with_name(f"{path.name}.lock")
-    if sys.platform == "win32" or not lock.is_file():
-        yield
-        return
-    import fcntl
-
-    with lock.open("rb") as file:
-        fcntl.flock(file, fcntl.LOCK_EX)
-        yield

@@ -2,6 +2,7 @@
 
 import os
 import posixpath
+import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -10,7 +11,10 @@ from unicodedata import normalize
 from hotmem_pack.destination import Export, FolderUpdate
 from hotmem_pack.errors import UsageError
 from hotmem_pack.folders import File, file_checksum, unreadable, walk
+from hotmem_pack.layout import stage
 from hotmem_pack.source import Source
+
+from .detection import Kind, marker_name
 
 # A pattern for one part of a path that is not a dot-file.
 VISIBLE_NAME = r"[^./][^/]*"
@@ -69,3 +73,29 @@ def adding_to_home(export: Export, home: Path) -> Iterator[FolderUpdate]:
         for new in update.staged.rglob("*") if home.exists() else ():
             if new.is_file():
                 checked_path(home, new.relative_to(update.staged).as_posix())
+
+
+@contextmanager
+def hermes_lock(path: Path) -> Iterator[None]:
+    """Keep a running Hermes from writing between our reading of the file and our replacing it."""
+    lock = path.with_name(f"{path.name}.lock")
+    if sys.platform == "win32" or not lock.is_file():
+        yield
+        return
+    import fcntl
+
+    with lock.open("rb") as file:
+        fcntl.flock(file, fcntl.LOCK_EX)
+        yield
+
+
+def mark(folder: Path, format: str, kind: Kind) -> None:
+    """Have a folder detected as the agent's, and so read as private, whatever files it gets."""
+    folder.mkdir(0o700, parents=True, exist_ok=True)
+    (folder / marker_name(format, kind)).mkdir(exist_ok=True)
+
+
+def replace_file(path: Path, content: bytes) -> None:
+    with stage(path) as new:
+        new.path.write_bytes(content)
+        new.publish(private=True)

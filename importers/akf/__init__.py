@@ -18,6 +18,7 @@ FORMAT = Format(
     writer=f"{__name__}.writer:write",
     output="folder",
     files=".*",
+    layout="hotmem_pack.importers.markdown.writing.in_place:PageLayout",
     is_sealed=True,
     marks_private=True,
     marks_hidden=True,

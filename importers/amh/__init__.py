@@ -1,12 +1,15 @@
 """Agent Memory Hall: its SQLite, JSON and PostgreSQL stores."""
 
+import os
 import re
 import sqlite3
 from codecs import BOM_UTF8
+from contextlib import suppress
+from pathlib import Path
 
 from hotmem_pack.errors import PackError
 from hotmem_pack.registry import Format, Match, PostgresTable
-from hotmem_pack.source import Source
+from hotmem_pack.source import Source, read_json
 
 STORE_NAMES = ("memory.db", "memory.json")
 _JSON_STORE = re.compile(rb'\s*\{\s*"(records|audit)"\s*:\s*\[')
@@ -31,9 +34,22 @@ def detect(source: Source) -> Match:
 
 
 def stores_in(folder: Source) -> list[Source]:
-    """The stores in AMH's home. Its config.json, which can hold a token, is never opened."""
+    """The stores in AMH's home. Its config.json, which can hold a token, is never packed."""
     names = [name for name in STORE_NAMES if (folder.path / name).is_file()]
     return [file for name in names if detect(file := folder.preview(folder.inside(name)))]
+
+
+def usual_places() -> list[Path]:
+    """The home if it has one store, or else each store; and the one that its settings name."""
+    home = Path.home() / ".amh"
+    stores = [home / name for name in STORE_NAMES if os.path.isfile(home / name)]
+    places = [home] if len(stores) == 1 else [*stores]
+    with suppress(OSError, PackError):
+        named = read_json((home / "config.json").read_bytes(), dict[str, object]).get("store_path")
+        path = Path(os.path.expanduser(named if type(named) is str else ""))
+        if path.is_absolute() and os.path.isfile(path) and not any(map(path.samefile, stores)):
+            places.append(path)
+    return places
 
 
 FORMAT = Format(
@@ -44,6 +60,7 @@ FORMAT = Format(
     detect=detect,
     reader=f"{__name__}.reader:read",
     writer=f"{__name__}.writer:write",
+    finder=f"{__name__}:usual_places",
     lock_suffixes=(".lock",),
     marks_hidden=True,
     marks_expiry=True,

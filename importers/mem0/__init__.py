@@ -1,16 +1,18 @@
 """Mem0: its local stores, its history, and lists of memories saved as JSON."""
 
 import json
+import os
 import re
 import sqlite3
 from codecs import BOM_UTF8
 from contextlib import suppress
+from pathlib import Path
 
 from hotmem_pack.errors import PackError
 from hotmem_pack.registry import Format, Match
 from hotmem_pack.source import Source
 
-from .layout import HISTORY_FILE, find_parts
+from .layout import DEFAULT_COLLECTION, HISTORY_FILE, find_parts, qdrant_in
 
 NAME = "mem0"
 _starts_as_list = re.compile(rb'\s*(?:\[\s*\{|\{(?:[^\[]*?)"results"\s*:\s*\[)').match
@@ -56,6 +58,19 @@ def _has_item_keys(text: bytes) -> bool:
     return any(all(re.search(rb'"%b"\s*:' % key, text) for key in keys) for keys in _ITEM_KEYS)
 
 
+def usual_places() -> list[Path]:
+    """Mem0's own folder, and the default vector store, which has owners and expiry."""
+    home = Path(os.path.abspath(os.environ.get("MEM0_DIR") or Path.home() / ".mem0"))
+    if not any(os.path.isfile(home / name) for name in (HISTORY_FILE, "vector_store.db")):
+        return []
+    vectors = Path("/tmp/qdrant")
+    # Any user of the machine could have made that folder.
+    is_own = os.path.isdir(vectors / "collection" / DEFAULT_COLLECTION) and (
+        vectors.lstat().st_uid == home.stat().st_uid
+    )
+    return [home, vectors] if is_own and qdrant_in(vectors) and not qdrant_in(home) else [home]
+
+
 FORMAT = Format(
     name=NAME,
     summary="Mem0: a local store with its history, history.db alone, or saved get_all JSON",
@@ -64,6 +79,7 @@ FORMAT = Format(
     detect=detect,
     reader=f"{__name__}.reader:read",
     writer=f"{__name__}.writer:write",
+    finder=f"{__name__}:usual_places",
     output="store",
     marks_private=True,
     marks_expiry=True,

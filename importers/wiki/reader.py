@@ -7,18 +7,17 @@ from functools import partial
 from hotmem_pack.record import Record
 from hotmem_pack.source import Source
 
+from ..markdown import HIDDEN_RAW
 from ..markdown.reading.agent_homes import walk_pages
 from ..markdown.reading.folder import INSTRUCTION_FILES, read_folder
 
 # `raw/` or `02_sources/`, at the root or one folder down. `wiki/sources/` holds summaries.
 _is_raw = re.compile(r"([^/]+/)?([._]?raw|\d+[ _.-]*(raw|sources?))/").match
 _is_log = re.compile(r"_?log(-\d{4}(-\d\d)?)?\.md").fullmatch
-# A `.raw` folder is read, but not the dot-files in it.
-_HIDDEN_RAW = (".raw/", "!**/.raw/**/.*", "!**/.raw/**/.*/", "!node_modules/")
 
 
 def read(source: Source) -> Iterator[Record]:
-    files = walk_pages(source, include=_HIDDEN_RAW)
+    files = walk_pages(source, include=HIDDEN_RAW)
     # One file must not stand for a whole folder: one of its name, or one that it is written to.
     is_lone = source.path.is_file()
     origin = f"{source.namespace}/{files[0].path}" if is_lone else source.namespace
