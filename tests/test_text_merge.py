@@ -38,6 +38,7 @@ def lines(text):
         ("a|b 1|", "a|new|b 2|", "a|new|b 3|", None),
         ("a|b|c|", "a|B|c|", "a|c|", None),
         ("a|b|c|d|", "b|c|d|a|", "b|c|d|e|", None),
+        ("---|t: [|]|---|", "---|t: [|a|]|---|", "---|t: [|b|]|---|", None),
         ("a|", "a|\0", "a|b|", None),
         (
             "---|a: 1|b: 1|---|x|",

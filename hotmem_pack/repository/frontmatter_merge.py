@@ -118,11 +118,15 @@ def _merged_field(name: str, base: Lines, first: Lines, second: Lines) -> Lines:
         return [first[0], *_merged_fields(before, own, other, False)]
     if not base:
         raise Conflict
-    return merged_lines(base, first, second)
+    lines = merged_lines(base, first, second)
+    # Items that two sides added between brackets may lack a comma between them.
+    if first[0].rstrip().endswith(("[", "{")) and not all(one[-1:] == "," for one in lines[1:-2]):
+        raise Conflict
+    return lines
 
 
 def _checked(lines: list[str], is_json: bool) -> list[str]:
-    """Items that two sides added to one JSON list lack a comma between them."""
+    """JSON allows no comma after the last item, which a merge can leave there."""
     try:
         if is_json:
             read_json("\n".join(["{", *lines, "}"]).encode())

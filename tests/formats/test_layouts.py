@@ -5,14 +5,14 @@ import shutil
 import subprocess
 
 import pytest
-
-import hotmem_pack
 from hotmem_pack.importers.agents.coding_projects import claude_key
 from hotmem_pack.importers.agents.git_identity import normalised_remote
+from support import fact, read_tree, write_jsonl, write_tree
+
+import hotmem_pack
 from hotmem_pack.layout import Project
 from hotmem_pack.lifecycle import audience_of
 from hotmem_pack.registry import find_format
-from support import fact, read_tree, write_jsonl, write_tree
 
 
 def layout(format, root, *include):
@@ -295,7 +295,8 @@ def test_usual_places(tmp_path, monkeypatch):
     folders = ".claude work .gemini .hermes/profiles/coder .openclaw/workspace-b bot old"
     files = [f"{name}/x" for name in [*folders.split(), ".openclaw/workspace"]]
     files += [".mem0/history.db", ".amh/memory.db", ".hermes/hotmem.sqlite"]
-    config = '{a: {workspace: "~/bot"}, b: {workspace: "~/.openclaw/workspace"}\n// workspace: "~/old"\n}'
+    config = '{a: {workspace: "~/bot"}, b: {workspace: "~/.openclaw/workspace"}'
+    config += '\n// workspace: "~/old"\n}'
     write_tree(tmp_path, dict.fromkeys(files, "") | {".openclaw/openclaw.json": config})
     for name, places in expected.items():
         found = find_format(name).usual_places()
