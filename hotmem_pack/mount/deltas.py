@@ -99,10 +99,13 @@ def summary_of(intake: Intake, origins: Mapping[str, StoredOrigin]) -> InputSumm
 
 
 def clashes(
-    writer: MountWriter, delta: Delta, records: Iterable[tuple[Record, bytes]]
+    writer: MountWriter,
+    delta: Delta,
+    records: Iterable[tuple[Record, bytes]],
+    was_forgotten: Callable[[str], bool],
 ) -> list[Notice]:
     """The records that the delta changes or removes, but that the mount has in another version."""
-    found = []
+    found: list[tuple[str, Stored]] = []
     for record, fingerprint in records:
         expected = delta.expected.get(record.id)
         if not delta.fingerprint and writer.fingerprint_of(record.id) == expected:
@@ -111,12 +114,13 @@ def clashes(
         wanted = delta.fingerprint(record) if delta.fingerprint else fingerprint
         is_there = wanted in (_version(delta, stored), stored.received)
         if not is_there and _version(delta, stored) != expected:
-            found.append(_clash(record.id, stored))
+            found.append((record.id, stored))
     for name in delta.removals:
         stored = writer.stored(name)
         if stored.record and _version(delta, stored) != delta.expected.get(name):
-            found.append(_clash(name, stored))
-    return found
+            found.append((name, stored))
+    # The delta may expect a version that the mount has erased or kept out.
+    return [_clash(n, one) for n, one in found if not (one.is_as_received and was_forgotten(n))]
 
 
 def _version(delta: Delta, stored: Stored) -> bytes | None:

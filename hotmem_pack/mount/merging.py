@@ -26,6 +26,7 @@ from .history import erase_received
 from .report import HydrateReport
 from .schema import ensure_unique_hashes
 from .selecting import selected_ids
+from .tombstones import Barrier
 from .transaction import Transaction
 
 _decode = msgspec.json.Decoder(tuple[Record, bytes]).decode
@@ -40,6 +41,7 @@ class Merge:
         self.report: HydrateReport = transaction.report
         self.intake, self.rules = intake, rules
         self.origins = states.stored_origins(self.connection)
+        self.barrier = Barrier(self.connection)
         known = {*self.origins, *(host for one in self.origins.values() for host in one.hosts)}
         self._has_origin = cache(lambda name: name in known or hashed_name(name) in known)
 
@@ -61,12 +63,15 @@ class Merge:
         report.duplicates = sum(name in intake.ids for name in set_aside)
         report.loaded += sum(name in intake.ids for name in reinstated) - report.duplicates
         report.skipped = intake.count - report.loaded
+        self.barrier.finish(intake)
 
     def _take(self, batch: Batch, waiting: Spool) -> None:
         """New records of origins that are new to the mount are added now. The rest wait."""
         records, fingerprints, new = batch.records, batch.fingerprints, []
         for position, is_known in self.transaction.differing(batch, exact=self.rules.mirror):
             record = records[position]
+            if self.barrier.stops(record):
+                continue
             if is_known or self.intake.delta or self._has_origin(record.pack.get("origin", "")):
                 waiting.extend([to_json((record, fingerprints[position]))])
             else:
@@ -106,7 +111,7 @@ class Merge:
             states.store_origins(self.connection, self._plan(summary, (), ()).origins)
             return
         records = partial(_records, waiting)
-        clashes = deltas.clashes(transaction.writer, delta, records())
+        clashes = deltas.clashes(transaction.writer, delta, records(), self.barrier.knows)
         deltas.refuse_unless_forced(source, position, clashes, self.rules.force)
         if delta.fingerprint:
             pairs = deltas.foreign_pairs(transaction, delta.fingerprint, records())

@@ -1,10 +1,9 @@
 """What `forget` chooses, and how it knows those records again without keeping their text."""
 
 import os
-import re
-from collections.abc import Callable, Iterable
-from heapq import nsmallest
-from zlib import crc32
+from collections import Counter
+from collections.abc import Callable, Iterable, Set
+from itertools import chain
 
 from blake3 import blake3
 from msgspec import Struct, field
@@ -12,14 +11,16 @@ from msgspec import Struct, field
 from ..lifecycle import COPY_OF, linked_id
 from ..record import Record, to_json
 from ..system.sets import Ids
+from .likeness import is_like, phrases_of, sketch_of, words_of
 from .selection import Selection
 
 # A shorter text, such as "None yet.", says nothing of which record it is.
-_MIN_TEXT_CHARS = 40
-_SKETCH_SIZE = 8
-_words = re.compile(r"[\u2e80-\u9fff]|\w+").findall
+_MIN_TEXT_CHARS = 20
+# How many records that stay are read to learn a folder's template, and how many words in all.
+_NEIGHBOURS, _NEIGHBOURS_WORDS = 50, 500_000
 # Each version of each record, with a name that stays the same through its edits.
 Versions = Callable[[], Iterable[tuple[str, Record]]]
+_Folder = tuple[str, str]
 
 
 class Forgotten(Struct, omit_defaults=True):
@@ -28,8 +29,7 @@ class Forgotten(Struct, omit_defaults=True):
     id: str = field(default_factory=lambda: os.urandom(8).hex())
     versions: set[str] = set()
     texts: set[str] = set()
-    # By name, a sketch of each text: 16 bits of a few of its runs of three words.
-    sketches: dict[str, set[str]] = {}
+    sketches: dict[str, list[str]] = {}  # By name, one of each text. See `likeness`.
     files: set[str] = set()  # Of files that have no record, but tell of a forgotten one.
 
     def has(self, name: str, record: Record, *, or_edited: bool) -> bool:
@@ -38,41 +38,36 @@ class Forgotten(Struct, omit_defaults=True):
             return True
         if not or_edited:
             return False
-        if self._text(record) in self.texts:
+        if self._text(record, record.head) in self.texts:
             return True
         if not (sketches := self.sketches.get(self.hashed(name))):
             return False
-        phrases = set(map(_short, self._phrases(record)))
-        parts = (sketch.split() for sketch in sketches)
-        return any(2 * len(phrases.intersection(own)) > len(own) for own in parts)
+        words = _words(record)
+        return any(is_like(sketch, words, self.id) for sketch in sketches)
 
     def hashed(self, value: object) -> str:
         return blake3(to_json([self.id, value])).hexdigest(10)
 
-    def _add(self, name: str, record: Record) -> None:
+    def add(self, name: str, record: Record, common: Set[int] = frozenset()) -> None:
+        """Know this version under this name, and its edits."""
         self.versions.add(self._version(name, record))
-        self.texts.update(filter(None, [self._text(record)]))
-        sketch = " ".join(map(_short, nsmallest(_SKETCH_SIZE, self._phrases(record))))
-        self.sketches.setdefault(self.hashed(name), set()).add(sketch)
+        sketches = self.sketches.setdefault(self.hashed(name), [])
+        if (sketch := sketch_of(_words(record), self.id, common)) not in sketches:
+            sketches.append(sketch)
 
     def _version(self, name: str, record: Record) -> str:
         said = record.head, record.fact_text, record.fact_summary, record.attachment
         return self.hashed([name, *said, record.tags, record.updated_at])
 
-    def _text(self, record: Record) -> str:
-        if len(text := record.fact_text.strip()) >= _MIN_TEXT_CHARS:
-            return self.hashed(text)
+    def _texts(self, record: Record) -> set[str]:
+        """As a renamed page has it, and as an agent saves it, without its frontmatter."""
+        return {self._text(record, head) for head in {record.head, ""}} - {""}
+
+    def _text(self, record: Record, head: str) -> str:
+        if len(text := (head + record.fact_text).strip()) >= _MIN_TEXT_CHARS:
+            return self.hashed(text.replace("\r\n", "\n"))
         is_file = record.attachment and (record.byte_length or 0) >= _MIN_TEXT_CHARS
         return self.hashed(record.attachment) if is_file else ""
-
-    def _phrases(self, record: Record) -> set[int]:
-        words, salt = _words(record.fact_text.casefold()), crc32(self.id.encode())
-        runs = zip(words, words[1:], words[2:], strict=False) if len(words) > 5 else zip(words)
-        return {crc32(" ".join(run).encode(errors="replace"), salt) for run in runs}
-
-
-def _short(phrase: int) -> str:
-    return f"{phrase & 0xFFFF:04x}"
 
 
 class Choice(Struct):
@@ -87,46 +82,83 @@ def choose(selection: Selection, live: Versions, old: Versions) -> Choice:
 
     Of a record that no longer fits, only the old versions that do are chosen.
     """
-    choice, living, chosen, copies = Choice(forgotten := Forgotten()), Ids(), set(), {}
-    chosen_ids = set()
-    for versions in (live, old):
+    choice = Choice(forgotten := Forgotten())
+    living, chosen, has_old = _fitting(selection, live, old)
+    if not (chosen or has_old):
+        return choice
+    folders = set()
+    for name, record in chain(live() if chosen else (), old()):
+        if name in chosen:
+            choice.records.setdefault(name, _shown(record))
+            folders.add(_folder(record))
+        if name in chosen or selection.matches(record):
+            forgotten.texts |= forgotten._texts(record)
+    common = _spare(choice, (record for name, record in live() if name not in chosen), folders)
+    versions = set()
+    for name, record in old():
+        has_text = forgotten._text(record, record.head) in forgotten.texts
+        if name in chosen or (has_text and name not in living):
+            forgotten.add(name, record, common.get(_folder(record), frozenset()))
+            choice.records.setdefault(name, _shown(record))
+        elif has_text or selection.matches(record):
+            versions.add(forgotten._version(name, record))
+    for name, record in live():
+        if name in chosen:
+            forgotten.add(name, record, common.get(_folder(record), frozenset()))
+        elif versions:
+            versions.discard(forgotten._version(name, record))
+    forgotten.versions |= versions
+    choice.old_versions = len(versions)
+    return choice
+
+
+def _fitting(selection: Selection, live: Versions, old: Versions) -> tuple[Ids, set[str], bool]:
+    """The live names, those to erase whole, and whether any old version fits."""
+    living, chosen, chosen_ids, copies, has_old = Ids(), set(), set(), {}, False
+    for versions, is_live in (live, True), (old, False):
         for name, record in versions():
-            if versions is live:
+            fits = selection.matches(record)
+            if is_live:
                 living.add(name)
             elif name in living:
+                has_old |= fits
                 continue
-            if selection.matches(record):
+            if fits:
                 chosen.add(name)
                 chosen_ids.add(record.id)
             elif record.metadata and (original := linked_id(record, COPY_OF)):
                 copies[name] = original
     chosen.update(name for name, original in copies.items() if original in chosen_ids)
+    return living, chosen, has_old
 
-    def take(name: str, record: Record) -> None:
-        forgotten._add(name, record)
-        choice.records.setdefault(name, _shown(record))
 
-    for versions in (live, old) if chosen else ():
-        for name, record in versions():
-            if name in chosen:
-                take(name, record)
-    for name, record in old():
-        if name in chosen:
-            continue
-        if name not in living and forgotten._text(record) in forgotten.texts:
-            take(name, record)
-        elif selection.matches(record):
-            forgotten.versions.add(forgotten._version(name, record))
-    for name, record in live() if forgotten.versions else ():
-        if name not in chosen:
-            forgotten.versions.discard(forgotten._version(name, record))
-            if (text := forgotten._text(record)) in forgotten.texts:
-                forgotten.texts.discard(text)
-                choice.twins.append(_shown(record))
-    stay = ((name, record) for name, record in old() if name not in choice.records)
-    found = {forgotten._version(*version) for version in stay} if forgotten.versions else set()
-    choice.old_versions = len(found & forgotten.versions)
-    return choice
+def _spare(
+    choice: Choice, staying: Iterable[Record], folders: set[_Folder]
+) -> dict[_Folder, set[int]]:
+    """Keep the texts that stay from being forgotten. Returns their phrases in these folders."""
+    forgotten, shared, room = choice.forgotten, set(), _NEIGHBOURS_WORDS
+    common: dict[_Folder, set[int]] = {}
+    counts: Counter[_Folder] = Counter()
+    for record in staying:
+        if texts := forgotten._texts(record) & forgotten.texts:
+            shared |= texts
+            choice.twins.append(_shown(record))
+            if forgotten._text(record, record.head) in texts:
+                continue
+        if room > 0 and (folder := _folder(record)) in folders and counts[folder] < _NEIGHBOURS:
+            counts[folder] += 1
+            room -= len(words := _words(record)[:room])
+            common.setdefault(folder, set()).update(phrases_of(words, forgotten.id))
+    forgotten.texts -= shared
+    return common
+
+
+def _words(record: Record) -> list[str]:
+    return words_of((record.head + record.fact_text).casefold())
+
+
+def _folder(record: Record) -> _Folder:
+    return record.namespace, record.source_uri.rpartition("/")[0]
 
 
 def _shown(record: Record) -> str:

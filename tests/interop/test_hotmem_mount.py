@@ -3,6 +3,7 @@
 import json
 import random
 import sqlite3
+import subprocess
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from hashlib import sha256
@@ -24,6 +25,8 @@ from support import (
 )
 
 import hotmem_pack
+from hotmem_pack.mount.forgetting import choose_in, erase, sources_holding
+from hotmem_pack.pipeline.selection import Selection
 
 JSON_COLUMNS = ("metadata_json", "provenance_json", "related_memories", "tags")
 LONG_AGO = "2020-01-01T00:00:00Z"
@@ -355,3 +358,28 @@ def test_a_database_of_an_early_release_is_read_and_hydrated_into(tmp_path):
     assert report["digest"] == run_json("inspect", old)["digest"]
     assert sorted(their_search(old, "pottery")) == sorted(fact["fact_text"] for fact in FACTS)
     assert_sound(old)
+
+
+def test_forget_leaves_no_byte_while_it_serves(tmp_path):
+    mount = tmp_path / "m"
+    with hotmem_server("--mount", mount) as url:
+        for text in ("The key is under the zqxjkv stone.",) * 2 + ("zqxjkv", "Gone zqxjkv."):
+            post(f"{url}/v1/add", identifier="ottoline", fact=text, metadata={"note": "zqxjkv"})
+        post(f"{url}/v1/add", identifier="bram", fact="Bram prunes the pears.")
+        post(f"{url}/v1/snapshot")
+        post(f"{url}/v1/snapshot", path=str(copy := tmp_path / "snapshot"))
+        sql(mount, "DELETE FROM memories WHERE fact_text LIKE 'Gone%'")
+        choice = choose_in(mount, Selection(["identifier=ottoline"]))
+        assert len(choice.records) == 4
+        assert len(erase(mount, choice.forgotten)) == 2
+        found = subprocess.run(["grep", "-rlE", "zqxjkv|ottoline", mount], capture_output=True)
+        assert (found.returncode, found.stdout) == (1, b"")
+        post(f"{url}/v1/add", identifier="bram", fact="Bram picks the pears.")
+        assert post(f"{url}/v1/search", query="pears stone")["count"] == 2
+    with hotmem_server("--mount", mount):
+        assert sql(mount, "SELECT identifier FROM memories") == [("bram",)] * 2
+    assert sql(mount, "SELECT count(*) FROM events WHERE memory_id NOT NULL") == [(2,)]
+    assert sql(mount, "SELECT 1 FROM sqlite_master WHERE name = 'events_no_delete'")
+    assert_sound(mount)
+    copy.rename(mount / "snapshot")
+    assert sources_holding(mount, choice.forgotten) == [str(mount / "snapshot")]
