@@ -102,6 +102,7 @@ class Export(Protocol):
     format: str
     force: bool
     dry_run: bool
+    mirror: bool  # For `restore`: the store is to equal the input, whatever its program did since.
     now: datetime
     settings: dict[str, str]  # From `--set KEY=VALUE`.
     changes: dict[str, int]  # For a store's writer to fill: how many were added, updated, removed.
@@ -146,6 +147,9 @@ class Export(Protocol):
 
     def has(self, name: str) -> bool:
         """Whether the input has this id, though `records()` may have passed over it as hidden."""
+
+    def may_remove(self, record: Record) -> bool:
+        """Whether the input lacks this stored record, and would have it if its source had."""
 
     def origins(self) -> set[str]:
         """Those of the records, with "" if any has none."""

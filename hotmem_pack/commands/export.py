@@ -9,6 +9,7 @@ from ..errors import UsageError, explained
 from ..pipeline.exporting import ExportJob
 from ..pipeline.intake import Intake
 from ..pipeline.locate import AnySource, Sources
+from ..pipeline.mirroring import note_changes, note_shortfall
 from ..registry import find_format
 from ..report import ExportReport
 from ..source import ReadOptions
@@ -30,6 +31,40 @@ def export(
     **options: Unpack[ReadOptions],
 ) -> ExportReport:
     """Write any source in the format `to`, and report what was withheld or lost."""
+    report = ExportReport(dry_run=dry_run)
+    return _export(source, to, output, report, options, settings, force, rewind, since)
+
+
+@explained()
+def restore_store(
+    source: Sources,
+    to: str,
+    store: Place,
+    *,
+    dry_run: bool = False,
+    settings: dict[str, str] | None = None,
+    **options: Unpack[ReadOptions],
+) -> ExportReport:
+    """Make a store in the format `to` equal to a copy of it, in place. It is then read back."""
+    if to == "pmp":
+        raise UsageError("a PMP server is filled by requests; write them with `export --to pmp`")
+    options["audience"] = options.get("audience") or "private"
+    report = ExportReport(dry_run=dry_run)
+    return _export(source, to, store, report, options, settings, True, True, mirror=True)
+
+
+def _export(
+    source: Sources,
+    to: str,
+    output: Place,
+    report: ExportReport,
+    options: ReadOptions,
+    settings: dict[str, str] | None,
+    force: bool,
+    rewind: bool,
+    since: AnySource | None = None,
+    mirror: bool = False,
+) -> ExportReport:
     target = find_format(to)
     target.load_writer()
     if since is not None and not target.writes_changes:
@@ -37,14 +72,15 @@ def export(
     if unknown := (settings or {}).keys() - set(target.settings):
         known = ", ".join(target.settings) or "none"
         raise UsageError(f"{to} has no setting {min(unknown)!r}; its settings: {known}")
-    report = ExportReport(dry_run=dry_run)
     with Intake(source, options, report, force=force) as intake:
         job = ExportJob(intake, target, report, output, force)
-        job.settings, job.rewind = settings or {}, rewind
+        job.settings, job.rewind, job.mirror = settings or {}, rewind, mirror
         with job.cleanup:
             if since is not None:
                 job.since = job.cleanup.enter_context(intake.earlier(since))
             _run(job)
+        if mirror:
+            (note_changes if job.dry_run else note_shortfall)(job)
     if for_audience := report.withheld - sum(report.withheld_for.values()):
         report.withheld_for["audience"] = for_audience
     return report
@@ -90,6 +126,8 @@ def _run_staged(job: ExportJob, is_folder: bool) -> None:
         if is_folder:
             job.path.mkdir()
         job.target.load_writer()(job)
+        if job.mirror and is_published and not is_folder:
+            note_changes(job)
         if job.fills_folder:
             from ..pipeline.write_back import write_back
 

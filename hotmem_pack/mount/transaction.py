@@ -5,6 +5,7 @@ import sqlite3
 from collections import Counter
 from collections.abc import Container, Iterable, Iterator
 from itertools import islice
+from operator import attrgetter
 from typing import Literal
 
 from msgspec.structs import replace
@@ -43,6 +44,9 @@ _DISPLACED = """
     SELECT DISTINCT old.id FROM memories AS new JOIN memories AS old USING (content_hash, namespace)
     WHERE new.rowid >= ? AND old.rowid < ?
 """
+_editable = attrgetter(
+    "fact_summary", "identifier", "tags", "importance", "ttl_seconds", "promotion_state", "tier"
+)
 _TEXT_AT_ONCE = 8 << 20
 _Step = tuple[tuple[Record, bytes], Action]  # A record with its fingerprint, and what to do.
 
@@ -134,7 +138,7 @@ class Transaction:
                     added.append((record, fingerprint))
                 if audience_of(record) == "private" and action != "skip":
                     self._private_texts |= {_text_key(r) for r in (record, stored.record) if r}
-                if action == "conflict":
+                if action == "conflict" and not (stored.record and _keeps(record, stored.record)):
                     fate = "`history` has that version" if stored.record else "it had been deleted"
                     self._conflict(record, f"it had also changed in the mount; {fate}")
             if confirmed:
@@ -236,6 +240,15 @@ def _next_chunk(steps: Iterator[_Step]) -> Iterator[_Step]:
         yield step
         if (size := size + len(step[0][0].fact_text)) > _TEXT_AT_ONCE:
             return
+
+
+def _keeps(new: Record, old: Record) -> bool:
+    """Whether a record has all of the mount's edit, as after `export` wrote that to its file."""
+    edits = [
+        (r.fact_text.strip(), audience_of(r), r.metadata | {"pack": None}, _editable(r))
+        for r in (new, old)
+    ]
+    return edits[0] == edits[1]
 
 
 def _text_key(record: Record) -> int:

@@ -5,16 +5,17 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from datetime import UTC, datetime
-from functools import lru_cache, partial
+from functools import cached_property, lru_cache, partial
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
 import msgspec
 
-from ..coverage import StoredOrigin
+from ..coverage import Coverage, StoredOrigin
 from ..destination import Changes, Export, Pair, Plan, Row, Watcher
 from ..errors import RefusedError, UsageError
-from ..lifecycle import audience_of, is_expired, is_hidden
+from ..lifecycle import audience_of, audiences_within, is_expired, is_hidden
 from ..record import Record
 from ..registry import Format
 from ..report import ExportReport, Report
@@ -56,7 +57,7 @@ class ExportJob(Export):
         self.settings, self.changes = {}, report.changes
         self.cleanup = ExitStack()
         self.since: Intake | None = None  # The earlier state, for a writer of deltas.
-        self.rewind = False
+        self.rewind = self.mirror = False
         # For a folder that has files already: what the records say of those that they came from.
         self.fills_folder = False
         self.namespaces: set[str] = set()
@@ -73,7 +74,7 @@ class ExportJob(Export):
                 self._note_file(record)
             if not target.marks_hidden and is_hidden(record):
                 self.withhold("hidden")
-            elif not target.marks_expiry and is_expired(record, self.now):
+            elif not (target.marks_expiry or self.mirror) and is_expired(record, self.now):
                 self.withhold("expired")
             elif guard_private and audience_of(record) == "private":
                 raise UsageError(
@@ -133,6 +134,23 @@ class ExportJob(Export):
 
     def has(self, name: str) -> bool:
         return name in self.intake.ids
+
+    def may_remove(self, record: Record) -> bool:
+        coverage, selection = self._covered
+        is_trimmed = coverage.is_trimmed or any(one.trimmed for one in coverage.origins.values())
+        # An exported file may be a part of its records' origin, but is all of itself.
+        origins = () if self.target.output == "file" else coverage.origins.values()
+        is_partial = coverage.partial or any(one.partial for one in origins)
+        return (
+            not (is_trimmed or is_partial or self.has(record.id) or coverage.is_unread(record.id))
+            and audience_of(record) in audiences_within(coverage.audience)
+            and selection.matches(record)
+        )
+
+    @cached_property
+    def _covered(self) -> tuple[Coverage, Selection]:
+        coverage = self.intake.coverage
+        return coverage, selection_of(coverage)
 
     def origins(self) -> set[str]:
         return self.intake.origins_met
@@ -218,6 +236,9 @@ class ExportJob(Export):
         records: Callable[[], Iterable[Record]] | None = None,
     ) -> Plan:
         hint = "--set keep=true" if "keep" in self.target.settings else "export its JSONL"
+        if self.mirror:
+            audiences = audiences_within(self.intake.coverage.audience)
+            rows = (row for row in rows if row[2] in audiences)
         rules = Rules(keep, mirror, self.force, self.rewind, keep_hint=hint)
         summary, matching = self.intake.summary(), records and partial(_matching, records)
         if summary.coverage.is_selected and stored and not (records or keep):
@@ -225,6 +246,12 @@ class ExportJob(Export):
         plan = reconcile(pairs, rows, summary, stored, rules, matching=matching)
         plan.add_to(self.report)
         return plan
+
+
+def selection_of(coverage: Coverage) -> Selection:
+    """All the selections that the input has passed through."""
+    groups = chain(coverage.selections, *(one.selections for one in coverage.origins.values()))
+    return Selection(*set(map(tuple, groups)))
 
 
 def _matching(records: Callable[[], Iterable[Record]], selection: Selection) -> set[str]:

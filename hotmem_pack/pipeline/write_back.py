@@ -7,7 +7,6 @@ reading takes may be replaced or removed.
 import re
 from collections.abc import Iterator
 from contextlib import suppress
-from itertools import chain
 from pathlib import Path
 
 import msgspec
@@ -22,11 +21,10 @@ from ..report import Report
 from ..source import ReadOptions
 from ..system.folder_update import FolderUpdate, identity_of
 from ..system.staging import is_empty
-from .exporting import ExportJob
+from .exporting import ExportJob, selection_of
 from .intake import Intake
 from .opened import OpenedSource
 from .overwriting import OverwriteCheck, mark_as_exported
-from .selection import Selection
 from .written import WRITTEN_LIST, written_ids
 
 # Half written, a folder with a manifest cannot be read for its labels. So while it is written,
@@ -87,8 +85,7 @@ class _ExistingFiles:
         self.owners: dict[str, str] = {}  # By path, the id of the record that the file is for.
         self.uncovered: set[str] = set()
         self.is_whole = True
-        groups = chain(coverage.selections, *(one.selections for one in coverage.origins.values()))
-        self._selection = Selection(*set(map(tuple, groups)))
+        self._selection = selection_of(coverage)
         self._beyond: set[str] = set()  # The ids of the records that the input does not cover.
         if not is_empty(root):
             self._read(coverage, root)

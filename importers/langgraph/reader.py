@@ -33,9 +33,7 @@ def read(source: Source) -> Iterator[Record]:
         f"updated_at || '', {expiry}, entry, {vectors if 'store_vectors' in tables else '0, 0'},"
         f" s.rowid FROM store s LEFT JOIN {ledger} USING (prefix, key)"
     )
-    # A browser adds a number to the name of a second download.
-    store = source.options.get("namespace") or re.sub(r" ?\(\d+\)$", "", source.namespace)
-    yield from _records(source, rows, store, exported, is_whole=True)
+    yield from _records(source, rows, origin_of(source), exported, is_whole=True)
     # These records belong to other origins, so their absence would remove nothing from a mount.
     gone = f"FROM {LEDGER} LEFT JOIN store USING (prefix, key) WHERE store.rowid IS NULL"
     query = f"SELECT id || '', origin || '', audience || '' {gone}"
@@ -43,6 +41,12 @@ def read(source: Source) -> Iterator[Record]:
         if name and exported.add(name):
             marker = Record(id=name, identifier=NAME, fact_summary="Deleted from LangGraph")
             yield annotate(marker, origin=origin, audience=audience, status="revoked")
+
+
+def origin_of(source: Source) -> str:
+    # A browser adds a number to the name of a second download.
+    store = source.options.get("namespace") or re.sub(r" ?\(\d+\)$", "", source.namespace)
+    return f"{NAME}:{store}"
 
 
 def read_postgres(
@@ -61,13 +65,14 @@ def read_postgres(
             yield *columns, None, vector, len(found), number
 
     database = source.name.partition("#")[0].rpartition("/")[2]
-    return _records(source, rows(), source.options.get("namespace") or database, Ids(), is_whole)
+    origin = f"{NAME}:{source.options.get('namespace') or database}"
+    return _records(source, rows(), origin, Ids(), is_whole)
 
 
 def _records(
-    source: Source, rows: Iterable[tuple[Any, ...]], name: str, exported: Ids, is_whole: bool
+    source: Source, rows: Iterable[tuple[Any, ...]], origin: str, exported: Ids, is_whole: bool
 ) -> Iterator[Record]:
-    origin, unread = f"{NAME}:{name}", 0
+    unread = 0
     source.saw_all_of(origin, partial=not is_whole)
     for prefix, key, value, *times, entry, vector, vectors, source.line in rows:
         source.progress(source.line)

@@ -17,6 +17,7 @@ from hotmem_pack.record import stored_json, to_json
 from hotmem_pack.source import SQLITE_MAGIC
 
 from .items import LEDGER, to_row
+from .restoring import keep_only_differences
 
 _KEY, _ITEM = {"prefix": str, "key": str}, "value, created_at, updated_at, expires_at, ttl_minutes"
 # `mark` is a checksum of the value that we wrote. `entry` is NULL once we have removed the item.
@@ -58,7 +59,10 @@ def _write_into(path: Path, export: Export, template: str) -> None:
                 export.lose("attachment")
         connection.executescript("BEGIN IMMEDIATE")
         _create_tables(database)
-        _keep_only_changes(connection, export, template)
+        if export.mirror:
+            keep_only_differences(connection, export)
+        else:
+            _keep_only_changes(connection, export, template)
         for table in {"store", "store_vectors"}.intersection(database.table_names()):
             execute(f"DELETE FROM {table} WHERE (prefix, key) IN (SELECT prefix, key FROM new)")
         for table, names, needed in ("store", _ITEM, "value"), (LEDGER, _NOTE, "id"):

@@ -18,6 +18,8 @@ from .library import Library, started
 
 # Mem0 will not start without a language model. With `infer=False` it never calls one.
 _UNUSED_LLM = {"provider": "openai", "config": {"api_key": "unused"}}
+# Nor will it without an embedder. This one has no address, so no text can reach it.
+_UNUSED_EMBEDDER = {"api_key": "unused", "openai_base_url": "unused:"}
 _URL_KEYS = {name: f"{name}_base_url" for name in ("openai", "ollama", "lmstudio", "huggingface")}
 
 
@@ -61,9 +63,14 @@ class Instance:
             given.vector_store.config["collection_name"] = settings["collection"]
 
     @contextmanager
-    def opened(self) -> Iterator[tuple[Library, sqlite3.Connection]]:
-        """Mem0 and its history database. A new folder appears only if the block succeeds."""
+    def opened(self, known_size: int | None = None) -> Iterator[tuple[Library, sqlite3.Connection]]:
+        """Mem0 and its history database. A new folder appears only if the block succeeds.
+
+        `known_size` is that of the vectors, if each record has one. No embedder is needed then.
+        """
         export = self.export
+        if known_size:
+            self.given.embedder = _Section("openai", dict(_UNUSED_EMBEDDER))
         if not self.given.embedder.provider:
             raise UsageError(
                 "Mem0 sends each text to an embedder, and none is configured; name the one that "
@@ -76,17 +83,17 @@ class Instance:
                 folder = stack.enter_context(export.adding_to(export.path, all_or_none=True)).staged
             mem0 = stack.enter_context(started())
             with failing_as("Mem0 could not be opened"):
-                history = self._open(mem0, folder)
+                history = self._open(mem0, folder, known_size)
             if self.is_folder and export.path.exists():
                 _make_private(export.path)
             yield mem0, stack.enter_context(closing(sqlite3.connect(history, isolation_level=None)))
 
-    def _open(self, mem0: Library, folder: Path | None) -> Path:
+    def _open(self, mem0: Library, folder: Path | None, known_size: int | None) -> Path:
         """Returns the path of the history database."""
         given, embedder, store = self.given, self.given.embedder, self.given.vector_store
         # This also proves that the embedder works, before anything is changed.
         with failing_as(f"the embedder {embedder.provider} does not work"):
-            size = mem0.call("vector_size", embedder.provider, embedder.config)
+            size = known_size or mem0.call("vector_size", embedder.provider, embedder.config)
         home = Path(os.environ.get("MEM0_DIR") or Path.home() / ".mem0")
         history = Path(given.history_db_path or (folder or home) / HISTORY_FILE)
         store.provider = store.provider or "qdrant"

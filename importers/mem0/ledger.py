@@ -49,6 +49,9 @@ class Ledger:
     def note_our_deletion(self, memory_id: str) -> None:
         self.connection.execute(f"UPDATE {TABLE} SET mark = NULL WHERE memory_id = ?", (memory_id,))
 
+    def exported_ids(self) -> set[str]:
+        return {name for (name,) in self.connection.execute(f"SELECT record_id FROM {TABLE}")}
+
     def memories_with(self, version: str) -> list[str]:
         query = f"SELECT memory_id FROM {TABLE} WHERE mark = ?"
         rows = self.connection.execute(query, (version,)) if TABLE in self._tables else ()

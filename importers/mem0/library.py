@@ -96,6 +96,18 @@ class _Mem0(ExitStack):
     def update(self, memory_id: str, text: str, metadata: dict[str, Any]) -> None:
         self.memory.update(memory_id, text, metadata=metadata)
 
+    def put(
+        self, name: str, payload: dict[str, Any], vector: list[float] | None, old_text: str | None
+    ) -> None:
+        """As `add` or `update`, which take no id, time or vector."""
+        memory, text = self.memory, payload["data"]
+        payload["text_lemmatized"] = import_module("mem0.memory.main").lemmatize_for_bm25(text)
+        vector = vector or memory.embedding_model.embed(text, "add")
+        # The log first: a memory that it ends by deleting reads as deleted, even if it is stored.
+        noted = {key: payload.get(key) for key in ("created_at", "updated_at", "actor_id", "role")}
+        memory.db.add_history(name, old_text, text, "UPDATE" if old_text else "ADD", **noted)
+        memory.vector_store.insert(vectors=[vector], ids=[name], payloads=[payload])
+
     def delete(self, memory_id: str) -> None:
         self.memory.delete(memory_id)
 

@@ -16,6 +16,7 @@ from hotmem_pack.errors import InvalidRecord, UsageError
 from hotmem_pack.lifecycle import parse_instant
 from hotmem_pack.record import Record, canonical
 
+from . import restoring
 from .instance import Instance, failing_as
 from .ledger import Ledger
 from .library import Library
@@ -30,6 +31,7 @@ from .payloads import (
     to_payload,
     version_of,
 )
+from .restoring import vector_of
 
 # `update` can neither change these nor take a key away.
 _FIXED_KEYS = (*OWNERS, "actor_id")
@@ -52,11 +54,19 @@ def write(export: Export) -> None:
             export.withhold("blank")
         else:
             spool.extend([canonical(record)])
-            if record.has_foreign_vector:
+            if record.has_foreign_vector and not (export.mirror and vector_of(record)):
                 export.lose("embedding")
             if export.attachment(record):
                 export.lose("attachment")
-    if not export.dry_run:
+    if export.mirror:
+        restoring.refuse_unsupported(export)
+    if export.dry_run:
+        return
+    if export.mirror:
+        sizes = {len(vector_of(record) or ()) for record in spool}
+        with instance.opened(sizes.pop() if len(sizes) == 1 else None) as (mem0, history):
+            restoring.restore(export, mem0, history, spool)
+    else:
         with instance.opened() as (mem0, history):
             _Sync(export, mem0, history, instance.is_new).run(spool)
 

@@ -10,18 +10,24 @@ from . import FILE_NAME, SIZE_LIMITS
 from .catalog import Catalog
 from .composing import compose, original_file, withdrawal
 from .planning import Plan, Step
+from .restoring import restore_own_files
 
 
 def write(export: Export) -> None:
     root = export.path
     if export.url or root.is_file():
         raise UsageError(f"{export.name} is not a folder; name a project or its kb folder")
+    records = None
+    if export.mirror:
+        records = restore_own_files(export, export.spooled())
+        if export.dry_run or not any(records):
+            return
     own_tree = _own_tree(root)
     existing = Catalog(export.existing()) if root.is_dir() else None
     has_tree = own_tree is not None and (root / own_tree).exists()
     if existing and not existing.entries and not has_tree:
         export.check_place(root, force=export.force, folder=True)
-    records = export.spooled()
+    records = export.spooled() if records is None else records
     plan = Plan(export, existing, own_tree)
     plan.make(records)
     with export.adding_to(root, all_or_none=True) as update:
@@ -35,7 +41,7 @@ def write(export: Export) -> None:
             with open(f"{update.staged}/{folder}/{step.name}.md", "xb") as file:
                 file.write(data)
             added += 1
-        export.changes["added"] = added
+        export.changes["added"] = export.changes.get("added", 0) + added
 
 
 def _own_tree(root: Path) -> str | None:

@@ -73,7 +73,7 @@ _DROP_UNUSED_ATTACHMENTS = """
 
 
 def write(export: Export) -> None:
-    mirror, keep = _is_on(export, "mirror"), _is_on(export, "keep")
+    mirror, keep = export.mirror or _is_on(export, "mirror"), _is_on(export, "keep")
     if mirror and keep:
         raise UsageError("keep=true removes nothing and mirror=true removes all the rest; pick one")
     with transaction(export.url or "", writing=True) as connection:

@@ -45,6 +45,9 @@ def table_of(
             spool = export.keep_open(Spool())
             own_types, records = _own_columns(records, spool), spool
             whole = _whole_origins(export.scope())
+            if export.mirror and own_types and "carry" not in export.settings:
+                # A table that is restored from its own rows gets no column that it did not have.
+                carries = export.origins() != {f"{export.format}:{export.existing().namespace}"}
     usual = usual_row(Record(), has_vector)
     types = own_types or {name: {_USUAL_TYPES.get(name, str)} for name in usual}
     spell, kept = spelling(types), kept_fields(layout_of(tuple(usual), ()))

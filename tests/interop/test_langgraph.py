@@ -13,6 +13,7 @@ from servers import postgres_server
 from support import COMMAND, SAMPLES, codes, fact, read_tree
 
 import hotmem_pack as hp
+from hotmem_pack.commands.export import restore_store
 from hotmem_pack.lifecycle import is_live
 
 PACKAGES = (
@@ -192,3 +193,25 @@ with SqliteSaver.from_conn_string(place) as saver:
     written = hp.export(SAMPLES / "okf", "langgraph", tmp_path / "new.db", audience="team").written
     assert (has_checkpoint, is_same, gained) == (True, True, written)
     assert written > 0
+
+
+def test_restore_undoes_what_langgraph_did(langgraph, tmp_path):
+    store, before = tmp_path / "store.db", tmp_path / "before.hmpack"
+    langgraph(store, FILL, indexed=True)
+    hp.export([fact("x"), fact("y")], "langgraph", store, settings={"prefix": "docs"})
+    hp.pack(store, before)
+    damage = """
+for item in store.search(("docs",))[:1]: store.delete(item.namespace, item.key)
+store.put(("memories", "rosa"), "a", {"content": "Bad."})
+store.delete(("memories", "rosa"), "B")
+store.put(("memories", "rosa"), "e", {"content": "Poison."})
+"""
+    langgraph(store, damage, indexed=True)
+    assert restore_store(before, "langgraph", store).changes == {
+        "added": 2,
+        "updated": 1,
+        "removed": 1,
+    }
+    assert hp.inspect(store).digest == hp.inspect(before).digest
+    asked = 'say(store.get(("memories", "rosa"), "a").value)'
+    assert langgraph(store, asked) == [{"content": "Rosa likes figs.", "topic": "food"}]

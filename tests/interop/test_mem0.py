@@ -334,3 +334,30 @@ def test_an_older_package_does_not_take_mem0_back_and_nothing_private_gets_there
     assert "older-copy" in peer.export(old, out, expect=1)
     assert live_texts(out) == ["About c.", "About d.", "About e.", "Edited."]
     assert peer.export(old, out, "--rewind")["changes"] == {"updated": 1, "added": 1}
+
+
+def test_restore_brings_back_ids_times_and_vectors_with_no_embedder(peer, tmp_path):
+    store, before = tmp_path / "store", tmp_path / "before.hmpack"
+    peer.export(write_tree(tmp_path / "wiki", {"a.md": "Quince.", "b.md": "Medlar."}), store)
+    adding = "memory.add({!r}, user_id='rosa', metadata={{'n': 1}}, infer=False)\n".format
+    listed = peer.listed(store, "".join(map(adding, ["Figs.", "Plums.", "Pears."])))
+    hotmem_pack.pack(store, before)
+    changes = "memory.delete(id_of('Figs')); memory.update(id_of('Plums'), 'Bad.')\n"
+    changes += "memory.delete(id_of('Quince')); memory.update(id_of('Medlar'), 'Worse.')\n"
+    peer.listed(store, changes + adding("Poison."))
+    peer.embedder.texts.clear()
+    script = (
+        "import json, sys; from hotmem_pack.commands.export import restore_store;"
+        "r = restore_store(sys.argv[1], 'mem0', sys.argv[2]);"
+        "print(json.dumps([r.changes, r.losses]))"
+    )
+    done, losses = json.loads(peer.python("-c", script, before, store).stdout)
+    assert (done, list(losses)) == ({"added": 2, "updated": 2, "removed": 1}, ["records.extra"])
+    now, then = (
+        {fingerprint_of(r) for r in hotmem_pack.read(one) if is_live(r, NOW)}
+        for one in (store, before)
+    )
+    assert now == then and peer.embedder.texts == []
+    own = [item for item in listed if item["user_id"] == "rosa"]
+    after = peer.listed(store)
+    assert len(after) == 5 and len(own) == 3 and all(item in after for item in own)

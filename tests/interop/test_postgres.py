@@ -33,6 +33,7 @@ from support import (
 
 import hotmem_pack
 from hotmem_pack import RefusedError, UsageError
+from hotmem_pack.commands.export import restore_store
 
 PASSWORD = "Xylo@Quux/Zork?Plugh&Frob%Wump"
 ENCODED = quote(PASSWORD, safe="")
@@ -631,3 +632,16 @@ def test_a_selection_changes_only_its_own_records(url, tmp_path):
     assert changes == NOTHING | {"updated": 1, "removed": 1}
     bodies = column(url, "SELECT body FROM hotmem_pack.records ORDER BY 1")
     assert bodies == ["c", "d", "e", "edited", "f"]
+
+
+def test_restore_undoes_later_changes(url, tmp_path):
+    export([fact("a"), fact("b"), fact("c", promotion_state="ARCHIVED")], url)
+    hotmem_pack.pack(url, before := tmp_path / "before.hmpack")
+    export([fact("a", "Bad."), fact("new"), fact("other")], url)
+    query(url, "DELETE FROM hotmem_pack.records WHERE id = 'b'")
+    assert restore_store(before, "postgres", url, select="id=new").changes == NOTHING | {
+        "removed": 1
+    }
+    report = restore_store(before, "postgres", url)
+    assert (report.changes, report.losses) == (dict.fromkeys(NOTHING, 1), {})
+    assert digest(url) == digest(before)
