@@ -4,7 +4,7 @@ import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from hashlib import sha256
 from pathlib import Path
-from typing import IO, NamedTuple, Protocol, cast
+from typing import IO, NamedTuple, Protocol, TypeVar, cast
 
 from .errors import UsageError
 from .lifecycle import annotate, json_says_private, says_private, stated_audience
@@ -18,6 +18,7 @@ from .system.labels import labels_in
 from .system.references import FileNames as FileNames
 
 _LABEL_BYTES = 1 << 16
+Notes = TypeVar("Notes")
 
 
 class File(NamedTuple):
@@ -26,6 +27,26 @@ class File(NamedTuple):
 
     def open(self) -> IO[bytes]:
         return open(self.location, "rb")
+
+
+class Recall(Protocol[Notes]):
+    """What a reader noted when it last read a folder in which each file has one record."""
+
+    # By path. It starts with those of the unchanged files, and is saved as the reader leaves it.
+    notes: dict[str, Notes]
+    # Add a path before its record is yielded, to have the file read again next time.
+    troubled: set[str]
+
+    def has_changed(self, name: str, value: object) -> bool:
+        """Mark a plain value under a name, and say whether the last reading marked another."""
+
+    def was_marked(self, name: str) -> bool: ...
+
+    def pass_over(self, path: str, id: str) -> bool:
+        """Say that the record is as it was if the file is. If false, it must still be read."""
+
+    def finish(self, read_again: Callable[[str], Record]) -> None:
+        """Give a way to the record of a file that was passed over, should a filter need it."""
 
 
 class FolderSource(Source, Protocol):
@@ -39,6 +60,10 @@ class FolderSource(Source, Protocol):
     ) -> list[File]: ...
 
     def cover_exported(self, origin: str, present: Iterable[str]) -> None: ...
+
+    def recall(
+        self, files: Sequence[File], shape: type[Notes], setting: object
+    ) -> Recall[Notes] | None: ...
 
 
 def walk(
@@ -57,6 +82,16 @@ def walk(
     if not source.path.is_dir():
         raise UsageError(f"{source.name} is not a folder or an archive of one")
     return cast(FolderSource, source).list_files(include, admit, parsed)
+
+
+def recall(
+    source: Source, files: Sequence[File], shape: type[Notes], setting: object = None
+) -> Recall[Notes] | None:
+    """None unless the command is a refresh. Nothing is recalled once `setting` has changed.
+
+    Call it once, after `walk` and `mark_private`, and set `source.file` for each record.
+    """
+    return cast(FolderSource, source).recall(files, shape, setting)
 
 
 def mark_private(source: Source, prefix: str) -> None:

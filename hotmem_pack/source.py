@@ -111,8 +111,9 @@ class Source(Protocol):
     format: str = ""
     force: bool = False
     is_checked: bool = False  # Whether the command is `check`.
-    # How often `reject` and `leave_out` have been called.
+    # How often `reject`, `warn` and `leave_out` have been called.
     invalid: int = 0
+    warned: int = 0
     left_out: int = 0
 
     @property

@@ -72,16 +72,24 @@ def verify(
     finish(report, f"verified {package_summary(report)}", as_json=as_json)
 
 
+_SourcesOrNone = Annotated[
+    list[str] | None,
+    argument("[SOURCE]...", "Any source, or - for stdin. Default: those that the mount remembers."),
+]
+
+
 @takes(
     *("dry_run", "strict", "rewind", *SOURCE, "trust"),
     keep=flag("--keep", "Add and update only; remove nothing."),
     mirror=flag("--mirror", "Make the mount equal to the input."),
     re_embed=flag("--re-embed", "Replace other models' vectors with HotMem's hash vectors."),
 )
-def hydrate(sources: opt.Sources, mount: opt.Mount, as_json: Json = False, **options: Any) -> None:
+def hydrate(
+    mount: opt.Mount, sources: _SourcesOrNone = None, as_json: Json = False, **options: Any
+) -> None:
     """Load sources or a delta into a mount, idempotently."""
     with progress("Hydrating") as options["progress"]:
-        report = api.hydrate(sources, mount, **options)
+        report = api.hydrate(sources or None, mount, **options)
     if report.dry_run and not as_json:
         for change in report.changes:
             out(one_line(f"{change.action:8} {change.name}  (id {change.id})"))

@@ -3,14 +3,19 @@
 import json
 import os
 import sqlite3
+from collections.abc import Container
 from contextlib import closing
+from functools import partial
+from operator import itemgetter
 from pathlib import Path
+from typing import cast
 
 from ..errors import RefusedError, UsageError
 from ..pipeline.intake import Intake
 from ..pipeline.plans import Rules
 from ..record import is_sha256
 from ..report import Report
+from ..system.sets import Fingerprints
 from ..system.signatures import ATTACHMENTS, DATABASE, MANIFEST, SWAP
 from ..system.staging import WORKSPACE_PREFIX, restrict, stage, sync, sync_tree, workspace
 from .access import exclusive, writing
@@ -19,6 +24,8 @@ from .schema import VERSION
 from .states import require_signers
 
 _CLUTTER = {".DS_Store", ".gitignore", ".gitkeep", "lost+found"}
+_RECEIVED = "SELECT received FROM pack_rows WHERE received NOT NULL AND fingerprint NOT NULL"
+_AS_RECEIVED = "SELECT received FROM pack_rows WHERE received = fingerprint"
 
 
 def is_mount(folder: Path) -> bool:
@@ -42,6 +49,8 @@ def create_mount(
     if replaces:
         with exclusive(folder):
             pass  # To be refused before the work, not after it.
+    if not (verified or report.dry_run):
+        intake.refresh(())  # For the next hydrate to know what this one has read.
     with stage(folder / WORKSPACE_PREFIX if fills else folder) as staged:
         (staged.path / ATTACHMENTS).mkdir(parents=True)
         build(staged.path / DATABASE, intake, rules, report)
@@ -93,8 +102,9 @@ def merge_into_mount(folder: Path, intake: Intake, rules: Rules, report: Hydrate
         require_signers(connection, intake, rules.force)
         follow_moves(connection, intake)
         transaction = Transaction(connection, report, intake.audiences, rules.re_embed)
+        _refresh(connection, folder, intake, rules)
         Merge(transaction, intake, rules).run()
-        remember_sources(connection, intake)
+        remember_sources(connection, intake, rules)
         if report.dry_run:
             return
         if report.problems:
@@ -106,6 +116,21 @@ def merge_into_mount(folder: Path, intake: Intake, rules: Rules, report: Hydrate
             _move_in(scratch / "new", folder, intake.has_private)
         connection.execute("COMMIT")
         finish_erasing(connection, folder)
+
+
+def _refresh(connection: sqlite3.Connection, folder: Path, intake: Intake, rules: Rules) -> None:
+    """Let readers pass over the records that a merge would skip at first sight."""
+    held = Fingerprints()
+    can_pass = any(source.format == "mount" or source.path.is_dir() for source in intake.sources)
+    if can_pass and not rules.re_embed:
+        rows = connection.execute(_AS_RECEIVED if rules.mirror else _RECEIVED)
+        held.update(map(itemgetter(0), rows))
+    intake.refresh(cast(Container[bytes], held), partial(_has_attachment, folder))
+
+
+def _has_attachment(folder: Path, checksum: str, size: int) -> bool:
+    path = folder / ATTACHMENTS / checksum
+    return path.is_file() and path.stat().st_size == size
 
 
 def _forget_unloaded_files(connection: sqlite3.Connection, intake: Intake) -> None:
@@ -124,8 +149,7 @@ def _stage_files(staged: Path, folder: Path | None, intake: Intake) -> None:
     # `hotmem serve` commits its start-up, and so lets go of the lock, only if it finds this file.
     (staged / SWAP).touch()
     for checksum, attachment in intake.attachments.items():
-        present = folder / ATTACHMENTS / checksum if folder else None
-        if not (present and present.is_file() and present.stat().st_size == attachment.size):
+        if not (folder and _has_attachment(folder, checksum, attachment.size)):
             with (staged / ATTACHMENTS / checksum).open("wb") as file:
                 attachment.copy_to(file.write)
 

@@ -2,10 +2,11 @@
 
 import os
 import sqlite3
+from array import array
 from collections.abc import Generator, Iterator
 from contextlib import closing
 from functools import partial
-from itertools import compress
+from itertools import compress, islice
 from pathlib import Path
 from typing import Any
 
@@ -15,13 +16,13 @@ from ..folders import File, attach
 from ..lifecycle import annotate
 from ..pipeline.batches import BATCH_BYTES, BATCH_RECORDS
 from ..pipeline.opened import OpenedSource
-from ..record import Record
+from ..record import HASH_MODEL, Record
 from ..system.files import is_within
 from ..system.signatures import ATTACHMENTS, DATABASE
 from ..system.sqlite import open_store, table_columns
 from ..system.threads import Worker
 from .rows import COLUMN_OF, expressions, to_record, to_records
-from .schema import COLUMNS, is_tracked, version_of
+from .schema import COLUMNS, VERSION, is_tracked, version_of
 from .selecting import selecting_sql
 from .states import stored_origins
 
@@ -38,6 +39,16 @@ _DELETED_HERE = """
     SELECT id FROM pack_rows WHERE received NOT NULL
     AND NOT EXISTS (SELECT 1 FROM memories WHERE memories.id = pack_rows.id)
 """
+# A row is known by its fingerprint unless another program has written it since. Nor does that
+# vouch for a foreign vector, or for the bytes of an attachment.
+_KNOWN_ROWS = f"""
+    SELECT memories.rowid, id, origin, audience = 'private', iif(
+        (embedding_model IS NOT '{HASH_MODEL}' AND length(embedding))
+        OR (source_checksum > '' AND (memory_type = 'file' OR instr(metadata_json, '"original"')))
+        OR (:is_in_home AND received IS NULL) OR id IN (SELECT id FROM pack_dirty),
+        NULL, fingerprint)
+    FROM memories LEFT JOIN pack_rows USING (id) ORDER BY memories.rowid
+"""
 
 
 def read(source: OpenedSource) -> Iterator[Record]:
@@ -52,7 +63,9 @@ def read(source: OpenedSource) -> Iterator[Record]:
         if is_ours:
             _cover(source, connection, database)
         source.total = connection.execute("SELECT max(rowid) FROM memories").fetchone()[0] or 0
-        with closing(_batches(source, connection)) as batches:
+        is_current = is_ours and version_of(connection) == VERSION
+        rowids = _not_held(source, connection) if is_current else None
+        with closing(_batches(source, connection, rowids)) as batches:
             for names, rows in batches:
                 for record in to_records(rows, names) or _one_by_one(source, rows, names):
                     if record.source_checksum and (checksum := record.attachment):
@@ -63,8 +76,21 @@ def read(source: OpenedSource) -> Iterator[Record]:
                     yield record
 
 
+def _not_held(source: OpenedSource, connection: sqlite3.Connection) -> Iterator[int] | None:
+    """For a refresh, the rowids that must be read. The other rows are counted now."""
+    if (pass_over := source.pass_over) is None:
+        return None
+    rows = connection.execute(_KNOWN_ROWS, {"is_in_home": source.is_in_home})
+    others = (
+        rowid
+        for rowid, name, origin, is_private, fingerprint in rows
+        if not (fingerprint and pass_over(name, fingerprint, origin, is_private))
+    )
+    return iter(array("q", others))
+
+
 def _batches(
-    source: OpenedSource, connection: sqlite3.Connection
+    source: OpenedSource, connection: sqlite3.Connection, selected: Iterator[int] | None
 ) -> Generator[tuple[list[str], list[Any]], None, None]:
     """Rows in order, less the columns that hold only their default. Those are most of them.
 
@@ -80,12 +106,13 @@ def _batches(
     ]
     chosen = selecting_sql(source.selection, sql)
     source.skips_unselected = bool(chosen)
-    selected = connection.execute(f"{chosen} ORDER BY +rowid") if chosen else None
+    if chosen:
+        selected = (rowid for (rowid,) in connection.execute(f"{chosen} ORDER BY +rowid"))
     span = f"FROM memories WHERE {_LISTED_ROWS if selected else _NEXT_ROWS}"
     probe = f"SELECT max(rowid), max(length(CAST(fact_text AS BLOB))), {', '.join(is_used)} {span}"
 
     def look_from(first: int) -> Any:
-        rowids = [rowid for (rowid,) in selected.fetchmany(BATCH_RECORDS)] if selected else ()
+        rowids = list(islice(selected, BATCH_RECORDS)) if selected else ()
         values = {"first": first, "rowids": str(rowids)}
         return values, *connection.execute(probe, values).fetchone()
 

@@ -8,11 +8,13 @@ import msgspec
 from ..errors import PackError
 from ..pipeline.intake import Intake
 from ..pipeline.opened import OpenedSource
+from ..pipeline.plans import Rules
 from ..pipeline.source_checks import TABLE_OPTIONS
 from ..record import to_json
 from ..report import Report
 from ..source import ReadOptions
 from ..system.signatures import DATABASE
+from .schema import VERSION, version_of
 
 _OPTIONS = ("format", "namespace", "audience", "select", "include", "exclude", "allow_secrets")
 _FILES = (
@@ -25,9 +27,30 @@ class Remembered(msgspec.Struct, omit_defaults=True):
     options: dict[str, object] = {}  # As they were given.
     namespace: str = ""  # A folder's, whether it was given, is its name, or was its name.
     has_moved: bool = False
+    keep: bool = False
+    link: bytes = b""  # The path as it was given, if that leads through a link.
 
 
-def remember_sources(connection: sqlite3.Connection, intake: Intake) -> None:
+def remembered_sources(connection: sqlite3.Connection) -> dict[str, Remembered]:
+    """By real path, in the order in which they were last loaded."""
+    rows = connection.execute("SELECT path, source FROM pack_sources ORDER BY rowid")
+    return {os.fsdecode(path): msgspec.json.decode(text, type=Remembered) for path, text in rows}
+
+
+def sources_to_refresh(connection: sqlite3.Connection) -> dict[str, Remembered]:
+    """By the path that was given, since a link's name may be the namespace."""
+    known = remembered_sources(connection) if version_of(connection) == VERSION else {}
+    for path, one in known.items():
+        if one.namespace not in ("", os.path.basename(path)) and not (one.has_moved or one.link):
+            one.options["namespace"] = one.namespace
+    return {os.fsdecode(one.link) or path: one for path, one in known.items()}
+
+
+def remember_sources(
+    connection: sqlite3.Connection, intake: Intake, rules: Rules | None = None
+) -> None:
+    if rules and rules.mirror and not intake.coverage.selections:
+        connection.execute("DELETE FROM pack_sources")  # A refresh must not bring the others back.
     given = {key: value for key, value in intake.options.items() if key in _OPTIONS and value}
     is_filtered = intake.is_for_others or intake.selection
     for source in intake.sources:
@@ -40,7 +63,9 @@ def remember_sources(connection: sqlite3.Connection, intake: Intake) -> None:
             own = TABLE_OPTIONS if source.entry.has_columns else ()
             options = given | {key: value for key in own if (value := intake.options.get(key))}
             one = Remembered(options, source.namespace if _is_folder(source) else "", has_moved)
-            row = os.fsencode(os.path.realpath(place)), to_json(one).decode()
+            real, named = (os.fsencode(find(place)) for find in (os.path.realpath, os.path.abspath))
+            one.keep, one.link = bool(rules and rules.keep), named * (named != real)
+            row = real, to_json(one).decode()
             connection.execute("REPLACE INTO pack_sources VALUES (?, ?)", row)
 
 
@@ -49,8 +74,7 @@ def follow_moves(connection: sqlite3.Connection, intake: Intake) -> None:
     folders = [source for source in intake.sources if _is_folder(source)]
     if not folders or intake.options.get("namespace"):
         return
-    rows = connection.execute("SELECT path, source FROM pack_sources")
-    known = {os.fsdecode(path): msgspec.json.decode(text, type=Remembered) for path, text in rows}
+    known = remembered_sources(connection)
     for source in folders:
         path = os.path.realpath(source.path)
         if path in known:

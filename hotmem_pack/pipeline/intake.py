@@ -1,7 +1,8 @@
 """From sources to checked, fingerprinted records. Every command reads through this."""
 
-from collections.abc import Container, Iterator
+from collections.abc import Callable, Container, Iterator
 from contextlib import ExitStack, suppress
+from functools import partial
 from itertools import chain, islice
 from operator import attrgetter
 from pathlib import Path
@@ -22,14 +23,16 @@ from .detection import detect_format
 from .filtering import excluded_removed, labelled_private
 from .limits import SHALLOW_BYTES, check_limits
 from .locate import AnySource, Sources, each_source, locate
+from .memo import Memo
 from .opened import OpenedSource
 from .origins import combined, manifest_keys, state_of
 from .plans import InputSummary
-from .record_set import RecordSet
+from .record_set import RecordSet, note_outcome
 from .selection import Selection, terms_of
 from .source_checks import check_delta, check_downloads, check_trust, refuse_table_options
 
 _checksum = attrgetter("source_checksum")
+_FILTERS = ("namespace", "select", "include", "exclude", "allow_secrets")
 
 
 class Intake(RecordSet):
@@ -143,11 +146,22 @@ class Intake(RecordSet):
         earlier._has_table = self._has_table = earlier._has_table or self._has_table
         return earlier
 
-    def refresh(self, held: Container[bytes]) -> None:
+    def refresh(
+        self, held: Container[bytes], has_attachment: Callable[[str, int], bool] | None = None
+    ) -> None:
         """Let readers pass over unchanged records whose fingerprints the caller holds.
 
         Those still count, as in `ids` and `digest`, but come in no batch and bring no attachment.
+        With `has_attachment`, a record is also read if that denies its file's checksum and size.
         """
+        self._held, self._has_attachment = held, has_attachment
+        filters = {key: value for key in _FILTERS if (value := self.options.get(key))}
+        is_filtered = self.is_for_others or bool(filters)
+        for source in self.sources:
+            source.pass_over = self._pass_over if held and not is_filtered else None
+            if not (source.is_copy or source.is_checked or self.is_base) and source.path.is_dir():
+                key = [source.format, source.namespace, self.audiences, repr(filters)]
+                source.memo = Memo(source.path, key, partial(self._replay, source))
 
     def records(self) -> Iterator[Record]:
         for batch in self.batches():
@@ -171,6 +185,7 @@ class Intake(RecordSet):
                     yield batch
                 if progress:
                     progress(self.count, source.done / source.total if source.total else None)
+            self._file_passed()
             if self._screened_out:
                 self.fingerprints.discard_all(self._screened_out)
             check_delta(source, is_accepted=self._accepts_delta)
@@ -180,6 +195,9 @@ class Intake(RecordSet):
                 raise UsageError(f"{source.name} holds no records; check the path and --from{hint}")
             self._check_claim(source)
             check_downloads(source, self.sources)
+            if source.memo:
+                source.memo.save(self._screened_out)
+                source.memo = None
         self._require_records()
         if self.selection and not (self.count or self.report.withheld):
             self.report.warn(self.sources[0].name, "none-selected", "no record fits --select")
@@ -228,7 +246,9 @@ class Intake(RecordSet):
                 return batches
         batches = scanned(source, batches, self._screen_out)
         # The pages that refer to a delta's files need not be in it.
-        return batches if source.delta else referred_to(source, batches, self._screen_out)
+        if source.delta:
+            return batches
+        return referred_to(source, batches, self._screen_out, self._screen_out_passed)
 
     def _require_records(self) -> None:
         """Refuse to go on with nothing, if that is because every record was invalid."""
@@ -256,6 +276,7 @@ class Intake(RecordSet):
                 audience, info = audience_of(record), record.pack
             if audience not in audiences:
                 self.withheld.add_private(source, record)
+                note_outcome(source, record, "private")
                 continue
             try:
                 if not (record.id and record.content_hash):
@@ -280,6 +301,8 @@ class Intake(RecordSet):
                 self._has_plain = True
             if audience == "private":
                 self.has_private = True
+            if source.memo:
+                note_outcome(source, record, "taken", fingerprint)
             if keeps_places:
                 batch.file_lines.append((source.file, source.line))
             batch.records.append(record)
@@ -303,6 +326,7 @@ class Intake(RecordSet):
         if self.selection.matches(record):
             return True
         self.withheld.add_unselected(source, record)
+        note_outcome(source, record, "unselected")
         source.is_altered = True
         return False
 

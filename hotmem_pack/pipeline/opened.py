@@ -9,7 +9,7 @@ from typing import Literal
 
 from ..coverage import Coverage, Delta, Origin
 from ..errors import InvalidRecord
-from ..folders import File, FolderSource
+from ..folders import File, FolderSource, Notes, Recall
 from ..registry import Format
 from ..report import MAX_NOTICES, Finding, Report, Signature
 from ..source import Attachment, ReadOptions, Source, Value
@@ -17,6 +17,7 @@ from ..system.archives import Unpacker
 from ..system.machine import place_token, timestamp
 from ..system.schemas import schema_faults
 from ..system.staging import workspace
+from .memo import Memo
 from .selection import Selection
 from .walking import Walk
 from .written import cover_written
@@ -64,6 +65,10 @@ class OpenedSource(FolderSource):
         self.claimed_digest: str | None = None
         self.signature: Signature | None = None
         self.is_screened = False
+        # For a refresh. Given a record's id, fingerprint, origin and whether it is private,
+        # `pass_over` counts it as read if the caller holds it, and says whether it did.
+        self.memo: Memo | None = None
+        self.pass_over: Callable[[str, bytes, str, bool], bool] | None = None
 
     @property
     def is_copy(self) -> bool:
@@ -129,6 +134,7 @@ class OpenedSource(FolderSource):
                 origin.partial = True
 
     def warn(self, code: str, message: str, where: str | None = None) -> None:
+        self.warned += 1
         self.report.warn(where or self.where, code, message)
 
     def lint(self, code: str, message: str, where: str | None = None, error: bool = False) -> None:
@@ -179,9 +185,16 @@ class OpenedSource(FolderSource):
     def list_files(
         self, include: Sequence[str], admit: Callable[[str], bool] | None, parsed: tuple[str, ...]
     ) -> list[File]:
-        self.walked = Walk(self, include, admit, parsed, self.destination, self.is_copy).files()
+        walk = Walk(self, include, admit, parsed, self.destination, self.is_copy, self.memo)
+        self.walked = walk.files()
         self.total = len(self.walked)
         return list(self.walked)
+
+    def recall(
+        self, files: Sequence[File], shape: type[Notes], setting: object
+    ) -> Recall[Notes] | None:
+        setting = [setting, self.homes, self.is_in_home]
+        return self.memo.recall(files, shape, setting) if self.memo else None
 
     def cover_exported(self, origin: str, present: Iterable[str]) -> None:
         cover_written(self.path, self.coverage, origin, present)

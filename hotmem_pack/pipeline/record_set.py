@@ -1,14 +1,19 @@
 """What is known of the records that a command has read, as a set."""
 
 from collections import Counter
+from collections.abc import Callable, Container
 from pathlib import Path
 
+from ..lifecycle import audience_of
 from ..record import Record
 from ..report import Report
 from ..source import Attachment
 from ..system.sets import Fingerprints, Ids
+from .memo import Fate, Outcome
 from .opened import OpenedSource
 from .withheld import Withheld
+
+_OUTLINE_LABELS = ("v", "role", "origin", "audience")
 
 
 class RecordSet:
@@ -28,6 +33,10 @@ class RecordSet:
         self._screened_out: set[bytes] = set()
         self._lacking: dict[str, str] = {}
         self._digest: str | None = None
+        # For a refresh: what the caller has, and fingerprints that are yet to be filed.
+        self._held: Container[bytes] = ()
+        self._has_attachment: Callable[[str, int], bool] | None = None
+        self._passed: list[bytes] = []
 
     @property
     def digest(self) -> str:
@@ -55,6 +64,42 @@ class RecordSet:
         """Keep the digest, and free the memory that it was made from."""
         self._digest, self.fingerprints, self.ids = self.digest, Fingerprints(), Ids()
 
+    def _pass_over(self, name: str, fingerprint: bytes, origin: str, is_private: bool) -> bool:
+        if fingerprint not in self._held or not self.ids.add(name):
+            return False
+        self.count += 1
+        if origin:
+            self.sums[origin] += int.from_bytes(fingerprint)
+        else:
+            self._has_plain = True
+        if is_private:
+            self.has_private = True
+        self._passed.append(fingerprint)
+        if not self.count & 0xFFF:
+            self._file_passed()
+        return True
+
+    def _file_passed(self) -> None:
+        self.fingerprints.update(self._passed)
+        self._passed.clear()
+
+    def _replay(self, source: OpenedSource, path: str, old: Outcome) -> bool:
+        """Count a file's record as the last reading did, unless the caller needs it."""
+        if old.fate == "taken":
+            has = self._has_attachment
+            if has and old.attachment and not has(*old.attachment):
+                return False
+            return self._pass_over(old.id, old.fingerprint, old.origin, old.is_private)
+        source.file, withheld = path, self.withheld
+        add = withheld.add_private if old.fate == "private" else withheld.add_unselected
+        add(source, old.outline or Record(id=old.id))
+        source.is_altered |= old.fate == "unselected"
+        return True
+
+    def _screen_out_passed(self, outline: Record, fingerprint: bytes) -> None:
+        self.count -= 1
+        self._screen_out(outline, fingerprint)
+
     def _screen_out(self, record: Record, fingerprint: bytes) -> None:
         self.withheld.add_screened(record)
         self.ids.discard(record.id)
@@ -63,6 +108,7 @@ class RecordSet:
             self.sums[origin] -= int.from_bytes(fingerprint)
 
     def _repeated(self, source: OpenedSource, record: Record, fingerprint: bytes) -> None:
+        self._file_passed()
         if fingerprint in self.fingerprints:
             self.repeats += 1
         else:
@@ -76,3 +122,29 @@ class RecordSet:
             self.attachments.setdefault(checksum, attachment)
         elif record.pack.get("role") == "asset" and not source.delta:
             self._lacking[checksum] = record.source_uri
+
+
+def note_outcome(
+    source: OpenedSource, record: Record, fate: Fate, fingerprint: bytes = b""
+) -> None:
+    """Note what became of the record of the current file, for the next refresh."""
+    # A fingerprint leaves the vector out, so the caller may lack that.
+    if source.memo is None or record.has_foreign_vector:
+        return
+    info, is_private = record.pack, audience_of(record) == "private"
+    outcome = Outcome(record.id, fate, fingerprint, info.get("origin", ""), is_private)
+    if checksum := record.attachment:
+        if not (attachment := source.attachments.get(checksum)):
+            return
+        outcome.attachment = checksum, attachment.size
+    if fate != "taken" or source.is_for_others:
+        labels = {key: value for key, value in info.items() if key in _OUTLINE_LABELS}
+        outcome.outline = Record(
+            id=record.id,
+            memory_type=record.memory_type,
+            metadata={"pack": labels} if "pack" in record.metadata else {},
+            namespace=record.namespace,
+            source_format=record.source_format,
+            source_uri=record.source_uri,
+        )
+    source.memo.note(source.file, outcome)

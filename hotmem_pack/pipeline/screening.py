@@ -1,8 +1,9 @@
 """What is withheld from a team beyond its labels: secrets, and files that nothing refers to."""
 
 from collections import defaultdict, deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future
+from itertools import chain
 
 from ..destination import Spool
 from ..lifecycle import needs_referrer, referred_ids
@@ -44,7 +45,8 @@ def scanned(
 
     waiting: deque[tuple[Batch, Future[dict[int, Secret]]]] = deque()
     with Worker(backlog=_BATCHES_AHEAD + 2) as worker:
-        worker.submit(scanner)
+        if not source.memo or source.memo.is_first:  # A refresh may have nothing to scan.
+            worker.submit(scanner)
         for batch in batches:
             waiting.append((batch, worker.submit(secrets_in, batch.records)))
             while waiting and (waiting[0][1].done() or len(waiting) > _BATCHES_AHEAD):
@@ -69,28 +71,39 @@ def _warn(
 
 
 def referred_to(
-    source: OpenedSource, batches: Iterator[Batch], withhold: Withhold
+    source: OpenedSource, batches: Iterator[Batch], withhold: Withhold, withhold_passed: Withhold
 ) -> Iterator[Batch]:
     """The batches without the files that have no label, and that no record that travels names."""
     is_included = matcher(source.options.get("include", ()))
+
+    def is_unlabelled(record: Record) -> bool:
+        return needs_referrer(record) and not is_included(record.source_uri)
+
     files = Batch()
     with Spool() as travelling:
         for batch in batches:
             records = batch.records
             ours = [at for at, record in enumerate(records) if "pack" in record.metadata]
-            unlabelled = {at for at in ours if needs_referrer(records[at])}
-            unlabelled -= {at for at in unlabelled if is_included(records[at].source_uri)}
+            unlabelled = {at for at in ours if is_unlabelled(records[at])}
             travelling.extend(batch.lines[at] for at in ours if at not in unlabelled)
             files.extend(batch.only(sorted(unlabelled)))
             yield batch.without(unlabelled)
-        wanted = _wanted(source, files.records, travelling) if files.records else set()
+        # Of the records that a refresh passed over, there are only outlines.
+        passed = source.memo.passed_outlines() if source.memo else []
+        old_files = [(one, fingerprint) for one, fingerprint in passed if is_unlabelled(one)]
+        old_pages = (one for one, _ in passed if one.metadata and not is_unlabelled(one))
+        all_files = [*files.records, *(one for one, _ in old_files)]
+        wanted = _wanted(source, all_files, chain(travelling, old_pages))
+    for outline, fingerprint in old_files:
+        if outline.id not in wanted:
+            withhold_passed(outline, fingerprint)
     kept = []
     for position, record in enumerate(files.records):
         if record.id in wanted:
             kept.append(position)
         else:
             withhold(record, files.fingerprints[position])
-    if unwanted := len(files.records) - len(kept):
+    if unwanted := len(all_files) - len(wanted):
         message = (
             f"files that no shared page refers to are withheld ({unwanted:,}); link to them, or "
             "name them with --include"
@@ -100,7 +113,7 @@ def referred_to(
         yield files.only(kept[start : start + BATCH_RECORDS])
 
 
-def _wanted(source: OpenedSource, files: list[Record], travelling: Spool) -> set[str]:
+def _wanted(source: OpenedSource, files: list[Record], travelling: Iterable[Record]) -> set[str]:
     by_id = {record.id: record for record in files}
     by_path = {(record.namespace, record.source_uri): record for record in files}
     paths = defaultdict(list)
@@ -108,19 +121,25 @@ def _wanted(source: OpenedSource, files: list[Record], travelling: Spool) -> set
     for namespace, path in (*by_path, *source.withheld_files):
         paths[namespace].append(path)
     names = {namespace: FileNames(own) for namespace, own in paths.items()}
+
+    def files_named_by(record: Record) -> list[str]:
+        found = list(map(by_id.get, referred_ids(record)))
+        if own := names.get(record.namespace):
+            named = own.referred_to(_all_text(source, record), record.source_uri)
+            found += [by_path.get((record.namespace, path)) for path in named]
+        return sorted({file.id for file in found if file})
+
+    find: Callable[[Record], list[str]] = files_named_by
+    if source.memo:
+        known = sorted((place, file.id) for place, file in by_path.items())
+        find = source.memo.remembering(find, [known, sorted(by_id), sorted(source.withheld_files)])
     wanted: set[str] = set()
-    for first in travelling:
+    for first in travelling if files else ():
         waiting = [first]
         while waiting and len(wanted) < len(by_id):
-            record = waiting.pop()
-            found = list(map(by_id.get, referred_ids(record)))
-            if own := names.get(record.namespace):
-                named = own.referred_to(_all_text(source, record), record.source_uri)
-                found += [by_path.get((record.namespace, path)) for path in named]
-            for file in found:
-                if file and file.id not in wanted:
-                    wanted.add(file.id)
-                    waiting.append(file)  # A canvas shows images in its turn.
+            for name in set(find(waiting.pop())) - wanted:
+                wanted.add(name)
+                waiting.append(by_id[name])  # A canvas shows images in its turn.
     return wanted
 
 

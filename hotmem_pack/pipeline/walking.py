@@ -3,6 +3,7 @@
 import os
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from itertools import filterfalse
 from operator import attrgetter
 from pathlib import Path
 from unicodedata import normalize
@@ -14,6 +15,7 @@ from ..system.files import MAX_FOLDER_DEPTH, is_within
 from ..system.homes import PERSONAL_FILE, is_home
 from ..system.ignoring import IGNORE_FILES, Ignores, matcher
 from ..system.staging import WORKSPACE_PREFIX
+from .memo import Memo
 from .own_files import is_of_mount, is_own_output
 from .written import WRITTEN_LIST
 
@@ -34,7 +36,9 @@ class Walk:
         parsed: tuple[str, ...],
         destination: Path | None,
         is_copy: bool,
+        memo: Memo | None = None,
     ) -> None:
+        self.memo = memo
         self.source, self.destination, self.is_copy = source, destination, is_copy
         self.admit, self.parsed = admit, ("",) if admit else parsed
         self.is_own = matcher(include)
@@ -104,7 +108,9 @@ class Walk:
             mark_private(self.source, prefix)
         if PERSONAL_FILE in names:
             mark_private(self.source, prefix + PERSONAL_FILE)
-        for entry in entries:
+        plain = self._plain_pages(entries, prefix, ignores, is_ignored)
+        self.found += [File(prefix + entry.name, entry.path) for entry in plain]
+        for entry in filterfalse(set(plain).__contains__, entries):
             name, is_folder = entry.name, entry.is_dir(follow_symlinks=False)
             if name[0] == "." and (name.startswith(WORKSPACE_PREFIX) or name == WRITTEN_LIST):
                 continue
@@ -131,6 +137,25 @@ class Walk:
             elif name.endswith(self.parsed) or self._is_harmless(entry, path, names):
                 (self.links if entry.is_symlink() else self.found).append(File(path, entry.path))
 
+    def _plain_pages(
+        self, entries: list[os.DirEntry[str]], prefix: str, ignores: Ignores, is_ignored: bool
+    ) -> list[os.DirEntry[str]]:
+        """Those that no rule is about, which are most of a large folder. It only saves time."""
+        source, destination = self.source, self.destination.name if self.destination else ""
+        has_rules = self.admit or source.elsewhere or source.options.get("exclude")
+        if is_ignored or has_rules or not prefix.isascii():
+            return []
+        return [
+            entry
+            for entry in entries
+            if (name := entry.name).endswith(self.parsed)
+            and name[0] != "."
+            and name.isascii()
+            and name != destination
+            and entry.is_file(follow_symlinks=False)
+            and not ignores.match(prefix + name)
+        ]
+
     def _entries(self, folder: str, prefix: str, is_ignored: bool) -> list[os.DirEntry[str]]:
         try:
             if prefix.count("/") <= MAX_FOLDER_DEPTH:
@@ -154,7 +179,8 @@ class Walk:
         return os.path.realpath(entry.path) == str(target)
 
     def _is_harmless(self, entry: os.DirEntry[str], path: str, names: set[str]) -> bool:
-        reason = _reason_to_leave_out(entry, names)
+        is_known = self.memo is not None and self.memo.is_unchanged(path, entry.path)
+        reason = _reason_to_leave_out(entry, names, is_known)
         if reason is None or self._is_asked_for(path) or self.is_own(path):
             return True
         leave_out(self.source, path, reason)
@@ -181,7 +207,10 @@ def _as_unicode(name: str) -> str:
     return normalize("NFC", name.encode(errors="surrogateescape").decode(errors="surrogateescape"))
 
 
-def _reason_to_leave_out(entry: os.DirEntry[str], neighbours: set[str]) -> str | None:
+def _reason_to_leave_out(
+    entry: os.DirEntry[str], neighbours: set[str], is_known: bool
+) -> str | None:
+    """`is_known` says that its content was found harmless before."""
     if is_of_mount(entry.name, neighbours):
         return _OWN_OUTPUT
     if entry.name.startswith("chroma.sqlite3") or (
@@ -190,6 +219,8 @@ def _reason_to_leave_out(entry: os.DirEntry[str], neighbours: set[str]) -> str |
         return "it is part of a Chroma store, which keeps private and deleted items"
     if is_credential(entry.name, b""):
         return CREDENTIAL
+    if is_known:
+        return None
     with suppress(OSError), open(entry.path, "rb", buffering=0) as file:
         if is_credential(entry.name, head := file.read(1024)):
             return CREDENTIAL

@@ -25,7 +25,7 @@ def read(source: Source) -> Iterator[Record]:
     files = walk_pages(source)
     source.saw_all_of(source.namespace)
     for record, page in read_folder(
-        source, files, format="okf", role_of=role_of, dialect=_dialect(files)
+        source, files, format="okf", role_of=role_of, dialect=_dialect(files), may_pass_over=True
     ):
         if source.is_checked:
             lint(source, page)

@@ -25,7 +25,13 @@ def read(source: Source) -> Iterator[Record]:
     source.saw_all_of(origin, partial=is_lone)
     roles = partial(role_of, has_wiki_folder=any(file.path.startswith("wiki/") for file in files))
     for record, _ in read_folder(
-        source, files, format="wiki", role_of=roles, origin=origin, dialect="vault"
+        source,
+        files,
+        format="wiki",
+        role_of=roles,
+        origin=origin,
+        dialect="vault",
+        may_pass_over=True,
     ):
         yield record
 

@@ -1,13 +1,13 @@
 """A folder's files as records: pages with their links resolved, and assets."""
 
 from collections.abc import Callable, Iterator
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 from msgspec import Struct
 
 from hotmem_pack.errors import InvalidRecord
-from hotmem_pack.folders import File, asset_record, saw_exported, written_audience
+from hotmem_pack.folders import File, asset_record, recall, saw_exported, written_audience
 from hotmem_pack.lifecycle import COPY_OF, SUPERSEDED_BY, annotate, stated_audience
 from hotmem_pack.record import Audience, Link, Record, content_hash
 from hotmem_pack.source import Source
@@ -23,8 +23,10 @@ from .assets import AssetAudiences
 from .copies import originals, restrictions
 from .implied import Dialect, implied_fields
 from .linking import Linker
+from .notes import Notes
 from .prescan import Prescan
 from .records import make_text, page_record
+from .refreshing import Names, Refresh
 from .resolving import Resolver
 from .restoring import has_new_fields, restored
 
@@ -41,35 +43,45 @@ def read_folder(
     origin: str | None = None,
     audience: Audience | None = None,
     dialect: Dialect = "",
+    may_pass_over: bool = False,
 ) -> Iterator[tuple[Record, Page | None]]:
     """Each file's record, for the caller to add to, and its page unless it is an asset.
 
     `role_of` gives a page's role by its path, and "asset" to have it travel unread. `origin` is
     the namespace by default, and `audience` is for files that state none. A page that an export
     wrote gives the record that it carries. The caller must call `source.saw_all_of`.
+    With `may_pass_over`, for a caller that adds nothing, a refresh skips what has not changed.
     """
-    scan = Prescan(source, files, expect_names=not dialect.startswith("okf"))
+    recalled = recall(source, files, Notes, dialect) if may_pass_over else None
+    notes = recalled.notes if recalled else {}
+    scan = Prescan(source, files, notes, expect_names=not dialect.startswith("okf"))
     ids, attached = scan.ids, {file.path for file in scan.attachments.values()}
     copies = originals({file.path: file for file in files if file.path in ids}) if dialect else {}
-
-    def other_names() -> Iterator[tuple[str, list[str], str]]:
-        return (names for names in scan.other_names() if names[0] not in copies)
-
-    resolver = Resolver(ids, source.namespace, lambda path: role_of(path) == "source", other_names)
+    names, assets = Names(scan, copies), AssetAudiences(ids)
+    resolver = Resolver(ids, source.namespace, lambda path: role_of(path) == "source", names)
     linker, origin = Linker(source, resolver, ids, dialect), origin or source.namespace
-    context = scan, linker, AssetAudiences(ids), copies
+    context = scan, linker, assets, copies, notes
     reader = _Reader(source, format, origin, audience, dialect, role_of, *context)
+    refresh = recalled and Refresh(source, recalled, scan, copies, names, linker, assets, role_of)
     # Assets come last, since the pages that show one decide who may see it.
-    for done, file in enumerate(sorted(files, key=lambda f: not is_markdown(f.path)), 1):
+    in_order = sorted(files, key=lambda f: not is_markdown(f.path)) if assets.paths else files
+    for done, file in enumerate(in_order, 1):
+        if file.path not in ids or file.path in attached or (refresh and refresh.passes_over(file)):
+            continue
         source.progress(done)
-        source.file, source.line = file.path, 0
-        if file.path in ids and file.path not in attached:
-            try:
-                found = reader.read(file)
-            except OSError as error:
-                source.reject("unreadable", error.strerror or str(error), id=ids[file.path])
-            else:
-                yield found
+        warned = source.warned
+        try:
+            found = reader.read(file)
+        except OSError as error:
+            source.reject("unreadable", error.strerror or str(error), id=ids[file.path])
+        else:
+            if refresh:
+                refresh.note(file.path, has_warned=source.warned > warned)
+            yield found
+    source.progress(len(files))
+    if refresh:
+        by_path = cache(lambda: {file.path: file for file in files})
+        refresh.finish(lambda path: reader.read(by_path()[path])[0])
     saw_exported(source, origin, ids.values())
 
 
@@ -84,8 +96,11 @@ class _Reader(Struct):
     linker: Linker
     assets: AssetAudiences
     copies: dict[str, File]  # By the path of each backup or conflict copy, its original.
+    notes: dict[str, Notes]
 
     def read(self, file: File) -> tuple[Record, Page | None]:
+        self.source.file, self.source.line = file.path, 0
+        self.linker.asked.clear()
         role = self.role_of(file.path) if is_markdown(file.path) else "asset"
         page = None if role == "asset" else load_page(self.source, file)
         if page is None:
@@ -97,8 +112,10 @@ class _Reader(Struct):
             except InvalidRecord as error:
                 message = f"the record in it is damaged ({error}), so it is read as a new page"
                 self.source.warn("bad-carried-record", message)
-        record = record or self._page(page, role)
-        self.assets.note(record, file)
+        notes = self.notes[file.path]
+        notes.is_carried, record = record is not None, record or self._page(page, role)
+        notes.shown = self.assets.shown_by(record)
+        self.assets.note(file, notes.shown)
         return record, page
 
     def _page(self, page: Page, role: str) -> Record:
@@ -131,7 +148,8 @@ class _Reader(Struct):
     def _asset(self, file: File) -> Record:
         record = asset_record(self.source, file)
         record.source = self.format
-        is_private = "audience" not in record.pack and self.assets.is_private(file.path)
+        is_private = None if "audience" in record.pack else self.assets.is_private(file.path)
+        self.notes[file.path].is_private_asset = is_private
         audience = "private" if is_private else record.pack.get("audience", self.audience)
         if "private" in self._restrictions():
             audience = "private"

@@ -1,7 +1,10 @@
 """A page's links as its record holds them, and what `check` says of them."""
 
+import marshal
 import re
 from urllib.parse import unquote
+
+from blake3 import blake3
 
 from hotmem_pack.lifecycle import SUPERSEDED_BY
 from hotmem_pack.record import Link
@@ -22,6 +25,8 @@ from .resolving import Candidates, Resolver
 _is_file_name = re.compile(r"\S*[^\s\d]\.[A-Za-z]\w{1,7}|.*\.md").fullmatch
 # A target resolves to a path, to None if there is no such file, or to this if it is no link.
 _NO_LINK = ""
+# A page's wikilinks, the targets of its Markdown links, and its other links with their relations.
+_Targets = tuple[list[str], list[str], list[tuple[str, Form, str]]]
 
 
 class Linker:
@@ -42,11 +47,37 @@ class Linker:
         # Most wikilinks lead to the same file from any page.
         self._known: dict[str, Link] = {}
         self._ambiguous: dict[str, str] = {}
+        self.asked: list[tuple[_Targets, list[Link]]] = []  # Since the caller last cleared it.
 
     def links(self, page: Page, *, lint: bool = True) -> list[Link]:
-        folder, ids, known = page.path.rpartition("/")[0], self.ids, self._known.get
-        self._ambiguous.clear()
         names, paths, cited = body_targets(page.body)
+        others = list(field_targets(page.fields, page.head))
+        if successor := page.native.get("implied", {}).get(SUPERSEDED_BY):
+            others.append((str(successor), "name", SUPERSEDED_BY))
+        for name in cited:
+            others.append((name, "mention", "source"))
+        links = self._resolved(page.path, targets := (names, paths, others))
+        self.asked.append((targets, links))
+        if lint and self.source.is_checked:
+            self._lint(page, links)
+        return links
+
+    def summary(self) -> tuple[bytes, bytes]:
+        """What was `asked`, and a hash of the answers."""
+        if not self.asked:
+            return b"", b""
+        targets, answers = zip(*self.asked, strict=True)
+        return marshal.dumps(targets, 2), _hashed(answers)
+
+    def answers_alike(self, path: str, asked: bytes, answers: bytes) -> bool:
+        """Whether a page with this `summary` would get the same links now."""
+        found = tuple(self._resolved(path, one) for one in marshal.loads(asked)) if asked else ()
+        return not found or _hashed(found) == answers
+
+    def _resolved(self, own_path: str, targets: _Targets) -> list[Link]:
+        folder, ids, known = own_path.rpartition("/")[0], self.ids, self._known.get
+        self._ambiguous.clear()
+        names, paths, others = targets
         links: dict[str | tuple[str, str], Link] = {}
         for name in () if self.is_strict else names:
             if link := known(name) or self._wikilink(name, folder):
@@ -54,16 +85,9 @@ class Linker:
         for target in paths:
             if target not in links and (path := self._path(target, folder)) != _NO_LINK:
                 links[target] = {"target": target, "id": path and ids[path], "rel": "link"}
-        others = list(field_targets(page.fields, page.head))
-        if successor := page.native.get("implied", {}).get(SUPERSEDED_BY):
-            others.append((str(successor), "name", SUPERSEDED_BY))
-        for name in cited:
-            others.append((name, "mention", "source"))
         for target, form, rel in others:
-            if (path := self._field(target, form, rel, page)) not in (_NO_LINK, page.path):
+            if (path := self._field(target, form, rel, folder)) not in (_NO_LINK, own_path):
                 links[target, rel] = {"target": target, "id": path and ids[path], "rel": rel}
-        if lint and self.source.is_checked:
-            self._lint(page, list(links.values()))
         return list(links.values())
 
     def _labelled(self, written: str, folder: str) -> Link | None:
@@ -120,8 +144,8 @@ class Linker:
             return self._pick(found, target, folder)
         return path
 
-    def _field(self, target: str, form: Form, rel: str, page: Page) -> str | None:
-        folder, is_cited = page.path.rpartition("/")[0], rel == "source"
+    def _field(self, target: str, form: Form, rel: str, folder: str) -> str | None:
+        is_cited = rel == "source"
         if form == "name" or not target:
             return _NO_LINK if self.is_strict else self._name(target, folder, is_cited)[0]
         path = self.resolver.by_path(target, folder, is_strict=self.is_strict)
@@ -163,3 +187,8 @@ class Linker:
             else:
                 code, message = "dangling-link", "leads to no file"
             self.source.lint(code, f"the link to {target} {message}", f"{page.path}:{line}")
+
+
+def _hashed(answers: tuple[list[Link], ...]) -> bytes:
+    # Version 2 spells equal values alike, whichever of them are one object.
+    return blake3(marshal.dumps(answers, 2)).digest(12)

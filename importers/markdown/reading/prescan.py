@@ -19,6 +19,7 @@ from ..syntax.index_marker import is_unedited_index
 from ..syntax.pages import NotAPage, page_text, read_bytes
 from ..syntax.tags import properties
 from ..syntax.yaml_values import FrontmatterError, load
+from .notes import Carrier, Notes
 from .records import name_of
 
 _START_BYTES = 1024
@@ -26,59 +27,50 @@ _MAX_NAME_BYTES = 1 << 16
 _NAME_LINES = re.compile(rb"\n(?:title|alias|aliases|name):.*+(?:\n[ \t-](?!--).*+)*+")
 _has_other_fields = re.compile(rb"(?:\xef\xbb\xbf)?\s*(?:\+\+\+|\{|(?:- )?[\w-]+::)").match
 _is_journal = re.compile(r"journals/\d{4}_\d\d_\d\d\.md$").search
-# Of a page that carries a record: whether it has moved, its path, the id, the attachment's name.
-_Carrier = tuple[bool, str, str, str]
 
 
 class Prescan:
-    """`expect_names` says that `other_names` is likely to be needed, and spares it a read."""
+    """`expect_names` says that `other_names` is likely to be needed, and spares it a read.
 
-    def __init__(self, source: Source, files: list[File], *, expect_names: bool) -> None:
-        # The id of each file's record, by path. A generated index has none.
-        self.ids = {file.path: file_id(source.namespace, file.path) for file in files}
+    A file that has `notes` is not opened. The others get theirs.
+    """
+
+    def __init__(
+        self, source: Source, files: list[File], notes: dict[str, Notes], *, expect_names: bool
+    ) -> None:
+        self.ids: dict[str, str] = {}  # Of each file's record, by path. A generated index has none.
         self.attachments: dict[str, File] = {}  # By the path of the page that carries the record.
-        self._pages: dict[File, bytes | None] = {}  # With their lines that give names.
-        carriers: list[_Carrier] = []
+        self._files, self._notes = files, notes
+        carriers: list[Carrier] = []
         is_included = matcher(source.options.get("include", ()))
         for file in files:
-            if not is_markdown(file.path):
-                continue
-            try:
-                start = read_bytes(file, _START_BYTES)
-                if is_private_key(start) and not is_included(file.path):
-                    leave_out(source, file.path, CREDENTIAL)
-                    del self.ids[file.path]
-                    continue
-                head, data = _head(file, start)
-                if b"hotmem" in head or file.path.endswith("index.md"):
-                    carriers += self._examine(file.path, data or read_bytes(file))
-            except (OSError, NotAPage, InvalidRecord):
-                continue  # Reported when the file is read in full.
-            is_plain = not _has_other_fields(start)
-            self._pages[file] = _name_lines(head) if expect_names and is_plain else None
+            own = notes.get(path := file.path)
+            if own is None or (not own.is_scanned and is_markdown(path)):
+                own = notes[path] = Notes(file_id(source.namespace, path))
+                # A fault is reported when the file is read in full.
+                with suppress(OSError, NotAPage, InvalidRecord):
+                    if is_markdown(path):
+                        start = read_bytes(file, _START_BYTES)
+                        if is_private_key(start) and not is_included(path):
+                            leave_out(source, path, CREDENTIAL)
+                            continue
+                        _scan(file, start, own, expect_names)
+            if own.carrier:
+                carriers.append(own.carrier)
+            if not own.is_generated:
+                self.ids[path] = own.path_id
         if carriers:
             self._take_carried_ids(carriers, {file.path: file for file in files})
 
     def other_names(self) -> Iterator[tuple[str, list[str], str]]:
         """Each page's path, aliases and title."""
-        for file, lines in self._pages.items():
-            if (path := file.path) in self.ids:
-                fields = _all_fields(file) if lines is None else _loaded(lines)
-                names = (fields.get(key) for key in ("aliases", "alias"))
-                aliases = [alias for given in names if given for alias in as_tags(given)]
-                aliases += filter(None, [as_text(fields.get("name")), *_spelled_names(path)])
-                yield path, aliases, as_text(fields.get("title"))
+        for file in self._files:
+            if (own := self._notes[file.path]).is_scanned and not own.is_generated:
+                if own.names is None:
+                    own.names, own.name_lines = _names(file, own.name_lines), None
+                yield file.path, *own.names
 
-    def _examine(self, path: str, data: bytes) -> Iterator[_Carrier]:
-        """Yield the page if it carries a record, and drop it if it is an unedited index of ours."""
-        text = with_lf(page_text(data))
-        if carried := carried_in(frontmatter.carry_field(text)):
-            if type(carried_id := carried.record.get("id")) is str and carried_id:
-                yield carried.path != path, path, carried_id, carried.file
-        elif is_unedited_index(text):
-            del self.ids[path]
-
-    def _take_carried_ids(self, carriers: list[_Carrier], files: dict[str, File]) -> None:
+    def _take_carried_ids(self, carriers: list[Carrier], files: dict[str, File]) -> None:
         """A carried id goes to the page that has not moved. A copy keeps the id of its path."""
         owners: dict[str, str] = {}
         for _, path, carried_id, attachment in sorted(carriers):
@@ -92,8 +84,30 @@ class Prescan:
         self.ids |= {file.path: self.ids[path] for path, file in self.attachments.items()}
 
 
+def _scan(file: File, start: bytes, notes: Notes, expect_names: bool) -> None:
+    head, data = _head(file, start)
+    if b"hotmem" in head or file.path.endswith("index.md"):
+        text = with_lf(page_text(data or read_bytes(file)))
+        if carried := carried_in(frontmatter.carry_field(text)):
+            if type(carried_id := carried.record.get("id")) is str and carried_id:
+                notes.carrier = carried.path != file.path, file.path, carried_id, carried.file
+        else:
+            notes.is_generated = is_unedited_index(text)
+    if expect_names and not _has_other_fields(start):
+        notes.name_lines = _name_lines(head)
+    notes.is_scanned = True
+
+
+def _names(file: File, lines: bytes | None) -> tuple[list[str], str]:
+    fields = _all_fields(file) if lines is None else _loaded(lines)
+    names = (fields.get(key) for key in ("aliases", "alias"))
+    aliases = [alias for given in names if given for alias in as_tags(given)]
+    aliases += filter(None, [as_text(fields.get("name")), *_spelled_names(file.path)])
+    return aliases, as_text(fields.get("title"))
+
+
 def _head(file: File, start: bytes) -> tuple[bytes, bytes | None]:
-    """The frontmatter, roughly. If the file had to be read for it, also what `_examine` needs."""
+    """The frontmatter, roughly. If the file had to be read for it, also what `_scan` needs."""
     opening = start.find(b"---", 0, 64)
     if opening < 0:
         return b"", None
