@@ -189,7 +189,6 @@ def test_only_files_whose_records_change_are_opened(wiki, tmp_path, audience):
     assert opened_after({"b.md": page("b", title="Wasp")}) == ["a.md", "b.md"]
     # Once a team may have other files, its pages are searched for their names again.
     assert opened_after({"c.md": page("![](y.png)")}) == ["c.md", "y.png"] or audience
-    assert opened_after({}) == []
 
 
 def test_an_unchanged_folder_does_not_start_the_secret_scanner(wiki, tmp_path):

@@ -80,6 +80,7 @@ def _not_held(source: OpenedSource, connection: sqlite3.Connection) -> Iterator[
     """For a refresh, the rowids that must be read. The other rows are counted now."""
     if (pass_over := source.pass_over) is None:
         return None
+    connection.execute("PRAGMA cache_size=-32768")  # The index of ids is read out of order.
     rows = connection.execute(_KNOWN_ROWS, {"is_in_home": source.is_in_home})
     others = (
         rowid

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Container, Iterator
 from contextlib import ExitStack, suppress
-from functools import partial
 from itertools import chain, islice
 from operator import attrgetter
 from pathlib import Path
@@ -23,7 +22,6 @@ from .detection import detect_format
 from .filtering import excluded_removed, labelled_private
 from .limits import SHALLOW_BYTES, check_limits
 from .locate import AnySource, Sources, each_source, locate
-from .memo import Memo
 from .opened import OpenedSource
 from .origins import combined, manifest_keys, state_of
 from .plans import InputSummary
@@ -32,7 +30,6 @@ from .selection import Selection, terms_of
 from .source_checks import check_delta, check_downloads, check_trust, refuse_table_options
 
 _checksum = attrgetter("source_checksum")
-_FILTERS = ("namespace", "select", "include", "exclude", "allow_secrets")
 
 
 class Intake(RecordSet):
@@ -155,13 +152,8 @@ class Intake(RecordSet):
         With `has_attachment`, a record is also read if that denies its file's checksum and size.
         """
         self._held, self._has_attachment = held, has_attachment
-        filters = {key: value for key in _FILTERS if (value := self.options.get(key))}
-        is_filtered = self.is_for_others or bool(filters)
         for source in self.sources:
-            source.pass_over = self._pass_over if held and not is_filtered else None
-            if not (source.is_copy or source.is_checked or self.is_base) and source.path.is_dir():
-                key = [source.format, source.namespace, self.audiences, repr(filters)]
-                source.memo = Memo(source.path, key, partial(self._replay, source))
+            self._refresh(source)
 
     def records(self) -> Iterator[Record]:
         for batch in self.batches():

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Container
+from functools import partial
 from pathlib import Path
 
 from ..lifecycle import audience_of
@@ -9,10 +10,11 @@ from ..record import Record
 from ..report import Report
 from ..source import Attachment
 from ..system.sets import Fingerprints, Ids
-from .memo import Fate, Outcome
+from .memo import Fate, Memo, Outcome
 from .opened import OpenedSource
 from .withheld import Withheld
 
+_FILTERS = ("namespace", "select", "include", "exclude", "allow_secrets")
 _OUTLINE_LABELS = ("v", "role", "origin", "audience")
 
 
@@ -63,6 +65,16 @@ class RecordSet:
     def forget_records(self) -> None:
         """Keep the digest, and free the memory that it was made from."""
         self._digest, self.fingerprints, self.ids = self.digest, Fingerprints(), Ids()
+
+    def _refresh(self, source: OpenedSource) -> None:
+        options = source.options
+        filters = {key: value for key in _FILTERS if (value := options.get(key))}
+        if self._held and not (filters or source.is_for_others):
+            source.pass_over = self._pass_over
+        if not (source.is_copy or source.is_checked) and source.path.is_dir():
+            audience = str(options.get("audience") or "private")
+            key = [source.format, source.namespace, audience, repr(filters)]
+            source.memo = Memo(source.path, key, partial(self._replay, source))
 
     def _pass_over(self, name: str, fingerprint: bytes, origin: str, is_private: bool) -> bool:
         if fingerprint not in self._held or not self.ids.add(name):

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from functools import cached_property
 from itertools import filterfalse
 from operator import attrgetter
 from pathlib import Path
@@ -41,12 +42,17 @@ class Walk:
         self.memo = memo
         self.source, self.destination, self.is_copy = source, destination, is_copy
         self.admit, self.parsed = admit, ("",) if admit else parsed
-        self.is_own = matcher(include)
+        self.own_patterns = include
         self.is_included = matcher(source.options.get("include", ()))
         self.is_excluded = matcher(source.options.get("exclude", ()))
         self.root = os.path.realpath(source.path)
         self.found: list[File] = []
         self.links: list[File] = []
+
+    @cached_property
+    def is_own(self) -> Callable[[str], bool]:
+        """Most folders have no entry that needs it, and its library is slow to import."""
+        return matcher(self.own_patterns)
 
     def files(self) -> list[File]:
         files: dict[str, File] = {}

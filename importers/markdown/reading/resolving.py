@@ -39,6 +39,33 @@ class Candidates:
         return next(self._nearest[above] for above in upwards(folder) if above in self._nearest)
 
 
+class _Endings:
+    """The paths by each ending of their stems: `a/b.md` is under `a/b` and `b`."""
+
+    def __init__(
+        self, paths: Collection[str], stems: list[str], spell: Callable[[str], str]
+    ) -> None:
+        self._spell = spell
+        self.by_last_part: dict[str, list[str]] = {}
+        # Most links give only the last part, so the longer endings wait until they are asked for.
+        self._longer: dict[str, dict[str, list[str]]] = {}
+        names = spell("/".join([stem.rpartition("/")[2] for stem in stems])).split("/")
+        for path, name in zip(paths, names, strict=False):
+            self.by_last_part.setdefault(name, []).append(path)
+
+    def get(self, ending: str) -> list[str] | None:
+        if "/" not in ending:
+            return self.by_last_part.get(ending) if ending else None
+        if (name := ending.rpartition("/")[2]) not in self._longer:
+            endings = self._longer[name] = dict[str, list[str]]()
+            for path in self.by_last_part.get(name, ()):
+                own = self._spell(_stem(path))
+                while "/" in own:
+                    endings.setdefault(own, []).append(path)
+                    own = own.partition("/")[2]
+        return self._longer[name].get(ending)
+
+
 class Resolver(Struct, dict=True):
     paths: Collection[str]
     root_name: str
@@ -111,11 +138,11 @@ class Resolver(Struct, dict=True):
         return self._preferred[key][0]
 
     def has_name(self, name: str) -> bool:
-        return name in self._exact
+        return bool(self._exact.get(name))
 
     def by_ending(self, path: str, *, prefer_source: bool = False) -> Candidates | None:
         """Like `by_name`, but only for files whose paths end so, ignoring case."""
-        is_known = _stem(normalize("NFC", path)).casefold() in self._folded
+        is_known = self._folded.get(_stem(normalize("NFC", path)).casefold())
         return self.by_name(path, prefer_source=prefer_source) if is_known else None
 
     def _loosely(self, name: str) -> list[str] | None:
@@ -138,31 +165,21 @@ class Resolver(Struct, dict=True):
         return list(map(_stem, self.paths))
 
     @cached_property
-    def _exact(self) -> dict[str, list[str]]:
-        return self._by_endings(str)
+    def _exact(self) -> _Endings:
+        return _Endings(self.paths, self._stems, str)
 
     @cached_property
-    def _folded(self) -> dict[str, list[str]]:
-        is_folded = all(stem == stem.casefold() for stem in self._stems)
-        return self._exact if is_folded else self._by_endings(str.casefold)
+    def _folded(self) -> _Endings:
+        is_folded = (stems := "/".join(self._stems)) == stems.casefold()
+        return self._exact if is_folded else _Endings(self.paths, self._stems, str.casefold)
 
     @cached_property
-    def _loose(self) -> dict[str, list[str]]:
-        endings = self._by_endings(_letters_only)
+    def _loose(self) -> _Endings:
+        endings = _Endings(self.paths, self._stems, _letters_only)
         # `[[map]]` for `map.canvas`, if nothing else has that name.
         for path in filterfalse(is_markdown, self.paths):
             name = _letters_only(posixpath.splitext(path)[0]).rpartition("/")[2]
-            endings.setdefault(name, [path])
-        return endings
-
-    def _by_endings(self, spell: Callable[[str], str]) -> dict[str, list[str]]:
-        """The paths by each ending of their stems: `a/b.md` is under `a/b` and `b`."""
-        endings: dict[str, list[str]] = {}
-        for path, stem in zip(self.paths, self._stems, strict=True):
-            ending = spell(stem)
-            while ending:
-                endings.setdefault(ending, []).append(path)
-                ending = ending.partition("/")[2]
+            endings.by_last_part.setdefault(name, [path])
         return endings
 
     @cached_property
