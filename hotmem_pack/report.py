@@ -74,11 +74,12 @@ class RecordsReport(Report):
 
 @dataclass(kw_only=True)
 class PackageReport(RecordsReport):
-    """From `pack` and `verify`. `removals` is set for a delta only."""
+    """From `pack` and `verify`. `removals` is for a delta, and `snapshots` for a repository."""
 
     attachments: int = 0
     size: int = 0
     removals: int | None = None
+    snapshots: int | None = None
     encrypted: bool = False
     signature: "Signature | None" = None
 

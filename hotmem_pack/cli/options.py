@@ -41,7 +41,7 @@ def argument(metavar: str, description: str) -> Any:
     return typer.Argument(metavar=metavar, help=description, show_default=False)
 
 
-_SOURCE = "A folder, archive, store, JSONL, package, mount or URL; - for stdin."
+_SOURCE = "A folder, archive, store, JSONL, package, mount, repository or URL; - for stdin."
 Source = Annotated[str, argument("SOURCE", _SOURCE)]
 Sources = Annotated[list[str], argument("SOURCE...", _SOURCE)]
 Mount = Annotated[str, option("--mount -m", "DIR", "The mount's folder.")]
@@ -65,6 +65,10 @@ _SHARED = {
     "dates": Annotated[DateOrder | None, typer.Option(help="How a table means 01/02/2026.")],
     "identity": values("--identity", "FILE", "An age or SSH key for an encrypted package."),
     "trust": value("--trust", "FILE", "Accept only packages signed by these allowed signers."),
+    "sign": value("--sign", "KEY", "Sign with this SSH key file."),
+    "encrypt_to": values(
+        "--encrypt-to", "RECIPIENT", "An age or SSH public key, or a file of them."
+    ),
     "force": flag("--force", "Do what a refusal says that --force would do."),
     "since": value("--since", "OLD", "Write only what changed since this source."),
     "rewind": flag("--rewind", "Go back to the source, even if it is an older copy."),

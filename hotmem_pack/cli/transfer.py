@@ -6,7 +6,7 @@ import hotmem_pack as api
 
 from ..errors import UsageError
 from . import options as opt
-from .options import SOURCE, Json, argument, flag, option, takes, value, values
+from .options import SOURCE, Json, argument, flag, option, takes, values
 from .printing import counted, finish, one_line, out, progress, signature_line
 
 
@@ -33,12 +33,7 @@ def import_(
 _PackageFile = Annotated[str, option("--output -o", "FILE", "A file, a URL, or - for stdout.")]
 
 
-@takes(
-    "since",
-    *SOURCE,
-    sign=value("--sign", "KEY", "Sign with this SSH key file."),
-    encrypt_to=values("--encrypt-to", "RECIPIENT", "An age or SSH public key, or a file of them."),
-)
+@takes("since", *SOURCE, "sign", "encrypt_to")
 def pack(sources: opt.Sources, output: _PackageFile, as_json: Json = False, **options: Any) -> None:
     """Write a compressed, checksummed package, or a delta."""
     _check_stdout_is_free(output, as_json)
@@ -51,6 +46,8 @@ def package_summary(report: "api.PackageReport") -> str:
     parts = [counted(report.records, "record"), counted(report.attachments, "attachment")]
     if report.removals is not None:
         parts.append(counted(report.removals, "removal"))
+    if report.snapshots is not None:
+        parts.insert(0, counted(report.snapshots, "snapshot"))
     if report.invalid:
         parts.append(f"{report.invalid:,} invalid")
     if report.size:
@@ -62,11 +59,11 @@ def package_summary(report: "api.PackageReport") -> str:
 
 @takes("trust", "identity")
 def verify(
-    package: Annotated[str, argument("PACKAGE", "A file, a URL, or - for stdin.")],
+    package: Annotated[str, argument("PACKAGE", "A package or a repository; - for stdin.")],
     as_json: Json = False,
     **options: Any,
 ) -> None:
-    """Check every byte and record of a package."""
+    """Check every byte and record of a package or a repository."""
     with progress("Verifying") as options["progress"]:
         report = api.verify(package, **options)
     finish(report, f"verified {package_summary(report)}", as_json=as_json)

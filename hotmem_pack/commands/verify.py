@@ -1,4 +1,4 @@
-"""`verify`: every byte and every record of a package, against its manifest."""
+"""`verify`: every byte and every record of a package or a repository."""
 
 from collections.abc import Iterator
 from typing import Unpack
@@ -10,13 +10,14 @@ from ..pipeline.intake import Intake
 from ..pipeline.locate import AnySource
 from ..pipeline.opened import OpenedSource
 from ..report import Notice, PackageReport
+from ..repository import FORMAT as REPOSITORY
 from ..source import ReadOptions
 from ..system.sets import LogicalId
 
 
 @explained()
 def verify(package: AnySource, **options: Unpack[ReadOptions]) -> PackageReport:
-    """Check a package. Raises `RefusedError`, whose `problems` list all that is wrong.
+    """Check a package or a repository. Raises `RefusedError`, with every fault in `problems`.
 
     Another system's artifact, such as a HotMem package, is checked as far as reading it can.
     """
@@ -27,6 +28,8 @@ def verify(package: AnySource, **options: Unpack[ReadOptions]) -> PackageReport:
         source, *others = intake.sources
         if others:
             raise UsageError("verify one package at a time")
+        if source.entry is REPOSITORY:
+            return _verify_repository(intake, source, report)
         if source.entry is PACKAGE:
             faults = list(_faults(intake, source, report))
         elif source.entry.has_checksums:
@@ -40,6 +43,22 @@ def verify(package: AnySource, **options: Unpack[ReadOptions]) -> PackageReport:
             )
     if problems := report.problems + [Notice(source.name, "damaged", text) for text in faults]:
         raise RefusedError(f"{source.name} is damaged; get a new copy", problems)
+    return report
+
+
+def _verify_repository(
+    intake: Intake, source: OpenedSource, report: PackageReport
+) -> PackageReport:
+    from ..repository.verifying import verify_repository
+
+    if problems := verify_repository(source, report):
+        raise RefusedError(
+            f"{source.name} is damaged; snapshots that need none of these files still restore. "
+            "`backup --full` adds a whole one, and `prune --force` removes those that are lost",
+            problems,
+        )
+    report.records, report.digest = sum(1 for _ in intake.records()), intake.digest
+    report.attachments = len(intake.attachments)
     return report
 
 

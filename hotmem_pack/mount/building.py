@@ -55,7 +55,7 @@ def build(path: Path, intake: Intake, rules: Rules, report: HydrateReport) -> No
         report.loaded = intake.count - report.duplicates
         plan = reconcile((), (), intake.summary(), {}, rules)
         note_loaded(connection, intake, report, plan, rules)
-        remember_sources(connection, intake)
+        remember_sources(connection, intake, rules)
         report.digest = writer.digest()
         report.changes = writer.added() if report.dry_run else []
         connection.execute("COMMIT")

@@ -3,18 +3,18 @@
 import json
 import os
 import sqlite3
-from collections.abc import Container
+from collections.abc import Mapping
 from contextlib import closing
 from functools import partial
 from operator import itemgetter
 from pathlib import Path
-from typing import cast
 
 from ..errors import RefusedError, UsageError
 from ..pipeline.intake import Intake
 from ..pipeline.plans import Rules
 from ..record import is_sha256
 from ..report import Report
+from ..source import Attachment
 from ..system.sets import Fingerprints
 from ..system.signatures import ATTACHMENTS, DATABASE, MANIFEST, SWAP
 from ..system.staging import WORKSPACE_PREFIX, restrict, stage, sync, sync_tree, workspace
@@ -56,7 +56,7 @@ def create_mount(
         build(staged.path / DATABASE, intake, rules, report)
         if report.dry_run:
             return
-        _stage_files(staged.path, None if verified else folder, intake)
+        _stage_files(staged.path, None if verified else folder, intake.attachments)
         if verified:
             _verify(staged.path, intake)
         if replaces:
@@ -109,11 +109,7 @@ def merge_into_mount(folder: Path, intake: Intake, rules: Rules, report: Hydrate
             return
         if report.problems:
             _forget_unloaded_files(connection, intake)
-        with workspace(folder) as scratch:
-            (scratch / "new" / ATTACHMENTS).mkdir(parents=True)
-            _stage_files(scratch / "new", folder, intake)
-            # Files first: until the commit no row names them, so a crash in between is harmless.
-            _move_in(scratch / "new", folder, intake.has_private)
+        store_attachments(folder, intake.attachments, private=intake.has_private)
         connection.execute("COMMIT")
         finish_erasing(connection, folder)
 
@@ -125,7 +121,15 @@ def _refresh(connection: sqlite3.Connection, folder: Path, intake: Intake, rules
     if can_pass and not rules.re_embed:
         rows = connection.execute(_AS_RECEIVED if rules.mirror else _RECEIVED)
         held.update(map(itemgetter(0), rows))
-    intake.refresh(cast(Container[bytes], held), partial(_has_attachment, folder))
+    intake.refresh(held, partial(_has_attachment, folder))
+
+
+def store_attachments(folder: Path, files: Mapping[str, Attachment], *, private: bool) -> None:
+    """Call it before the commit: until then no row names them, so a crash is harmless."""
+    with workspace(folder) as scratch:
+        (scratch / "new" / ATTACHMENTS).mkdir(parents=True)
+        _stage_files(scratch / "new", folder, files)
+        _move_in(scratch / "new", folder, private)
 
 
 def _has_attachment(folder: Path, checksum: str, size: int) -> bool:
@@ -143,12 +147,12 @@ def _forget_unloaded_files(connection: sqlite3.Connection, intake: Intake) -> No
         intake.attachments = {checksum: intake.attachments[checksum] for checksum in used}
 
 
-def _stage_files(staged: Path, folder: Path | None, intake: Intake) -> None:
+def _stage_files(staged: Path, folder: Path | None, files: Mapping[str, Attachment]) -> None:
     """Write the mount's small files, and the attachments that `folder` lacks."""
     (staged / MANIFEST).write_bytes(_manifest(VERSION))
     # `hotmem serve` commits its start-up, and so lets go of the lock, only if it finds this file.
     (staged / SWAP).touch()
-    for checksum, attachment in intake.attachments.items():
+    for checksum, attachment in files.items():
         if not (folder and _has_attachment(folder, checksum, attachment.size)):
             with (staged / ATTACHMENTS / checksum).open("wb") as file:
                 attachment.copy_to(file.write)

@@ -46,10 +46,8 @@ def sources_to_refresh(connection: sqlite3.Connection) -> dict[str, Remembered]:
     return {os.fsdecode(one.link) or path: one for path, one in known.items()}
 
 
-def remember_sources(
-    connection: sqlite3.Connection, intake: Intake, rules: Rules | None = None
-) -> None:
-    if rules and rules.mirror and not intake.coverage.selections:
+def remember_sources(connection: sqlite3.Connection, intake: Intake, rules: Rules) -> None:
+    if rules.mirror and not intake.coverage.selections:
         connection.execute("DELETE FROM pack_sources")  # A refresh must not bring the others back.
     given = {key: value for key, value in intake.options.items() if key in _OPTIONS and value}
     is_filtered = intake.is_for_others or intake.selection

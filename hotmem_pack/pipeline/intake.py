@@ -184,7 +184,9 @@ class Intake(RecordSet):
             may_be_empty = source.claimed_digest or source.delta or source.skips_unselected
             if self._seen() == before and not may_be_empty:
                 hint = "; --include reads files that are ignored" * bool(self.report.left_out)
-                raise EmptySource(f"{source.name} holds no records; check the path and --from{hint}")
+                raise EmptySource(
+                    f"{source.name} holds no records; check the path and --from{hint}"
+                )
             self._check_claim(source)
             check_downloads(source, self.sources)
             if source.memo:

@@ -22,7 +22,7 @@ def detect(source: Source) -> Match:
 
 FORMAT = Format(
     name="repository",
-    summary="A repository of snapshots, written by `backup` or `sync`; `R@ID` and `R@DATE` choose one",
+    summary="Snapshots written by `backup` or `sync`; `R@ID` or `R@DATE` chooses one",
     carries="every field, attachments, and a folder's files byte for byte",
     tested="real program",
     detect=detect,

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from ..errors import PackError
 from ..pipeline.forgotten import Forgotten
-from ..pipeline.memo import drop_readings
+from ..pipeline.refresh import drop_readings
 from ..report import Report
 from ..system.machine import user_folder
 from .entries import without_forgotten

@@ -56,7 +56,9 @@ class FolderTarget(Target):
         if _is_unsafe(key) or (os.sep != "/" and re.search(r"[\\:]", key)):
             return None
         path = self.layout.path_of(key, anywhere=self._anywhere)
-        is_own = path and not _is_unsafe(path) and (self._anywhere or self.layout.key_of(path) == key)
+        is_own = (
+            path and not _is_unsafe(path) and (self._anywhere or self.layout.key_of(path) == key)
+        )
         return path if is_own else None
 
     def name_of(self, entry: Entry) -> str:
@@ -107,14 +109,18 @@ class FolderTarget(Target):
             return None
         return content
 
-    def merged(self, base: Entry | None, first: Entry, second: Entry, files: Attachments) -> Entry | None:
+    def merged(
+        self, base: Entry | None, first: Entry, second: Entry, files: Attachments
+    ) -> Entry | None:
         from .text_merge import merged_text
 
         one, other = self._text(first, files), self._text(second, files)
         if one is None or other is None or not first.key.lower().endswith(_MERGED_SUFFIXES):
             return None
-        is_list = self.layout.is_list(self.path_of(first.key) or first.key)
-        text = merged_text(base and self._text(base, files), one, other, is_list=is_list)
+        path = self.path_of(first.key) or first.key
+        common = self._text(base, files) if base else None
+        is_list, separator = self.layout.is_list(path), self.layout.separator(path)
+        text = merged_text(common, one, other, is_list=is_list, separator=separator)
         return None if text is None else Entry.of_file(first.key, text)
 
     def copy_of(self, entry: Entry, winner: Entry, files: Attachments) -> Entry | None:

@@ -51,7 +51,10 @@ def _add_files_without_records(choice: Choice, entries: Callable[[], Iterator[En
     """A conflict copy in a home, a page's sidecar or attachment, or a generated index naming it."""
     forgotten, keys, checksums = choice.forgotten, set(), set()
     for entry in entries():
-        if entry.records and without_forgotten(entry, [(forgotten, False)], lambda: None) is not entry:
+        if (
+            entry.records
+            and without_forgotten(entry, [(forgotten, False)], lambda: None) is not entry
+        ):
             keys.add(entry.key)
             checksums.update(entry.attachments)
     stems = {key.removesuffix(".md") for key in keys}
@@ -59,9 +62,18 @@ def _add_files_without_records(choice: Choice, entries: Callable[[], Iterator[En
     for entry in entries():
         if entry.records or not entry.is_there:
             continue
-        key, text = original_of(entry.key), entry.verbatim if isinstance(entry.verbatim, str) else ""
-        is_beside = key in keys or not stems.isdisjoint(key[: m.start()] for m in re.finditer(r"\.", key))
-        if is_beside or entry.digest.hex() in checksums or any(_names(text, name) for name in names):
+        key, text = (
+            original_of(entry.key),
+            entry.verbatim if isinstance(entry.verbatim, str) else "",
+        )
+        is_beside = key in keys or not stems.isdisjoint(
+            key[: m.start()] for m in re.finditer(r"\.", key)
+        )
+        if (
+            is_beside
+            or entry.digest.hex() in checksums
+            or any(_names(text, name) for name in names)
+        ):
             forgotten.files.add(forgotten.hashed(entry.digest.hex()))
 
 
@@ -81,6 +93,8 @@ def still_holds(state: State, forgotten: Forgotten) -> bool:
             layout.match_projects(state.projects, state.other_projects, [])
         with Reading(place, options, layout) as reading:
             entries = (entry for batch in reading.batches() for entry in batch)
-            return any(without_forgotten(e, [(forgotten, True)], lambda: None) is not e for e in entries)
+            return any(
+                without_forgotten(e, [(forgotten, True)], lambda: None) is not e for e in entries
+            )
     except PackError:
         return True

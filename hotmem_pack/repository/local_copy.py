@@ -1,4 +1,4 @@
-"""What this machine remembers of one folder or store: the snapshot that it was last in step with."""
+"""What this machine remembers of a folder or store: the snapshot that it is in step with."""
 
 import os
 import shutil

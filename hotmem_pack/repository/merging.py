@@ -29,7 +29,12 @@ class Merge:
     """Works out which entries change here, into `result`. It writes nothing else."""
 
     def __init__(
-        self, copy: LocalCopy, timeline: Timeline, target: Target, head: Snapshot, result: EntryTable
+        self,
+        copy: LocalCopy,
+        timeline: Timeline,
+        target: Target,
+        head: Snapshot,
+        result: EntryTable,
     ) -> None:
         self._copy, self._timeline, self._target, self.result = copy, timeline, target, result
         self._chain = timeline.checked_chain(head.id)
@@ -89,7 +94,10 @@ class Merge:
     def _merge_concurrent(self, waiting: Iterator[Entry]) -> None:
         copies = []
         while batch := list(islice(waiting, _KEYS_AT_ONCE)):
-            keys, own = {entry.key for entry in batch}, self._timeline.checked_chain(self._copy.state.base)
+            keys, own = (
+                {entry.key for entry in batch},
+                self._timeline.checked_chain(self._copy.state.base),
+            )
             self.attachments |= self._timeline.attachments(own)
             local = self._timeline.find(own, keys)
             common = self._versions_at(shared(self._ours, self._theirs), keys)
@@ -98,7 +106,9 @@ class Merge:
                 if ours is None or ours.digest == REMOVED:  # It has been forgotten.
                     self.result.put(theirs)
                     continue
-                entry, loser = self._resolved(common.get(key), ours, self._ours, theirs, self._theirs)
+                entry, loser = self._resolved(
+                    common.get(key), ours, self._ours, theirs, self._theirs
+                )
                 self.result.put(entry)
                 if entry.digest == WITHDRAWN:
                     if ours.is_there and self._copy.state.writer in entry.writes:
@@ -141,11 +151,23 @@ class Merge:
         return found
 
     def _resolved(
-        self, base: Entry | None, first: Entry, first_seen: Vector, second: Entry, second_seen: Vector
+        self,
+        base: Entry | None,
+        first: Entry,
+        first_seen: Vector,
+        second: Entry,
+        second_seen: Vector,
     ) -> tuple[Entry, Entry | None]:
         writes = {*unseen(first.writes, second_seen), *unseen(second.writes, first_seen)}
         entry, loser = resolved(self._target, base, first, second, self.attachments)
-        entry = Entry(entry.key, entry.digest, " ".join(sorted(writes)), entry.records, entry.lines, entry.verbatim)
+        entry = Entry(
+            entry.key,
+            entry.digest,
+            " ".join(sorted(writes)),
+            entry.records,
+            entry.lines,
+            entry.verbatim,
+        )
         return entry, loser
 
 

@@ -19,7 +19,7 @@ from ..mount.transaction import Transaction
 from ..pipeline.forgotten import Forgotten
 from ..pipeline.intake import Intake
 from ..pipeline.plans import Rules
-from ..record import AUDIENCES, Record, derive_id
+from ..record import AUDIENCES, Link, Record, derive_id
 from ..source import Attachment
 from ..system.homes import lies_in_home
 from ..system.signatures import DATABASE
@@ -68,16 +68,22 @@ class MountTarget(Target):
         record = self._record(key)
         return Entry.of_record(record) if record else Entry(key, REMOVED), {}
 
-    def merged(self, base: Entry | None, first: Entry, second: Entry, files: Attachments) -> Entry | None:
+    def merged(
+        self, base: Entry | None, first: Entry, second: Entry, files: Attachments
+    ) -> Entry | None:
         from .record_merge import merged_record
 
-        record = merged_record(base and base.records[0], first.records[0], second.records[0])
-        return record and Entry.of_record(record)
+        common = base.records[0] if base else None
+        record = merged_record(common, first.records[0], second.records[0])
+        return Entry.of_record(record) if record else None
 
     def copy_of(self, entry: Entry, winner: Entry, files: Attachments) -> Entry | None:
         record, audiences = entry.records[0], [audience_of(e.records[0]) for e in (entry, winner)]
         copy = replace(record, id=derive_id(record.id, entry.digest.hex()))
-        links = [*record.pack.get("links", []), {"target": record.id, "id": record.id, "rel": COPY_OF}]
+        links = [
+            *record.pack.get("links", []),
+            Link(target=record.id, id=record.id, rel=COPY_OF),
+        ]
         # With its origin, the next hydrate of that would remove it.
         annotate(copy, role="copy", origin="", links=links, audience=narrowest(*audiences) or "")
         return Entry.of_record(copy)
@@ -117,7 +123,9 @@ class MountTarget(Target):
                     removals.append(entry.key)
                     withdrawals.update([entry.key] * (entry.digest != REMOVED))
                 elif entry.digest not in present:
-                    wanted.update({name: files[name] for name in entry.attachments if name in files})
+                    wanted.update(
+                        {name: files[name] for name in entry.attachments if name in files}
+                    )
                     has_private |= audience_of(entry.records[0]) == "private"
                     yield (entry.records[0], entry.fingerprints), "update"
 
@@ -137,7 +145,7 @@ class MountTarget(Target):
                 create_mount(self.folder, intake, Rules(mirror=True, strict=True), report)
 
     def _digests(self, record: Record | None) -> list[bytes]:
-        """In an agent's home, a row may have been read with a private label that it does not have."""
+        """In an agent's home, a row may have been read with a private label that it lacks."""
         if record is None:
             return []
         as_read = [annotate(replace(record), audience="private")] if self._is_in_home else []

@@ -80,7 +80,9 @@ def remove_others(timeline: Timeline, kept: set[str]) -> None:
         if name not in kept:
             doomed += files
         elif name in timeline.usable:
-            best = max(filter(stands, files), key=lambda f: (f.forgets == label, not f.base, f.base))
+            best = max(
+                filter(stands, files), key=lambda f: (f.forgets == label, not f.base, f.base)
+            )
             doomed += [one for one in files if one != best]
     # The newest first, so that no file is ever left without its base.
     for one in sorted(doomed, key=lambda one: -one.generation):

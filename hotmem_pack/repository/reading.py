@@ -106,7 +106,9 @@ class Reading:
         for batch in self._batches():
             # A fingerprint is the hash of the line, unless that has a vector.
             yield [
-                Entry(r.id, blake3(line).digest() if r.embedding else own, "", [r], [line], False, own)
+                Entry(
+                    r.id, blake3(line).digest() if r.embedding else own, "", [r], [line], False, own
+                )
                 for r, line, own in zip(batch.records, batch.lines, batch.fingerprints, strict=True)
             ]
 
@@ -125,7 +127,9 @@ class Reading:
         rows = (
             row
             for batch in self._batches()
-            for row in zip(batch.file_lines, batch.records, batch.lines, batch.fingerprints, strict=True)
+            for row in zip(
+                batch.file_lines, batch.records, batch.lines, batch.fingerprints, strict=True
+            )
         )
         for path, group in groupby(rows, key=lambda row: row[0][0]):
             files = files or {file.path: file for file in source.walked or ()}
@@ -151,7 +155,9 @@ class Reading:
         for file in rest:
             if file.path in attached:
                 yield file
-            elif not (is_filtered or source.coverage.is_unread(file_id(source.namespace, file.path))):
+            elif not (
+                is_filtered or source.coverage.is_unread(file_id(source.namespace, file.path))
+            ):
                 with suppress(OSError), file.open() as stream:
                     yield from () if is_private_key(stream.read(1024)) else [file]
         written = source.path / WRITTEN_LIST
@@ -186,7 +192,9 @@ class Reading:
             return False
         if has_secret := bool(secrets_in([Record(fact_text=data.decode(errors="replace"))])):
             self.report.withheld += 1
-            self.report.warn(file.path, "secret", "it has what looks like a secret, so it is withheld")
+            self.report.warn(
+                file.path, "secret", "it has what looks like a secret, so it is withheld"
+            )
         return has_secret
 
 

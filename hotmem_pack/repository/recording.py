@@ -91,8 +91,9 @@ class Recorder:
         """With `whole`, a whole package is written even if nothing has changed."""
         copy = self.copy
         try:
-            if not (whole or (not copy.state.base and not copy.entries)):
-                if self._attempt(merged, is_whole=False, as_delta=not self._is_whole_due()):
+            if copy.state.base and not whole:
+                as_delta = not self._is_whole_due()
+                if self._attempt(merged, is_whole=False, as_delta=as_delta):
                     return
             try:
                 self._attempt(merged, is_whole=True, insists=whole)
@@ -124,7 +125,12 @@ class Recorder:
         return len(deltas) >= longest or sum(deltas) > whole // 2 + _FREE_BYTES
 
     def _attempt(
-        self, merged: Merged | None, *, is_whole: bool, as_delta: bool = False, insists: bool = False
+        self,
+        merged: Merged | None,
+        *,
+        is_whole: bool,
+        as_delta: bool = False,
+        insists: bool = False,
     ) -> bool:
         """False if something has changed, and it may not be written as a delta."""
         source, copy, path = self.source, self.copy, self.source.path
@@ -132,9 +138,11 @@ class Recorder:
         generation = max(copy.state.generation, merged.head.generation if merged else 0) + 1
         write = f"{copy.state.writer}:{generation}"
         changes = LocalChanges(source, self.target, write, self.withdrawn, is_whole=is_whole)
-        signature = path and signature_of(path)
+        signature = signature_of(path) if path else None
         folder = source.repository.storage.folder
-        with Reading(source.place, source.options, source.layout, changes.held(), folder) as reading:
+        with Reading(
+            source.place, source.options, source.layout, changes.held(), folder
+        ) as reading:
             self.report, self.findings = reading.report, changes.findings
             attachments: dict[str, Attachment] = {}
             batches = filter(None, self._batches(changes, reading, merged, attachments))
@@ -177,7 +185,9 @@ class Recorder:
         if changes.elsewhere:
             yield from self._from_base(changes.elsewhere, attachments)
 
-    def _from_base(self, keys: set[str], attachments: dict[str, Attachment]) -> Iterator[list[Entry]]:
+    def _from_base(
+        self, keys: set[str], attachments: dict[str, Attachment]
+    ) -> Iterator[list[Entry]]:
         """What is not there any more has been forgotten."""
         try:
             files = self.timeline.checked_chain(self.copy.state.base)
@@ -198,7 +208,7 @@ class Recorder:
         # The name of a machine says whose the repository is.
         host = "" if repository.settings.recipients else slug(node().partition(".")[0])
         machine = f"{host}-{place_token(repository.state_folder.parent)[:4]}".lstrip("-")
-        parents = tuple(filter(None, [state.base, merged and merged.head.id]))
+        parents = tuple(filter(None, [state.base, merged.head.id if merged else ""]))
         who = self.copy.folder, time, name, generation, machine, state.writer
         label = forgets_label(self.timeline.forget_ids)
         return Snapshot(*who, "" if is_whole else state.base, parents, *self.copy.counts(), label)

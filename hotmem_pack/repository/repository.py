@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from functools import cached_property, lru_cache
 from pathlib import Path
-from typing import IO, Any, Literal, Self
+from typing import IO, Any, Literal, Self, TypeVar
 
 from ..errors import RefusedError, UsageError
 from ..package.reader import Package, decrypted
@@ -21,11 +21,13 @@ from .storage import Storage
 
 # `add` makes the repository if there is none. `change` may remove files.
 Mode = Literal["read", "add", "change"]
+Progress = Callable[[int, float | None], None] | None
+Item = TypeVar("Item")
 _OPEN_PACKAGES = 64
 
 
 class Repository:
-    """Use it in a `with` block. With `dry_run`, nothing is written there or in this user's state."""
+    """Use it in a `with` block. With `dry_run`, nothing is written, there or here."""
 
     def __init__(
         self,
@@ -36,10 +38,12 @@ class Repository:
         *,
         force: bool = False,
         dry_run: bool = False,
+        progress: Progress = None,
     ) -> None:
         if unknown := access.keys() - Access.__annotations__.keys():
             raise TypeError(f"unexpected keyword argument {min(unknown)!r}")
         self.report, self.dry_run = report, dry_run
+        self.progress, self._entries_read = progress, 0
         self._remembers = mode != "read" and not dry_run
         with ExitStack() as cleanup:
             self.storage = storage = Storage(place, cleanup)
@@ -87,6 +91,14 @@ class Repository:
             if "/" in file and file.endswith(".hmpack"):
                 found[file.partition("/")[0]].append(file)
         return found
+
+    def counted(self, entries: Iterator[Item]) -> Iterator[Item]:
+        """The same entries, which are shown as progress."""
+        for entry in entries:
+            self._entries_read += 1
+            if self.progress and not self._entries_read & 0xFF:
+                self.progress(self._entries_read, None)
+            yield entry
 
     def refuse_private(self) -> None:
         settings = self.settings

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from ..coverage import Coverage
 from ..errors import RefusedError
@@ -41,13 +41,15 @@ class FolderRestore:
         self._options, coverage = options, wanted.coverage
         self._audience = widest(coverage.audience, options.get("audience") or "private")
         self._selection = Selection(terms_of(options.get("select")))
-        self._actions: dict[str, str] = {}
+        self._actions: dict[str, Literal["added", "updated", "removed"]] = {}
         self._removable = set(present)
         covered = Selection(*self._selection.groups, *coverage.selections)
         if present and (covered or coverage.unread or self._audience != "private"):
             self._narrow(target.layout, covered)
         if coverage.partial or any(one.partial or one.trimmed for one in coverage.origins.values()):
-            message = "the source had invalid records or was read with --exclude, so nothing is removed"
+            message = (
+                "the source had invalid records or was read with --exclude, so nothing is removed"
+            )
             report.warn(str(target.layout.root), "not-removed", message)
             self._removable = set()
 
@@ -72,7 +74,7 @@ class FolderRestore:
             if reason is None:
                 report.note(action)
                 if len(report.files) < MAX_LISTED_CHANGES:
-                    report.files.append(FileChange(self._target.path_of(key) or key, action))  # type: ignore[arg-type]
+                    report.files.append(FileChange(self._target.path_of(key) or key, action))
             elif reason != EXCLUDED:
                 where = self._target.path_of(key) or key
                 report.fail(Notice(where, "kept", f"it is not restored: {reason}"))
@@ -89,9 +91,10 @@ class FolderRestore:
             if is_filtered and not may_see:
                 self._report.withheld += 1
             elif now != entry.digest and _fits(entry, self._selection):
-                if now or not (self._present and self._target.digest_of(entry.key) == entry.digest):
-                    self._actions[entry.key] = "updated" if now else "added"
-                    yield entry, now
+                if self._present and self._target.digest_of(entry.key) == entry.digest:
+                    continue  # It is not read here, but it is right.
+                self._actions[entry.key] = "updated" if now else "added"
+                yield entry, now
         if refuses_strangers and count and self._removable and not shares_keys:
             raise RefusedError(
                 f"{self._target.layout.root} has files, and none has a path that the source has; "

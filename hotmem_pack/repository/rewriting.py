@@ -89,7 +89,10 @@ def scrub(timeline: Timeline, report: Report) -> int:
     ids, stored = set(timeline.forget_ids), timeline.stored
     label = forgets_label(ids)
     files = [one for own in stored.files.values() for one in own if ids and one.forgets != label]
-    stale, done = [], {one.id for own in stored.files.values() for one in own if one.forgets == label}
+    stale, done = (
+        [],
+        {one.id for own in stored.files.values() for one in own if one.forgets == label},
+    )
     with ExitStack() as cleanup:
         rewriter = Rewriter(timeline, cleanup) if files else None
         for one in sorted(files, key=lambda one: one.generation):

@@ -48,6 +48,11 @@ class Snapshot(Struct, frozen=True, gc=False):
         return cls(*who, base.replace("whole", ""), earlier, added, changed, removed, label or "")
 
     @property
+    def source(self) -> str:
+        """As far as the name of its folder tells."""
+        return self.folder.rpartition("-")[0] or self.folder
+
+    @property
     def file(self) -> str:
         time = self.time.replace("-", "").replace(":", "").replace(".", "")
         who = time, self.id, str(self.generation), self.machine, self.writer
@@ -67,6 +72,16 @@ class Header(Struct, omit_defaults=True):
     forgets: list[str] = []  # The ids of those whose records it lacks.
     file: str = ""  # So that the signature covers the name.
     index: str = ""  # The checksum of the attachment that lists the entries.
+
+
+def in_order(snapshots: Iterable[Snapshot]) -> list[Snapshot]:
+    """Oldest first, by the clock, but never before a parent."""
+    times: dict[tuple[str, str], str] = {}
+    listed = sorted(snapshots, key=lambda one: one.generation)
+    for one in listed:
+        earlier = (times.get((one.folder, parent), "") for parent in one.parents)
+        times[one.folder, one.id] = max([one.time, *earlier])
+    return sorted(listed, key=lambda one: (times[one.folder, one.id], one.generation, one.id))
 
 
 def family_of(format: str) -> str:

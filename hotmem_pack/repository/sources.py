@@ -6,7 +6,6 @@ from pathlib import Path
 from typing import Any, cast
 
 from ..errors import EmptySource, UsageError
-from ..layout import Project
 from ..pipeline.intake import Intake
 from ..registry import built_in, find_format, formats
 from ..report import Report
@@ -39,7 +38,12 @@ def is_blank(place: Place) -> bool:
     return all(name.startswith(".") and name != ".raw" for name in os.listdir(place))
 
 
-def described(place: Place, options: ReadOptions) -> State:
+def hints_from(projects: Sequence[Place]) -> list[Path]:
+    listed = [projects] if isinstance(projects, str | os.PathLike) else projects
+    return [Path.cwd(), *(Path(one).expanduser().absolute() for one in listed)]
+
+
+def described(place: Place, options: ReadOptions, hints: Sequence[Path] = ()) -> State:
     """What a place is, by its contents. Raises `EmptySource`."""
     if is_blank(place):
         reason = "is empty" if os.path.isdir(place) else "does not exist"
@@ -52,6 +56,7 @@ def described(place: Place, options: ReadOptions) -> State:
         if source.url and not options.get("namespace"):
             name = source.name.rstrip("/").rpartition("/")[2]
         elif layout and not options.get("namespace"):
+            layout.match_projects({}, {}, hints)
             name = layout.shared_name(name)
         return State(b"", name, source.format, layout is not None)
 
@@ -88,8 +93,9 @@ class LocalSource:
         self.path = None if is_url(place) else Path(os.path.abspath(Path(place).expanduser()))
         if self.path and self.path.name == DATABASE and self.path.is_file():
             self.path = self.path.parent
-            given = {"format": MOUNT} | given  # type: ignore[assignment]
+            given = {**given, "format": MOUNT}
         self.place: Place = self.path or place
+        self._hints = hints_from(projects)
         self._refuse_overlap()
         token = place_token(self.path or self.name)
         state = self._state(token, given, joins)
@@ -98,7 +104,11 @@ class LocalSource:
         options = copy.state.options | state.options
         options |= {key: value for key in _REMEMBERED if (value := cast(Any, given).get(key))}
         if (options, state.format) != (copy.state.options, copy.state.format):
-            copy.state.options, copy.state.format, copy.state.signature = options, state.format, None
+            copy.state.options, copy.state.format, copy.state.signature = (
+                options,
+                state.format,
+                None,
+            )
         copy.state.place = os.fsencode(self.path or self.name)
         self.entry = find_format(state.format)
         self.options = cast(ReadOptions, {**options, "format": state.format})
@@ -108,8 +118,9 @@ class LocalSource:
         if self.entry in built_in():  # It would give the namespace to records that have none.
             self.options["namespace"] = None
         include = self.options.get("include", ())
-        self.layout = self.entry.layout_of(self.path, include) if self.path and state.has_files else None
-        self._hints = [Path.cwd(), *(Path(one).expanduser().absolute() for one in projects)]
+        self.layout = (
+            self.entry.layout_of(self.path, include) if self.path and state.has_files else None
+        )
 
     def _refuse_overlap(self) -> None:
         folder = self.repository.storage.folder
@@ -121,17 +132,19 @@ class LocalSource:
         for known in remembered(self.repository, token):
             is_same_format = not format or family_of(format) == family_of(known.format)
             if is_same_format and namespace in (None, known.name, known.options.get("namespace")):
-                # A home or a store stays what it is, but a folder of pages may gain labels elsewhere.
+                # A folder of pages may become one whose labels are in other files.
                 if format or find_format(known.format).output == "folder":
                     known.format = format or self._present_format(known)
                 return known
         has_new_name = joins and not namespace
         try:
-            state = described(self.place, given)
+            state = described(self.place, given, self._hints)
         except EmptySource:
             if not joins:
                 raise
             return self._to_fill(namespace, format)
+        if find_format(state.format).is_sealed and not self.repository.is_private:
+            state.has_files = False  # Its manifest and sidecars tell of the private files too.
         if has_new_name and (state.format == MOUNT or find_format(state.format).is_home):
             return self._joined(state)
         return state
@@ -143,7 +156,7 @@ class LocalSource:
             return known.format  # The reading says what is wrong, if anything is.
         if family_of(format) != family_of(known.format):
             raise UsageError(
-                f"{self.name} was {known.format}, and now looks like {format}; say which with --from"
+                f"{self.name} was {known.format}, and now looks like {format}; choose with --from"
             )
         return format
 
@@ -173,7 +186,11 @@ class LocalSource:
         if layout and self.path and layout.shared_name(self.path.name) != self.path.name:
             return state  # It is one project's memory.
         taken = {(one.name, one.format) for one in remembered(self.repository)}
-        free = [one for one in self._headers() if one.source == state.name or (one.source, one.format) not in taken]
+        free = [
+            one
+            for one in self._headers()
+            if one.source == state.name or (one.source, one.format) not in taken
+        ]
         if (header := matching(free, state.name, state.format)) and header.source != state.name:
             message = f"it is synced with {header.source!r}; --namespace would keep it apart"
             self.repository.report.warn(self.name, "joined", message)

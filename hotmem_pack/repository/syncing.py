@@ -71,7 +71,6 @@ class Sync:
                 self._send()
             if self.copy.state.base and not recorder.is_base_stored:
                 recorder.record(whole=True)
-        self.report.take(recorder.report)
         self._report_blocked()
 
     def _send(self) -> None:
@@ -95,7 +94,9 @@ class Sync:
     def _erase_traces(self) -> None:
         """What was forgotten leaves all that a reading does not show: history and caches."""
         erased = self.copy.state.forgets_erased
-        if not self.is_dry and (new := [one for one in self.timeline.forgets if one.id not in erased]):
+        if not self.is_dry and (
+            new := [one for one in self.timeline.forgets if one.id not in erased]
+        ):
             for forgotten in new:
                 self.target.erase(forgotten)
             erase_from_caches(new, self.report)
@@ -141,7 +142,9 @@ class Sync:
                 copy.arriving.clear()
                 copy.discard()
             elif merge.is_adoption:
-                state = replace(copy.state, base=head.id, file=head.file, generation=head.generation)
+                state = replace(
+                    copy.state, base=head.id, file=head.file, generation=head.generation
+                )
                 copy.adopt(replace(state, vector=merge.vector, is_exact=True, signature=None))
                 copy.state.records = copy.entries.count("length(digest) = 32")
             else:
@@ -190,7 +193,7 @@ class Sync:
 
     def _actions(self, merge: Merge) -> list[tuple[str, str, str]]:
         """The key, the action and the name of the first few that arrive."""
-        found = []
+        found: list[tuple[str, str, str]] = []
         for entry, local in self._arriving(merge.result):
             if len(found) == self.report.room:
                 break
@@ -261,7 +264,9 @@ class Sync:
         files = {**own, **attachments}
         result, loser = resolved(self.target, None, local, entry, files)
         copy = loser and self.target.copy_of(loser, result, files)
-        if self.target.write([*[(one, REMOVED) for one in [copy] if one], (result, local.digest)], files):
+        if self.target.write(
+            [*[(one, REMOVED) for one in [copy] if one], (result, local.digest)], files
+        ):
             return False
         self.report.merged += not copy
         if copy:
@@ -274,12 +279,16 @@ class Sync:
             others = f", nor {count - 1:,} more" * (count > 1)
             name = self.target.name_of(Entry(first[reason], REMOVED))
             notice = Notice(name, "not-written", f"it is not written here{others}: {reason}")
-            self.report.fail(notice) if reason == NOT_MEMORY else self.report.warnings.append(notice)
+            self.report.fail(notice) if reason == NOT_MEMORY else self.report.warnings.append(
+                notice
+            )
 
     def _report_missing(self) -> None:
         """A snapshot that cannot be read, and that no readable one has come after."""
         timeline = self.timeline.stored
-        for tip in tips_of(timeline.in_order()) if len(timeline.usable) < len(timeline.files) else ():
+        for tip in (
+            tips_of(timeline.in_order()) if len(timeline.usable) < len(timeline.files) else ()
+        ):
             if tip.id not in timeline.usable and not self._has_seen(tip):
                 message = f"{tip.id} of {tip.machine} is not merged, and nothing is deleted for it"
                 reason = timeline.obstacle(tip.id)
@@ -287,7 +296,9 @@ class Sync:
 
     def _has_seen(self, snapshot: Snapshot) -> bool:
         state = self.copy.state
-        return snapshot.id == state.base or state.vector.get(snapshot.writer, 0) >= snapshot.generation
+        return (
+            snapshot.id == state.base or state.vector.get(snapshot.writer, 0) >= snapshot.generation
+        )
 
 
 def _local_digest(row: Row | None) -> bytes:

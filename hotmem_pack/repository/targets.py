@@ -40,7 +40,9 @@ class Target(Protocol):
     def present(self, key: str) -> tuple[Entry, Attachments]:
         """What is there now."""
 
-    def merged(self, base: Entry | None, first: Entry, second: Entry, files: Attachments) -> Entry | None:
+    def merged(
+        self, base: Entry | None, first: Entry, second: Entry, files: Attachments
+    ) -> Entry | None:
         """Both sides' changes in one version, unless they conflict."""
 
     def copy_of(self, entry: Entry, winner: Entry, files: Attachments) -> Entry | None:

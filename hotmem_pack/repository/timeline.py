@@ -16,7 +16,7 @@ from ..source import Attachment
 from ..system.sqlite import scratch_database
 from .entries import Entry, entries_in, without_forgotten
 from .repository import Repository
-from .snapshots import Header, Snapshot, Vector, forgets_label, has_seen
+from .snapshots import Header, Snapshot, Vector, forgets_label, has_seen, in_order
 from .tables import EntryTable
 
 FORGET_PREFIX = "forget_"
@@ -96,13 +96,11 @@ class Timeline:
                     self._usable[one.id] = one
         return self._usable
 
+    def snapshots(self) -> list[Snapshot]:
+        return [self.usable.get(name, files[0]) for name, files in self.files.items()]
+
     def in_order(self) -> list[Snapshot]:
-        """Oldest first, by the clock, but never before a parent."""
-        times: dict[str, str] = {}
-        each = [self.usable.get(name, files[0]) for name, files in self.files.items()]
-        for one in sorted(each, key=lambda one: one.generation):
-            times[one.id] = max([one.time, *(times.get(parent, "") for parent in one.parents)])
-        return sorted(each, key=lambda one: (times[one.id], one.generation, one.id))
+        return in_order(self.snapshots())
 
     def heads(self, among: Iterable[Snapshot]) -> list[Snapshot]:
         """Those that no other has seen, in the order given. One that cannot be read may be one."""
@@ -114,7 +112,9 @@ class Timeline:
             tip
             for tip in tips
             if tip not in vectors
-            or not any(is_later(vector, other, vectors[tip], tip) for other, vector in vectors.items())
+            or not any(
+                is_later(vector, other, vectors[tip], tip) for other, vector in vectors.items()
+            )
         ]
 
     def latest_within(self, limit: Vector) -> list[Snapshot]:
@@ -219,13 +219,15 @@ class Timeline:
         return found
 
     def is_as_written(self, chain: list[Snapshot]) -> bool:
-        """Whether the files' digests fit each other and their entries, as no `forget` is half done."""
+        """Whether the files' digests fit their entries, as no `forget` is half done."""
         return {snapshot.forgets for snapshot in chain} == {forgets_label(self.forget_ids)}
 
     def own_entries(self, snapshot: Snapshot) -> Iterator[Entry]:
         """Those in one file, less what has been forgotten since it was written."""
         header = self.header(snapshot)
         entries = entries_in(self.package(snapshot), header)
+        if self.repository.progress:
+            entries = self.repository.counted(entries)
         if not (later := [(one, True) for one in self.forgets if one.id not in header.forgets]):
             return entries
         layout = partial(layout_in, header, Path())

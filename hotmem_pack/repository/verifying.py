@@ -5,20 +5,45 @@ from contextlib import ExitStack
 from pathlib import Path
 
 from ..errors import RefusedError
-from ..report import Notice
-from ..source import Attachment
+from ..pipeline.opened import OpenedSource
+from ..report import Notice, PackageReport
 from ..system.sets import Fingerprints
 from ..system.signatures import REPOSITORY_SETTINGS
 from .entries import entries_in
 from .local_copy import remembered
+from .reader import chosen_in, open_repository
 from .repository import Repository
 from .rewriting import Replay
 from .snapshots import Snapshot, has_seen
 from .tables import Row, split
-from .timeline import FORGET_PREFIX, Timeline, layout_in
+from .timeline import FORGET_PREFIX, Timeline, layout_in, timelines
 
 
-def problems_of(timeline: Timeline, snapshots: list[Snapshot]) -> Iterator[Notice]:
+def verify_repository(source: OpenedSource, report: PackageReport) -> list[Notice]:
+    """All of it, or just the files that a snapshot needs if one is named."""
+    repository = open_repository(source)
+    repository.progress = source.options.get("progress")
+    lines, problems = timelines(repository), list[Notice]()
+    if source.snapshot:
+        files = {
+            line: line.chain(one.id) or [one]
+            for line, one in chosen_in(repository, source.snapshot)
+        }
+    else:
+        files = {line: [one for own in line.files.values() for one in own] for line in lines}
+        problems += _missing_files(repository, lines)
+        for file in _strange_files(repository):
+            report.warn(file, "not-a-snapshot", "its name is no snapshot's, so nothing reads it")
+    for timeline, snapshots in files.items():
+        problems += _problems_of(timeline, snapshots)
+    every = [one for snapshots in files.values() for one in snapshots]
+    report.snapshots = len({one.id for one in every})
+    report.size = sum(repository.storage.sizes[one.file] for one in every)
+    report.encrypted = bool(repository.settings.recipients)
+    return problems
+
+
+def _problems_of(timeline: Timeline, snapshots: list[Snapshot]) -> Iterator[Notice]:
     """For these files of one source."""
     try:
         _ = timeline.forgets
@@ -61,7 +86,7 @@ def _check(timeline: Timeline, snapshot: Snapshot, replay: Replay) -> None:
     delta, own = package.manifest.delta, Fingerprints()
     is_based = not (delta and can_replay) or delta.before == replay.rows.fingerprints().digest()
     layout, files = layout_in(header, Path()), timeline.attachments([*base, snapshot])
-    for entry in entries_in(package, header):
+    for entry in timeline.repository.counted(entries_in(package, header)):
         own.update(split(entry.fingerprints))
         replay.changes.put([Row.of(entry)])
         if layout and entry.is_there and can_replay:
@@ -69,11 +94,15 @@ def _check(timeline: Timeline, snapshot: Snapshot, replay: Replay) -> None:
     if own.digest() != package.manifest.digest:
         raise package.damaged("its records do not have its digest")
     replay.apply_changes(snapshot.id if can_replay else "")
-    if delta and can_replay and not (is_based and delta.after == replay.rows.fingerprints().digest()):
+    if (
+        delta
+        and can_replay
+        and not (is_based and delta.after == replay.rows.fingerprints().digest())
+    ):
         raise package.damaged("it does not lead from its base to the state that it names")
 
 
-def missing_files(repository: Repository, lines: list[Timeline]) -> Iterator[Notice]:
+def _missing_files(repository: Repository, lines: list[Timeline]) -> Iterator[Notice]:
     """No file names the newest snapshot, so only the machine that had it can miss it."""
     if not any(file.startswith(REPOSITORY_SETTINGS) for file in repository.storage.sizes):
         yield Notice(repository.settings.file, "missing", "it is missing; `backup` writes it again")
@@ -82,12 +111,14 @@ def missing_files(repository: Repository, lines: list[Timeline]) -> Iterator[Not
         timeline = by_folder.get(folder := state.folder_in(repository))
         if not state.base or (timeline and state.base in timeline.files):
             continue
-        headers = map(timeline.readable_header, timeline.heads(timeline.in_order())) if timeline else ()
+        headers = (
+            map(timeline.readable_header, timeline.heads(timeline.in_order())) if timeline else ()
+        )
         if not any(header and has_seen(header.vector, state.vector) for header in headers):
             message = f"this machine's last snapshot of {state.name!r} is missing; run `backup`"
             yield Notice(state.file or folder, "missing", message)
 
 
-def strange_files(repository: Repository) -> list[str]:
+def _strange_files(repository: Repository) -> list[str]:
     files = (file for own in repository.folders().values() for file in own)
     return [f for f in files if not Snapshot.named(f) and f"/{FORGET_PREFIX}" not in f]

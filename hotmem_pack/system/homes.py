@@ -27,6 +27,12 @@ _MARKERS = (
     ("GEMINI.md", "projects.json", "tmp"),
     ("openclaw.json", "workspace"),
     ("openclaw.json", "agents"),
+    # Left by `restore` and `sync` where nothing else tells the format.
+    *(
+        (f".hotmem-pack-{agent}-{kind}",)
+        for agent in ("claude-memory", "codex", "gemini", "openclaw")
+        for kind in ("home", "memory")
+    ),
 )
 
 

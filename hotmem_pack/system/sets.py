@@ -36,7 +36,7 @@ class Fingerprints:
             buckets[value[0] << 6 | value[1] >> 2] += value
         self._unpacked, self._lookup, self._looked_up = [], set(), 0
 
-    def __contains__(self, value: bytes) -> bool:
+    def __contains__(self, value: Any) -> bool:
         if self._looked_up < len(self._unpacked):
             self._lookup.update(self._unpacked[self._looked_up :])
             self._looked_up = len(self._unpacked)
