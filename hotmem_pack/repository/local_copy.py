@@ -156,7 +156,7 @@ class LocalCopy:
         self.discard()
 
     def keep(self, files: dict[str, Path]) -> None:
-        """Copies of the base's files, so that it can be merged from after a prune. No others."""
+        """Have copies of these files and no others, so that a merge finds them after a prune."""
         self.kept.mkdir(exist_ok=True)
         wanted = {file.rpartition("/")[2]: path for file, path in files.items()}
         present = set(os.listdir(self.kept))

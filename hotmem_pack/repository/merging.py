@@ -23,6 +23,7 @@ from .targets import Target
 from .timeline import Timeline
 
 _KEYS_AT_ONCE = 4096
+_COPIES = "x"  # Starts the name of the writer of conflict copies. No other has this letter.
 
 
 class Merge:
@@ -47,6 +48,7 @@ class Merge:
         self.conflicts: dict[str, str] = {}  # By key, that of the conflict copy.
         self.withdrawn_edits: set[str] = set()  # Made here, to what has since turned private.
         self.shares_keys = False
+        self._is_base_older = False  # Whether the true common state has been pruned.
 
     def run(self, waiting: EntryTable) -> None:
         """`waiting` is scratch space."""
@@ -121,7 +123,7 @@ class Merge:
                     self.merged.add(key)
         if copies:
             # Every machine that makes these copies names that write alike, so that it is one write.
-            writer = "c" + blake3("\0".join(sorted(copies)).encode()).hexdigest(6)
+            writer = _COPIES + blake3("\0".join(sorted(copies)).encode()).hexdigest(6)
             self.vector[writer] = 1
             for copy in filter(None, map(self.result.get, self.conflicts.values())):
                 copy.writes = f"{writer}:1"
@@ -148,6 +150,9 @@ class Merge:
                 elif is_second_new or not (is_first_new or second.is_there):
                     found[key] = second
             seen = joined(seen, own)
+        self._is_base_older |= not has_seen(
+            seen, {k: n for k, n in vector.items() if k[0] != _COPIES}
+        )
         return found
 
     def _resolved(
@@ -159,6 +164,8 @@ class Merge:
         second_seen: Vector,
     ) -> tuple[Entry, Entry | None]:
         writes = {*unseen(first.writes, second_seen), *unseen(second.writes, first_seen)}
+        if base and self._is_base_older and base.digest in (first.digest, second.digest):
+            base = None  # That side may have gone back to it, which is a change too.
         entry, loser = resolved(self._target, base, first, second, self.attachments)
         entry = Entry(
             entry.key,

@@ -117,10 +117,11 @@ class Recorder:
         self._attempt(None, is_whole=True)
 
     def _is_whole_due(self) -> bool:
-        state, sizes = self.copy.state, self.source.repository.storage.sizes
-        if not (state.is_exact and (files := self.timeline.stored.chain(state.base))):
+        state, timeline = self.copy.state, self.timeline
+        if not (state.is_exact and timeline.can_put_back(state.base)):
             return True
-        whole, *deltas = (sizes[snapshot.file] for snapshot in files)
+        files = timeline.stored.chain(state.base) or timeline.chain(state.base)
+        whole, *deltas = map(timeline.size_of, files)
         longest = min(max(_MIN_CHAIN, whole // _BYTES_FOR_EACH), _MAX_CHAIN)
         return len(deltas) >= longest or sum(deltas) > whole // 2 + _FREE_BYTES
 
@@ -230,6 +231,7 @@ class Recorder:
         if self.source.repository.dry_run:
             self.timeline.add(snapshot, kept=new)
         else:
+            self.timeline.put_back(self.copy.state.base)
             self.copy.promise(snapshot, state)
             self.source.repository.publish(new, snapshot.file)
             self.timeline.add(snapshot)

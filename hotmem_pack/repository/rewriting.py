@@ -112,15 +112,3 @@ def scrub(timeline: Timeline, report: Report) -> int:
     for one in reversed(stale):
         timeline.remove(one)
     return len(stale)
-
-
-def heal(timeline: Timeline, name: str) -> None:
-    """Write a snapshot of this machine's anew, if its base was pruned before it arrived."""
-    stored = timeline.stored
-    for snapshot in timeline.chain(name) if name not in stored.usable else ():
-        if snapshot.id in stored.files and snapshot.base and snapshot.base not in stored.files:
-            orphans = list(stored.files[snapshot.id])
-            with ExitStack() as cleanup:
-                Rewriter(timeline, cleanup).rewrite(snapshot.id, "")
-            for orphan in orphans:
-                timeline.remove(orphan) if orphan.base else None

@@ -15,7 +15,7 @@ from .entries import REMOVED, WITHDRAWN, Entry
 from .merging import Merge, resolved
 from .recording import Merged, Recorder, Stamps
 from .reports import SyncReport
-from .rewriting import heal, scrub
+from .rewriting import scrub
 from .snapshots import Snapshot, shared
 from .sources import LocalSource
 from .tables import IS_BEHIND, EntryTable, Row
@@ -46,7 +46,6 @@ class Sync:
         copy.state.is_synced = True
         if not self.is_dry:
             scrub(self.timeline, self.report)
-            heal(self.timeline, copy.state.base)
         heads = self._unseen_heads()
         self.source.match_projects(map(self.timeline.header, heads))
         if heads or self._is_behind() or not recorder.is_untouched():
@@ -54,14 +53,16 @@ class Sync:
         self._erase_traces()
         self._report_missing()
         if not self.is_dry:
-            files = self.timeline.chain(copy.state.base)
-            copy.keep({one.file: self.timeline.local_file(one) for one in files})
+            own = (snapshot.id for snapshot in recorder.snapshots)
+            copy.keep(self.timeline.worth_keeping([copy.state.base, *own, *self._done]))
         copy.save()
 
     def _exchange(self, heads: list[Snapshot]) -> None:
         recorder = self.recorder
         if not self.source.repository.is_private:
             recorder.withdrawn = self._withdrawn(heads)
+        if self.copy.state.base in self.timeline.stored.files:
+            self.timeline.put_back(self.copy.state.base)
         self._send()
         while heads := self._unseen_heads():
             self._receive(heads[-1])
@@ -69,6 +70,7 @@ class Sync:
         if not self.is_dry:
             if self._is_behind() and self._catch_up():
                 self._send()
+            self.timeline.put_back(self.copy.state.base)
             if self.copy.state.base and not recorder.is_base_stored:
                 recorder.record(whole=True)
         self._report_blocked()

@@ -1,5 +1,6 @@
 """The snapshots of one source: their order, which can be restored, and what each holds."""
 
+import shutil
 from collections.abc import Collection, Iterable, Iterator
 from functools import cached_property, partial
 from pathlib import Path
@@ -20,6 +21,7 @@ from .snapshots import Header, Snapshot, Vector, forgets_label, has_seen, in_ord
 from .tables import EntryTable
 
 FORGET_PREFIX = "forget_"
+_KEPT_SNAPSHOTS = 48
 
 
 class Timeline:
@@ -70,6 +72,37 @@ class Timeline:
         self.stored._unlist(snapshot)
         if snapshot.file not in self._kept:
             self._unlist(snapshot)
+
+    def can_put_back(self, name: str) -> bool:
+        """Whether the repository has a snapshot, or this machine has the files that it lacks."""
+        if name in self.stored.usable:
+            return True
+        return bool(self._kept) and self.is_as_written(self.readable_chain(name))
+
+    def put_back(self, name: str) -> None:
+        """Return the pruned files of a snapshot that is built on, so that all can merge from it."""
+        is_lacking = name not in self.stored.usable and not self.repository.dry_run
+        for snapshot in self.chain(name) if is_lacking and self.can_put_back(name) else ():
+            if snapshot.id not in self.stored.usable:
+                shutil.copyfile(self.local_file(snapshot), new := self.repository.new_file())
+                self.repository.publish(new, snapshot.file)
+                self.faults.pop(snapshot.file, None)
+                self.stored._list(snapshot)
+
+    def worth_keeping(self, names: Iterable[str]) -> dict[str, Path]:
+        """The files of these snapshots, and of the latest that are kept already.
+
+        A late snapshot may start from any of those, after a prune has removed it.
+        """
+        kept = [one for one in self.usable.values() if one.file in self._kept]
+        latest = sorted(kept, key=lambda one: one.generation)[-_KEPT_SNAPSHOTS:]
+        chains = [
+            *map(self.chain, names),
+            *filter(self.is_as_written, (self.chain(one.id) for one in latest)),
+        ]
+        return {
+            one.file: self.local_file(one) for one in {one for files in chains for one in files}
+        }
 
     def _distrust(self, snapshot: Snapshot, error: RefusedError) -> None:
         if (kept := self._kept.pop(snapshot.file, None)) is None:
@@ -172,6 +205,10 @@ class Timeline:
 
     def package(self, snapshot: Snapshot) -> Package:
         return self.repository.package(snapshot.file, self._kept.get(snapshot.file))
+
+    def size_of(self, snapshot: Snapshot) -> int:
+        stored = self.repository.storage.sizes.get(snapshot.file)
+        return self.local_file(snapshot).stat().st_size if stored is None else stored
 
     def local_file(self, snapshot: Snapshot) -> Path:
         return self._kept.get(snapshot.file) or self.repository.storage.local(snapshot.file)

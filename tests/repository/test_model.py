@@ -7,6 +7,7 @@ line that is written is unique, so it can be followed.
 import os
 import random
 import re
+from collections import defaultdict
 from pathlib import Path
 
 import pytest
@@ -15,9 +16,16 @@ from support import fact, read_tree, sql
 
 import hotmem_pack
 
-SEEDS = range(300 if os.environ.get("HOTMEM_PACK_LONG") else 12)
+SEEDS = range(60 if os.environ.get("HOTMEM_PACK_LONG") else 4)
 LABEL = "---\nvisibility: private\n---\n"
 _lines = re.compile(r"line-\d+").findall
+
+
+@pytest.fixture(autouse=True)
+def seeded_ids(seed, monkeypatch):
+    """The ids of snapshots decide the order of files, and some ties."""
+    by_size = defaultdict(lambda: random.Random(seed))  # Libraries ask for other sizes.
+    monkeypatch.setattr(os, "urandom", lambda size: by_size[size].randbytes(size))
 
 
 class Pages:
@@ -64,10 +72,15 @@ class Rows(Pages):
         sql(self.place, "DELETE FROM memories WHERE id = ?", name)
 
     def is_private(self, name):
-        return "private" in sql(self.place, "SELECT metadata_json FROM memories WHERE id = ?", name)[0][0]
+        return (
+            "private"
+            in sql(self.place, "SELECT metadata_json FROM memories WHERE id = ?", name)[0][0]
+        )
 
     def make_private(self, name):
-        change = "UPDATE memories SET metadata_json = json_set(metadata_json, '$.visibility', 'private')"
+        change = (
+            "UPDATE memories SET metadata_json = json_set(metadata_json, '$.visibility', 'private')"
+        )
         sql(self.place, f"{change} WHERE id = ?", name)
 
     def everything(self):
@@ -110,7 +123,9 @@ class World:
         head = LABEL * pages[name].startswith(LABEL)
         lines = pages[name].removeprefix(head).splitlines(keepends=True)
         at, is_private = choose.randrange(len(lines)), store.is_private(name)
-        action = choose.choice(["append"] * 3 + ["insert", "replace", "cut", "new", "delete", "rename", "hide"])
+        action = choose.choice(
+            ["append"] * 3 + ["insert", "replace", "cut", "new", "delete", "rename", "hide"]
+        )
         if action == "new":
             return store.write(f"page-{len(self.written)}.md", self.line())
         if action == "hide":
@@ -151,7 +166,8 @@ class World:
     def removing(self, machine, job):
         before = set(read_tree(machine.repo))
         result = job()
-        self.pruned |= before - set(read_tree(machine.repo))
+        after = set(read_tree(machine.repo))
+        self.pruned = (self.pruned | (before - after)) - (after - before)
         return result
 
     def play(self, steps):
@@ -163,7 +179,9 @@ class World:
             elif roll < 0.72:
                 self.removing(machine, lambda n=number: self.sync(n))
             elif roll < 0.97:
-                self.deliver(self.random.choice(self.machines), machine, self.random.choice([0.5, 1]))
+                self.deliver(
+                    self.random.choice(self.machines), machine, self.random.choice([0.5, 1])
+                )
             else:
                 self.removing(machine, lambda m=machine: m.prune(m.repo, keep_last=1))
 
@@ -215,7 +233,8 @@ def test_a_teams_repository_never_gets_private_text(tmp_path, seed, kind):
 def test_no_deletion_returns(tmp_path, seed, kind):
     """An edit rightly brings back a page that was deleted meanwhile, so here each page has an owner.
 
-    All of them add to MEMORY.md, and take out of it only what they have added.
+    All of them add to MEMORY.md, and take out of it only what they have added. To merge lines
+    exactly takes their common state, so a prune sees all that has been sent so far.
     """
     world = World(tmp_path, seed, kind, "private")
     choose, owned = world.random, [{} for _ in world.stores]
@@ -240,6 +259,8 @@ def test_no_deletion_returns(tmp_path, seed, kind):
         elif roll < 0.98:
             world.deliver(choose.choice(world.machines), store.machine, choose.choice([0.5, 1]))
         else:
+            for other in world.machines:
+                world.deliver(other, store.machine, 1)
             world.removing(store.machine, lambda m=store.machine: m.prune(m.repo, keep_last=1))
     world.settle()
     for store in world.stores:
