@@ -5,7 +5,7 @@ from importlib import import_module
 
 from .harness import ROOT, WORK
 
-SECTIONS = ["versus", "travel", "formats", "scale", "shapes", "retrieval"]
+SECTIONS = ["versus", "backups", "travel", "formats", "scale", "shapes", "retrieval"]
 
 parser = argparse.ArgumentParser(description="Measure, and rewrite docs/performance.md.")
 parser.add_argument("sections", nargs="*", help=f"default: {' '.join(SECTIONS)}")

@@ -96,10 +96,7 @@ class Timeline:
         """
         kept = [one for one in self.usable.values() if one.file in self._kept]
         latest = sorted(kept, key=lambda one: one.generation)[-_KEPT_SNAPSHOTS:]
-        chains = [
-            *map(self.chain, names),
-            *filter(self.is_as_written, (self.chain(one.id) for one in latest)),
-        ]
+        chains = filter(self.is_as_written, map(self.chain, {*names, *(one.id for one in latest)}))
         return {
             one.file: self.local_file(one) for one in {one for files in chains for one in files}
         }

@@ -231,7 +231,7 @@ def test_a_teams_repository_never_gets_private_text(tmp_path, seed, kind):
 @pytest.mark.parametrize("kind", [Pages, Rows])
 @pytest.mark.parametrize("seed", SEEDS)
 def test_no_deletion_returns(tmp_path, seed, kind):
-    """An edit rightly brings back a page that was deleted meanwhile, so here each page has an owner.
+    """An edit rightly brings back a page that was deleted meanwhile, so each page has an owner.
 
     All of them add to MEMORY.md, and take out of it only what they have added. To merge lines
     exactly takes their common state, so a prune sees all that has been sent so far.
