@@ -93,7 +93,10 @@ def race(label: str, name: str, change: Change, rounds: int) -> list[list[str]]:
     row("unchanged, from Python", [(api(call), their) for _, their in unchanged])
     before = stored()
     row("after a 1% change", [changed(number) for number in range(rounds)])
-    sizes("bytes added for that", *((now - was) // rounds for now, was in zip(stored(), before, strict=True)))
+    sizes(
+        "bytes added for that",
+        *((now - was) // rounds for now, was in zip(stored(), before, strict=True)),
+    )
     row("restore", [restored() for _ in range(rounds)])
     _expect_copy(name)
     return rows

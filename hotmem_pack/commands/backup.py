@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import Unpack
 
 from ..errors import EmptySource, PackError, UsageError, explained
@@ -64,14 +65,14 @@ def backup(
 
 
 def back_up(source: LocalSource, stamps: Stamps, *, full: bool, force: bool) -> Recorder:
-    recorder, state = Recorder(source, source.target(), stamps), source.copy.state
-    recorder.may_be_emptied = force
-    try:
-        header = source.entry.is_home and not state.base and source.timeline.newest_header()
-    except PackError:  # A backup needs no secret key.
-        header = None
-    source.match_projects([header] if header else [])
+    recorder, state = Recorder(source, stamps, force=force), source.copy.state
     if full or not recorder.is_untouched():
+        header = None
+        with suppress(PackError):  # A backup needs no secret key.
+            header = (
+                source.timeline.newest_header() if source.entry.is_home and not state.base else None
+            )
+        source.match_projects([header] if header else [])
         recorder.record(whole=full or bool(state.base and not recorder.is_base_stored))
     source.copy.save()
     if held := recorder.findings.forgotten:

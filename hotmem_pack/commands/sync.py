@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Sequence
-from contextlib import nullcontext
 from typing import Unpack
 
 from ..errors import UsageError, explained
@@ -16,7 +15,6 @@ from ..repository.sources import LocalSource
 from ..repository.syncing import Sync
 from ..source import ReadOptions
 from ..system.files import Place
-from ..system.staging import folder_lock
 
 
 @explained()
@@ -52,13 +50,7 @@ def sync(
             return LocalSource(repository, place, own, joins=True, projects=projects)
 
         def work(source: LocalSource) -> Recorder:
-            if source.entry.is_sealed or (target := source.target()) is None:
-                raise UsageError(
-                    f"{source.name} is {source.entry.name}, and `sync` is for Markdown folders, "
-                    "agents' homes and mounts; use `backup` and `restore`"
-                )
-            with folder_lock(source.layout.root) if source.layout else nullcontext():
-                (run := Sync(source, target, stamps, report, force)).run()
+            (run := Sync(source, stamps, report, force)).run()
             return run.recorder
 
         for_each(named or _usual(repository, options), report, opened, work, were_found=not named)

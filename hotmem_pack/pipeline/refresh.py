@@ -22,18 +22,8 @@ READINGS = "readings"  # The folder of memos, in the user's cache.
 # A file's times move in steps: of up to 16 ms on most systems, and of 2 s on the coarsest.
 _TICK_NS, _COARSE_TICK_NS, _SECOND_NS = 25_000_000, 2_100_000_000, 1_000_000_000
 _MAX_HIDDEN_ENTRIES = 20_000
-_STORES = (
-    ".db",
-    ".sqlite",
-    ".sqlite3",
-    ".json",
-    ".jsonl",
-    ".hmpack",
-    ".csv",
-    ".gz",
-    ".zst",
-    ".zip",
-)
+_DATABASES = (".db", ".sqlite", ".sqlite3")
+_STORES = (*_DATABASES, ".json", ".jsonl", ".hmpack", ".csv", ".gz", ".zst", ".zip")
 _SETTINGS = ("CLAUDE_CONFIG_DIR", "CODEX_HOME")  # They tell which format a folder is in.
 # An agent's folder of memory is told by what lies above it, and these say which project it is of.
 _MEMORY_FOLDERS = ("memory", "memories", "memories_v2", "tmp")
@@ -136,7 +126,7 @@ def _surroundings(folder: Path, now: int) -> Iterator[object]:
 
 
 def _tree(root: str, now: int) -> list[object]:
-    """Folders count by their entries alone, since opening a database changes their times."""
+    """A folder's own time shows a file that came and went, but opening a database changes it too."""
     found: list[object] = []
     waiting, hidden = [(root, False)], 0
     while waiting:
@@ -144,7 +134,8 @@ def _tree(root: str, now: int) -> list[object]:
         entries = {entry.name: entry for entry in os.scandir(folder)}
         if (hidden := hidden + is_hidden * len(entries)) > _MAX_HIDDEN_ENTRIES:
             raise _Unsure
-        found.append(folder)
+        has_database = any(name.endswith(_DATABASES) for name in entries)
+        found += folder, has_database or _sure_stamp(folder, now)
         for name in sorted(entries):
             entry = entries[name]
             if name == ".git":

@@ -66,8 +66,7 @@ def for_each(
         except PackError as error:
             if len(places) == 1 and not were_found:
                 raise
-            is_new = were_found and isinstance(error, EmptySource) and "emptied" not in str(error)
-            if not is_new:
+            if not (were_found and isinstance(error, EmptySource)):  # It has no memory yet.
                 report.fail(Notice(name, "source-failed", str(error)))
 
 

@@ -5,6 +5,7 @@ import posixpath
 import re
 from collections.abc import Iterable, Sequence
 from contextlib import ExitStack, suppress
+from functools import lru_cache
 from hashlib import sha256
 from pathlib import Path
 from unicodedata import normalize
@@ -51,8 +52,9 @@ class FolderTarget(Target):
         self.layout, self._is_excluded = layout, matcher(exclude)
         self._is_home, self._is_private = is_home, is_private
         self._anywhere, self._dry_run = anywhere, dry_run
+        self.path_of = lru_cache(16)(self._path_of)  # Each key is asked for several times in a row.
 
-    def path_of(self, key: str) -> str | None:
+    def _path_of(self, key: str) -> str | None:
         if _is_unsafe(key) or (os.sep != "/" and re.search(r"[\\:]", key)):
             return None
         path = self.layout.path_of(key, anywhere=self._anywhere)

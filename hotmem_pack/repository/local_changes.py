@@ -5,13 +5,12 @@ from contextlib import nullcontext
 
 from msgspec import Struct
 
-from ..errors import EmptySource
+from ..errors import RefusedError
 from ..system.sets import Ids
 from .entries import REMOVED, WITHDRAWN, Entry, without_forgotten
 from .reading import Reading
 from .sources import LocalSource
 from .tables import Row
-from .targets import Target
 
 _ROWS_AT_ONCE = 1024
 
@@ -35,13 +34,12 @@ class LocalChanges:
     def __init__(
         self,
         source: LocalSource,
-        target: Target | None,
         write: str,
         withdrawn: Container[str],
         *,
         is_whole: bool,
     ) -> None:
-        self._source, self._target, self._write = source, target, write
+        self._source, self._target, self._write = source, source.target, write
         self._withdrawn, self._is_whole = withdrawn, is_whole
         self._entries, self._staged = source.copy.entries, source.copy.staged
         self._is_merge, self._is_first = bool(self._staged), not self._entries
@@ -78,7 +76,7 @@ class LocalChanges:
             yield entries
         is_emptied = reading.is_empty and not (self.met or self._is_merge)
         if is_emptied and not may_be_emptied and self._entries.has("length(local_digest) = 32"):
-            raise EmptySource(
+            raise RefusedError(
                 f"{self._source.name} is missing or has been emptied, so nothing is taken for "
                 "deleted; `restore` fills it again, and --force records that all of it is gone"
             )

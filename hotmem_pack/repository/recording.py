@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Container, Iterator
+from contextlib import suppress
 from itertools import chain
 from pathlib import Path
 from platform import node
@@ -9,8 +10,7 @@ from platform import node
 from msgspec import Struct
 from msgspec.structs import replace
 
-from ..errors import PackError, RefusedError
-from ..pipeline.refresh import signature_of
+from ..errors import PackError, RefusedError, UsageError
 from ..report import Report
 from ..source import Attachment
 from ..system.machine import place_token, source_date_epoch, timestamp
@@ -21,7 +21,7 @@ from .reading import Reading
 from .snapshots import Header, Snapshot, Vector, forgets_label, slug
 from .sources import LocalSource
 from .tables import EntryTable, Row
-from .targets import Attachments, Target
+from .targets import Attachments
 from .writing import SnapshotWriter
 
 # A chain ends at this many deltas. A larger whole package can bear more of them.
@@ -55,14 +55,15 @@ class _NeedsKey(Exception):
 
 
 class Recorder:
-    def __init__(self, source: LocalSource, target: Target | None, stamps: Stamps) -> None:
-        self.source, self.target, self._stamps = source, target, stamps
+    """With `force`, a source may have been emptied, or be unlike the repository's of its name."""
+
+    def __init__(self, source: LocalSource, stamps: Stamps, *, force: bool) -> None:
+        self.source, self._stamps, self._force = source, stamps, force
         self.copy, self.timeline = source.copy, source.timeline
         self.report = Report()  # Of the last reading.
         self.findings = Findings()
         self.snapshots: list[Snapshot] = []
         self.withdrawn: Container[str] = ()
-        self.may_be_emptied = False
         self.listed = 0  # How many of the last snapshot's changes `changed` is to have.
         self.changed: list[tuple[str, str]] = []
         self.note_arrivals()
@@ -74,9 +75,9 @@ class Recorder:
             state.writer = new_writer()  # This machine was cloned, or restored from an image.
 
     def note_arrivals(self) -> None:
-        if self.target and self.copy.arriving:
-            with self.target.viewing():
-                self.copy.note_arrivals(self.target.digest_of)
+        if self.copy.arriving and (target := self.source.target):
+            with target.viewing():
+                self.copy.note_arrivals(target.digest_of)
 
     @property
     def is_base_stored(self) -> bool:
@@ -84,8 +85,8 @@ class Recorder:
 
     def is_untouched(self) -> bool:
         """Whether nothing can have changed, which is known without a reading."""
-        known, path = self.copy.state.signature, self.source.path
-        return bool(known and path and self.is_base_stored and signature_of(path) == known)
+        known = self.copy.state.signature
+        return bool(known) and known == self.source.signature and self.is_base_stored
 
     def record(self, merged: Merged | None = None, *, whole: bool = False) -> None:
         """With `whole`, a whole package is written even if nothing has changed."""
@@ -134,12 +135,11 @@ class Recorder:
         insists: bool = False,
     ) -> bool:
         """False if something has changed, and it may not be written as a delta."""
-        source, copy, path = self.source, self.copy, self.source.path
+        source, copy = self.source, self.copy
         copy.save()
         generation = max(copy.state.generation, merged.head.generation if merged else 0) + 1
         write = f"{copy.state.writer}:{generation}"
-        changes = LocalChanges(source, self.target, write, self.withdrawn, is_whole=is_whole)
-        signature = signature_of(path) if path else None
+        changes = LocalChanges(source, write, self.withdrawn, is_whole=is_whole)
         folder = source.repository.storage.folder
         with Reading(
             source.place, source.options, source.layout, changes.held(), folder
@@ -149,7 +149,7 @@ class Recorder:
             batches = filter(None, self._batches(changes, reading, merged, attachments))
             first = next(batches, None)
             if first is None and not (merged or insists):
-                copy.adopt(self._after_reading(copy.state, reading, signature))
+                copy.adopt(self._after_reading(copy.state, reading))
                 return True
             if not (is_whole or as_delta):
                 copy.database.rollback()
@@ -158,6 +158,7 @@ class Recorder:
             with SnapshotWriter(source.repository, base, has_files=bool(source.layout)) as writer:
                 for batch in chain([first or []], batches):
                     writer.add(batch)
+                self._refuse_stranger()
                 snapshot = self._snapshot(generation, merged, is_whole)
                 vector = merged.vector if merged else copy.state.vector
                 if changes.has_written:
@@ -166,7 +167,7 @@ class Recorder:
                 state.is_exact, state.file = True, snapshot.file
                 files = attachments | reading.attachments
                 writer.close(snapshot, self._header(state), *reading.description(), files)
-        self._publish(writer.path, snapshot, self._after_reading(state, reading, signature))
+        self._publish(writer.path, snapshot, self._after_reading(state, reading))
         return True
 
     def _batches(
@@ -176,7 +177,7 @@ class Recorder:
         merged: Merged | None,
         attachments: dict[str, Attachment],
     ) -> Iterator[list[Entry]]:
-        yield from changes.batches(reading, may_be_emptied=self.may_be_emptied)
+        yield from changes.batches(reading, may_be_emptied=self._force)
         if merged:
             attachments |= merged.attachments
             for entry in merged.entries:
@@ -203,6 +204,18 @@ class Recorder:
                 yield [entry]
         self.copy.staged.put(Row(key, REMOVED) for key in keys)
 
+    def _refuse_stranger(self) -> None:
+        """Before a folder's first snapshot, which other machines would otherwise have to refuse."""
+        timeline, staged = self.timeline, self.copy.staged
+        if self._force or self.copy.state.base or not (timeline.usable and self.source.has_pages):
+            return
+        with suppress(UsageError):  # A backup needs no secret key.
+            heads = timeline.heads(timeline.usable.values())
+            chains = (timeline.readable_chain(head.id) for head in heads)
+            keys = (e.key for files in chains for e in timeline.entries(files) if e.is_there)
+            if (first := next(keys, None)) and not any(map(staged.get, chain([first], keys))):
+                raise self.source.unrelated_to(heads[-1])
+
     def _snapshot(self, generation: int, merged: Merged | None, is_whole: bool) -> Snapshot:
         state, repository = self.copy.state, self.source.repository
         name, time = self._stamps[len(self.snapshots)]
@@ -218,10 +231,11 @@ class Recorder:
         about = state.name, state.format, state.vector, state.has_files
         return Header(*about, state.other_projects | state.projects, self.timeline.forget_ids)
 
-    def _after_reading(self, state: State, reading: Reading, signature: str | None) -> State:
+    def _after_reading(self, state: State, reading: Reading) -> State:
         findings = self.findings
         is_settled = not (reading.report.problems or findings.forgotten or findings.edited)
-        state = replace(state, records=reading.count, signature=signature if is_settled else None)
+        signature = self.source.signature if is_settled else None
+        state = replace(state, records=reading.count, signature=signature)
         if is_settled:
             state.forgets = self.timeline.forget_ids
         return state

@@ -2,12 +2,16 @@
 
 import os
 from collections.abc import Iterable, Sequence
+from functools import cached_property
 from pathlib import Path
 from typing import Any, cast
 
-from ..errors import EmptySource, UsageError
+from ..errors import EmptySource, RefusedError, UsageError
+from ..layout import Layout
 from ..pipeline.intake import Intake
-from ..registry import built_in, find_format, formats
+from ..pipeline.refresh import signature_of
+from ..record import to_json
+from ..registry import Format, built_in, find_format, formats
 from ..report import Report
 from ..source import ReadOptions
 from ..system.files import Place, is_url, without_secrets
@@ -17,7 +21,7 @@ from ..system.signatures import DATABASE
 from .folder_target import FolderTarget
 from .local_copy import LocalCopy, State, remembered
 from .repository import Repository
-from .snapshots import Header, family_of
+from .snapshots import Header, Snapshot, family_of
 from .targets import Target
 from .timeline import Timeline, timelines
 
@@ -95,31 +99,53 @@ class LocalSource:
             self.path = self.path.parent
             given = {**given, "format": MOUNT}
         self.place: Place = self.path or place
-        self._hints = hints_from(projects)
+        self._hints, self._progress = hints_from(projects), given.get("progress")
         self._refuse_overlap()
+        # Taken before anything is read, so that a change meanwhile shows the next time.
+        self.signature = signature_of(self.path) if self.path else None
         token = place_token(self.path or self.name)
         state = self._state(token, given, joins)
-        self.copy = copy = LocalCopy(repository, token, state)
-        self.timeline = Timeline(repository, copy.folder)
-        options = copy.state.options | state.options
+        self.copy = LocalCopy(repository, token, state)
+        self.timeline = Timeline(repository, self.copy.folder)
+        own = self.copy.state
+        options = own.options | state.options
         options |= {key: value for key in _REMEMBERED if (value := cast(Any, given).get(key))}
-        if (options, state.format) != (copy.state.options, copy.state.format):
-            copy.state.options, copy.state.format, copy.state.signature = (
-                options,
-                state.format,
-                None,
-            )
-        copy.state.place = os.fsencode(self.path or self.name)
-        self.entry = find_format(state.format)
-        self.options = cast(ReadOptions, {**options, "format": state.format})
-        self.options["progress"] = given.get("progress")
-        if not repository.is_private:
-            self.options["audience"] = repository.settings.audience
+        if to_json([options, state.format]) != to_json([own.options, own.format]):
+            own.options, own.format, own.signature = options, state.format, None
+        own.place = os.fsencode(self.path or self.name)
+
+    # These are not needed for a source that has not been touched, and take time to import.
+
+    @cached_property
+    def entry(self) -> Format:
+        return find_format(self.copy.state.format)
+
+    @cached_property
+    def options(self) -> ReadOptions:
+        options = cast(ReadOptions, dict(self.copy.state.options))
+        options["format"], options["progress"] = self.entry.name, self._progress
+        if not self.repository.is_private:
+            options["audience"] = self.repository.settings.audience
         if self.entry in built_in():  # It would give the namespace to records that have none.
-            self.options["namespace"] = None
-        include = self.options.get("include", ())
-        self.layout = (
-            self.entry.layout_of(self.path, include) if self.path and state.has_files else None
+            options["namespace"] = None
+        return options
+
+    @cached_property
+    def layout(self) -> Layout | None:
+        if not (self.path and self.copy.state.has_files):
+            return None
+        return self.entry.layout_of(self.path, self.options.get("include", ()))
+
+    @property
+    def has_pages(self) -> bool:
+        """Two such folders with no path in common are two sources. Two homes are not."""
+        return self.copy.state.has_files and not self.entry.is_home
+
+    def unrelated_to(self, snapshot: Snapshot) -> RefusedError:
+        return RefusedError(
+            f"{self.name} and the {self.copy.state.name!r} of {snapshot.machine} have no path in "
+            "common; if they are two sources of one name, give this one a --namespace. "
+            "--force takes them for one"
         )
 
     def _refuse_overlap(self) -> None:
@@ -133,7 +159,8 @@ class LocalSource:
             is_same_format = not format or family_of(format) == family_of(known.format)
             if is_same_format and namespace in (None, known.name, known.options.get("namespace")):
                 # A folder of pages may become one whose labels are in other files.
-                if format or find_format(known.format).output == "folder":
+                is_untouched = self.signature and self.signature == known.signature
+                if format or (not is_untouched and find_format(known.format).output == "folder"):
                     known.format = format or self._present_format(known)
                 return known
         has_new_name = joins and not namespace
@@ -209,6 +236,7 @@ class LocalSource:
             state.projects, state.signature = found, None
             self.copy.database.execute("UPDATE entries SET local_fingerprints = NULL")
 
+    @cached_property
     def target(self) -> Target | None:
         """None for a store that `sync` cannot write."""
         repository = self.repository

@@ -2,15 +2,16 @@
 
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from contextlib import ExitStack
+from contextlib import ExitStack, nullcontext
+from functools import cached_property
 
 from msgspec.structs import replace
 
-from ..errors import RefusedError, UsageError
+from ..errors import UsageError
 from ..report import Notice
 from ..source import Attachment
 from ..system.sqlite import scratch_database
-from .caches import erase_from_caches
+from ..system.staging import folder_lock
 from .entries import REMOVED, WITHDRAWN, Entry
 from .merging import Merge, resolved
 from .recording import Merged, Recorder, Stamps
@@ -29,27 +30,38 @@ _EDITED = b"edited"
 
 class Sync:
     def __init__(
-        self, source: LocalSource, target: Target, stamps: Stamps, report: SyncReport, force: bool
+        self, source: LocalSource, stamps: Stamps, report: SyncReport, force: bool
     ) -> None:
-        self.source, self.target, self.report, self.force = source, target, report, force
+        self.source, self.report, self.force = source, report, force
         self.copy, self.timeline = source.copy, source.timeline
         self.is_dry = source.repository.dry_run
         self.timeline.use_kept(self.copy.kept)
-        self.recorder = Recorder(source, target, stamps)
-        self.recorder.may_be_emptied = force
+        self.recorder = Recorder(source, stamps, force=force)
         self._done: set[str] = set()  # The heads that have been merged, or cannot be.
         self._blocked: dict[str, str] = {}
         self._failures = 0
 
+    @cached_property
+    def target(self) -> Target:
+        source = self.source
+        if source.entry.is_sealed or source.target is None:
+            raise UsageError(
+                f"{source.name} is {source.entry.name}, and `sync` is for Markdown folders, "
+                "agents' homes and mounts; use `backup` and `restore`"
+            )
+        return source.target
+
     def run(self) -> None:
         copy, recorder = self.copy, self.recorder
-        copy.state.is_synced = True
+        copy.state.is_synced = copy.state.is_synced or bool(self.target)
         if not self.is_dry:
             scrub(self.timeline, self.report)
         heads = self._unseen_heads()
-        self.source.match_projects(map(self.timeline.header, heads))
-        if heads or self._is_behind() or not recorder.is_untouched():
-            self._exchange(heads)
+        if heads or not recorder.is_untouched() or self._is_behind():
+            self.source.match_projects(map(self.timeline.header, heads))
+            layout = self.source.layout
+            with folder_lock(layout.root) if layout else nullcontext():
+                self._exchange(heads)
         self._erase_traces()
         self._report_missing()
         if not self.is_dry:
@@ -99,6 +111,8 @@ class Sync:
         if not self.is_dry and (
             new := [one for one in self.timeline.forgets if one.id not in erased]
         ):
+            from .caches import erase_from_caches
+
             for forgotten in new:
                 self.target.erase(forgotten)
             erase_from_caches(new, self.report)
@@ -154,19 +168,16 @@ class Sync:
 
     def _refuse_unrelated(self, head: Snapshot, merge: Merge) -> None:
         state = self.copy.state
-        if self.force or merge.shares_keys or self.source.entry.is_home or not state.has_files:
+        if self.force or merge.shares_keys or not (self.source.has_pages and self.copy.entries):
             return
         is_strange = not shared(state.vector, self.timeline.header(head).vector)
-        if is_strange and self.copy.entries and any(entry.is_there for entry in merge.result):
-            raise RefusedError(
-                f"{self.source.name} and the {state.name!r} of {head.machine} have no path in "
-                "common; if they are two sources of one name, give this one a --namespace. "
-                "--force joins them"
-            )
+        if is_strange and any(entry.is_there for entry in merge.result):
+            raise self.source.unrelated_to(head)
 
     def _write(self, merge: Merge) -> bool:
         """Write the result into the source, and stage its rows. False if that has changed."""
         copy, findings = self.copy, self.recorder.findings
+        self.source.signature = None
         for entry in merge.result:
             old = copy.entries.get(entry.key)
             local = _EDITED if entry.key in merge.withdrawn_edits else _local_digest(old)
@@ -236,7 +247,7 @@ class Sync:
         rows = {k: row for k, row in rows.items() if k not in self._blocked or k in findings.edited}
         if not rows:
             return False
-        files = self.timeline.checked_chain(copy.state.base)
+        files, self.source.signature = self.timeline.checked_chain(copy.state.base), None
         stored, attachments = self.timeline.find(files, rows), self.timeline.attachments(files)
         for key, row in rows.items():
             entry = stored.get(key) or Entry(key, REMOVED)

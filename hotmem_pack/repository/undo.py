@@ -66,8 +66,7 @@ class Undo:
                 options: Any = {"format": self._format, "include": self._include}
                 source = LocalSource(repository, self._place, options, projects=self._projects)
                 source.match_projects(headers)
-                recorder = Recorder(source, source.target(), Stamps())
-                recorder.may_be_emptied = True
+                recorder = Recorder(source, Stamps(), force=True)
                 recorder.record(whole=not recorder.is_base_stored)
         except PackError as error:
             if not may_fail:
