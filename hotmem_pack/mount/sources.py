@@ -83,8 +83,7 @@ def follow_moves(connection: sqlite3.Connection, intake: Intake) -> None:
                 connection.execute("DELETE FROM pack_sources WHERE path = ?", (os.fsencode(old),))
                 del known[old]
         if namespace:
-            source.options = {**source.options, "namespace": namespace}
-            source.namespace = namespace
+            source.rename(namespace)
 
 
 def _is_folder(source: OpenedSource) -> bool:

@@ -76,6 +76,10 @@ class OpenedSource(FolderSource):
         """Whether `path` is a scratch copy: of a stream, or an unpacked archive."""
         return self.path != self.named_path
 
+    def rename(self, namespace: str) -> None:
+        """Read a folder as if it had this name."""
+        self.options, self.namespace = {**self.options, "namespace": namespace}, namespace
+
     def narrow_to_only_file(self) -> bool:
         """Let an archive of one file, such as a table, stand for that file."""
         files = list(self.path.iterdir()) if self.is_copy and self.path.is_dir() else []

@@ -126,7 +126,7 @@ def _surroundings(folder: Path, now: int) -> Iterator[object]:
 
 
 def _tree(root: str, now: int) -> list[object]:
-    """A folder's own time shows a file that came and went, but opening a database changes it too."""
+    """A folder's time shows a file that came and went, but opening a database changes it too."""
     found: list[object] = []
     waiting, hidden = [(root, False)], 0
     while waiting:

@@ -20,7 +20,7 @@ from ..system.files import is_within
 from ..system.folder_update import FolderUpdate
 from ..system.staging import Stage, workspace
 from .entries import REMOVED, Entry
-from .targets import CHANGED, NOT_MEMORY, NOT_READ_HERE, Attachments, Target
+from .targets import CHANGED, NOT_READ_HERE, NOT_TAKEN, UNSAFE, Attachments, Target
 
 NO_PROJECT = "its project is not on this machine; run this in its checkout, or give --project"
 EXCLUDED = "it is excluded"
@@ -82,9 +82,9 @@ class FolderTarget(Target):
 
     def obstacle(self, key: str, *, is_new: bool = False) -> str | None:
         if (path := self.path_of(key)) is None:
-            return NOT_MEMORY if _is_unsafe(key) else NO_PROJECT
+            return UNSAFE if _is_unsafe(key) else NO_PROJECT
         if not (self.layout.takes(path) or self.layout.takes(original_of(path))):
-            return NOT_MEMORY
+            return NOT_TAKEN
         return EXCLUDED if self._is_excluded(path) else super().obstacle(key, is_new=is_new)
 
     def is_read(self, key: str) -> bool:

@@ -45,8 +45,13 @@ class Reading:
         self.read_records = 0
         with suppress(EmptySource):
             if "://" in str(place) or os.path.lexists(place):
-                intake = Intake(place, options, self.report, destination=destination)
+                # It names the folder, and is not given to a record that a page carries.
+                name = options.get("namespace") if layout else None
+                own: ReadOptions = {**options, "namespace": None} if name else options
+                intake = Intake(place, own, self.report, destination=destination)
                 self.intake = self._cleanup.enter_context(intake)
+                if name:
+                    intake.sources[0].rename(name)
                 intake.keeps_places = layout is not None
                 intake.refresh(held)
 

@@ -20,7 +20,7 @@ from .rewriting import scrub
 from .snapshots import Snapshot, shared
 from .sources import LocalSource
 from .tables import IS_BEHIND, EntryTable, Row
-from .targets import CHANGED, NOT_MEMORY, NOT_READ_HERE, Target
+from .targets import CHANGED, NOT_READ_HERE, UNSAFE, Target
 from .timeline import is_later, tips_of
 
 _ATTEMPTS = 8
@@ -292,9 +292,7 @@ class Sync:
             others = f", nor {count - 1:,} more" * (count > 1)
             name = self.target.name_of(Entry(first[reason], REMOVED))
             notice = Notice(name, "not-written", f"it is not written here{others}: {reason}")
-            self.report.fail(notice) if reason == NOT_MEMORY else self.report.warnings.append(
-                notice
-            )
+            self.report.fail(notice) if reason == UNSAFE else self.report.warnings.append(notice)
 
     def _report_missing(self) -> None:
         """A snapshot that cannot be read, and that no readable one has come after."""

@@ -12,7 +12,8 @@ Attachments = Mapping[str, Attachment]
 # Why an entry is not written. The second is worth a new attempt, and the third is a problem.
 NOT_READ_HERE = "what is there is ignored, withheld or unreadable"
 CHANGED = "it has changed since it was read"
-NOT_MEMORY = "it is not a file that reading the folder takes; --include names more"
+UNSAFE = "no file may have such a path, so the snapshot was not made by hotmem-pack"
+NOT_TAKEN = "it is ignored here, or is no file that the format reads; --include names more"
 
 
 class Target(Protocol):
