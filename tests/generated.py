@@ -23,6 +23,12 @@ REPORTS = {
     "diff": hp.DiffReport,
     "check": hp.CheckReport,
     "list": hp.ListReport,
+    "backup": hp.BackupReport,
+    "log": hp.LogReport,
+    "restore": hp.RestoreReport,
+    "sync": hp.SyncReport,
+    "prune": hp.PruneReport,
+    "forget": hp.ForgetReport,
 }
 
 
@@ -66,6 +72,7 @@ def formats_page():
     for entry in run_json("formats")["formats"]:
         name = entry["name"]
         page = {"jsonl": "record.md", "hmpack": "package.md", "mount": "mount.md"}.get(name)
+        page = "repository.md" if name == "repository" else page
         page = "formats/tables.md" if name in ("csv", "json", "parquet") else page
         page = page or f"formats/{'hotmem' if name.startswith('hotmem-') else name}.md"
         cells = [{True: "yes", False: "no"}.get(cell, cell) for cell in entry.values()]

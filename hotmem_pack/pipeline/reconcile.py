@@ -287,7 +287,7 @@ class _Reconciler:
             raise RefusedError(
                 f"the mount's {name!r} comes from {stored.path}, and {self.summary.name} was read "
                 "elsewhere and differs. If it is another source of the same name, give it a "
-                "--namespace (a package, when it is packed). If it is a copy, sync the two folders "
+                "--namespace (a package, when it is packed). If it is a copy, `sync` both folders "
                 "and hydrate that one. --force replaces the mount's records with these"
             )
         if not stored and name not in self.summary.coverage.direct:
