@@ -53,6 +53,29 @@ def merged_lines(
     return lines
 
 
+def merged_in_any_order(base: Lines, first: Lines, second: Lines, *, is_list: bool) -> list[str]:
+    """Machines that merged the same additions in another order must still be able to merge.
+
+    So in a run of distinct lines, with no blank one or heading among them, the order may give way.
+    """
+    try:
+        return merged_lines(base, first, second, is_list=is_list)
+    except Conflict:
+        for side in base, first, second:
+            if len(set(side)) < len(side) or any(line[:1] in "# \t" for line in side):
+                raise
+    second = _ordered_like(second, first)
+    base = _ordered_like(_ordered_like(base, second), first)
+    return merged_lines(base, first, second, is_list=is_list)
+
+
+def _ordered_like(lines: Lines, model: Lines) -> list[str]:
+    """The lines, of which those that `model` has too change places to be in its order."""
+    known = set(lines).intersection(model)
+    in_order = (line for line in model if line in known)
+    return [next(in_order) if line in known else line for line in lines]
+
+
 def union(first: Lines, second: Lines) -> list[str]:
     """The lines of two lists with no common past, around those that they share."""
     first, second = sorted((first, second), key=list)

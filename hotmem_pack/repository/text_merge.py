@@ -7,7 +7,7 @@ from typing import NamedTuple
 from ..folders import written_audience
 from ..record import AUDIENCES
 from .frontmatter_merge import Side, merged_head, split
-from .line_merge import Conflict, changed, contains, merged_lines, union
+from .line_merge import Conflict, changed, contains, merged_in_any_order, merged_lines, union
 
 # From the first line that differs to the last. Two versions that span more are a conflict.
 MAX_LINES = 200_000
@@ -108,7 +108,7 @@ def _merged_page(
         return head + str(changed(*bodies))
     else:
         start, (old, own, other), end = _trimmed(*bodies)
-        lines = merged_lines(old, own, other, is_list=is_list)
+        lines = merged_in_any_order(old, own, other, is_list=is_list)
     return "".join([head, start, *(f"{line}\n" for line in lines), end])
 
 

@@ -37,7 +37,7 @@ def lines(text):
         ("a|b|", "a|x|", "a|y|", None),
         ("a|b 1|", "a|new|b 2|", "a|new|b 3|", None),
         ("a|b|c|", "a|B|c|", "a|c|", None),
-        ("a|b|c|d|", "b|c|d|a|", "b|c|d|e|", None),
+        ("a|b|c|d|", "b|c|d|a|", "b|c|d|e|", "b|c|d|e|"),
         ("---|t: [|]|---|", "---|t: [|a|]|---|", "---|t: [|b|]|---|", None),
         ("a|", "a|\0", "a|b|", None),
         (
@@ -240,3 +240,12 @@ def test_narrowing_labels_a_copy(metadata, audience):
     expected = min(audience, audience_of(record), key=AUDIENCES.index)
     assert audience_of(narrowed(record, audience)) == expected
     assert record.metadata is metadata
+
+
+def test_additions_that_were_merged_in_another_order_still_merge():
+    base, first, second = (
+        "".join(f"- {word}\n" for word in words.split()).encode()
+        for words in ("a b c d", "a c new b d", "a other c b d")
+    )
+    merged = merged_text(base, first, second, is_list=True)
+    assert sorted(merged.split()[1::2]) == [b"a", b"b", b"c", b"d", b"new", b"other"]
