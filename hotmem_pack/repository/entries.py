@@ -143,7 +143,8 @@ def without_forgotten(
     for forgotten, or_edited in forgets if entry.is_there else ():
         records = entry.records
         gone = [r for r in records if forgotten.has(name_in(entry, r), r, or_edited=or_edited)]
-        if not gone and (records or forgotten.hashed(entry.digest.hex()) not in forgotten.files):
+        file = entry.key, entry.digest.hex(), str(entry.verbatim)
+        if not gone and (records or not forgotten.has_file(*file, or_edited=or_edited)):
             continue
         rest = None
         if len(gone) < len(records) and isinstance(entry.verbatim, str) and (own := layout()):
