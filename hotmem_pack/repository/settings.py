@@ -58,6 +58,7 @@ class Settings(Struct):
 class Known(Struct, omit_defaults=True):
     """What this machine remembers of the repository at one place. Keys are named by their paths."""
 
+    place: str = ""  # Its path, or its URL without secrets.
     settings: Settings | None = None
     sign: str | None = None
     identity: list[str] = []
@@ -71,6 +72,7 @@ class Known(Struct, omit_defaults=True):
             known: Known = read_json(path, cls) if path.exists() else cls()
         except InvalidRecord as error:
             raise UsageError(f"{path} {error}; delete it, and give the keys again") from None
+        known.place = os.path.abspath(storage.folder) if storage.folder else storage.name
         identity = given.get("identity") or known.identity
         listed = [identity] if isinstance(identity, str | os.PathLike) else identity
         known.identity = [_key_file(one, "--identity") for one in listed]
