@@ -205,6 +205,11 @@ class LocalSource:
         for header in headers:
             state.other_projects = state.other_projects | header.projects
         found = self.layout.match_projects(state.projects, state.other_projects, self._hints)
+        for prefix, old in state.projects.items():
+            if found.get(prefix, old).folder != old.folder:
+                # It has moved. Its files have yet to be written there, and are not deleted.
+                query = "UPDATE entries SET local_digest = x'' WHERE instr(key, ?) = 1"
+                self.copy.database.execute(query, (prefix,))
         if found != state.projects:
             state.projects, state.signature = found, None
             self.copy.database.execute("UPDATE entries SET local_fingerprints = NULL")
