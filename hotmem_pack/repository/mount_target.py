@@ -15,6 +15,7 @@ from ..mount.access import reading, writing
 from ..mount.folder import create_mount, store_attachments
 from ..mount.report import HydrateReport
 from ..mount.rows import select_list, stored_record
+from ..mount.tombstones import Barrier
 from ..mount.transaction import Transaction
 from ..pipeline.forgotten import Forgotten
 from ..pipeline.intake import Intake
@@ -122,6 +123,8 @@ class MountTarget(Target):
                 elif not entry.is_there:
                     removals.append(entry.key)
                     withdrawals.update([entry.key] * (entry.digest != REMOVED))
+                elif barrier.knows(entry.key) and barrier.stops(entry.records[0]):
+                    blocked[entry.key] = "it was erased from this mount with `forget`"
                 elif entry.digest not in present:
                     wanted.update(
                         {name: files[name] for name in entry.attachments if name in files}
@@ -130,6 +133,7 @@ class MountTarget(Target):
                     yield (entry.records[0], entry.fingerprints), "update"
 
         with self._looking_at(writing(self.folder)) as connection:
+            barrier = Barrier(connection)
             transaction = Transaction(connection, HydrateReport(), AUDIENCES, False)
             transaction.apply(steps())
             transaction.remove(removals, withdrawals)
