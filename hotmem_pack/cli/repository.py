@@ -155,7 +155,7 @@ def forget(as_json: Json = False, **options: Any) -> None:
     with nullcontext() if confirm else progress("Erasing") as options["progress"]:
         report = api.forget(options.pop("select", None), confirm=confirm, **options)
     if options.get("dry_run") and not as_json:
-        for name in report.names:
+        for name in (*report.names, *report.files):
             out(one_line(name))
     lines = [
         f"{'nothing was erased; selected:' if report.dry_run else 'erased'} {_selected(report)}"
@@ -178,6 +178,10 @@ def _confirm(report: "api.ForgetReport") -> bool:
         say(one_line(name))
     if report.records > SHOWN_NOTICES:
         say(f"and {report.records - SHOWN_NOTICES:,} more; --dry-run lists them")
+    for path in report.files[:SHOWN_NOTICES]:
+        say(one_line(f"{path} (a file that tells of them)"))
+    for notice in report.warnings[:SHOWN_NOTICES]:
+        say(one_line(f"{notice.where}: {notice.message}"))
     if not (sys.stdin.isatty() and sys.stderr.isatty()):
         raise UsageError(f"this would erase {_selected(report)} for good; confirm it with --yes")
     return typer.confirm(f"Erase {_selected(report)} for good?", err=True)
