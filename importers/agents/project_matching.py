@@ -58,12 +58,15 @@ class Projects:
         for prefix, project in own.items():
             # Gemini CLI may give a name that it does not know of to any project.
             if self.agent is CLAUDE or project.folder in present:
-                self._add(prefix, project)
+                self._add(prefix, project if project.remote else self._with_remote(project))
         new = {
             name for name in present - self.prefixes.keys() if (parent / name / "memory").is_dir()
         }
-        if new or self._unmatched():
+        if new or self._here or self._others:
             hinted = self._find_roots(hints)
+            for folder in dict.fromkeys([*hinted, *sorted(new)]):
+                self._follow_move(folder)
+            new = {name for name in new if name not in self.prefixes}
             named = {project.folder for project in self._others.values()}
             # Of two clones, the first gets the identity.
             for folder in sorted(
@@ -96,6 +99,25 @@ class Projects:
 
     def _unmatched(self) -> dict[str, Project]:
         return {key: project for key, project in self._others.items() if key not in self._here}
+
+    def _with_remote(self, project: Project) -> Project:
+        """It keeps its prefix, but a clone that lacks the first commit can now match it."""
+        self._find_roots(())
+        found = self._checkout(project.folder)
+        return replace(project, remote=found[1].remote) if found else project
+
+    def _follow_move(self, folder: str) -> None:
+        """A checkout takes over its project from a folder whose own checkout is gone."""
+        if folder in self.prefixes or not self._here or not (found := self._checkout(folder)):
+            return
+        top, project = found
+        if not (project.remote and all(one.remote for one in self._here.values())):
+            project.root_commit = root_commit_of(top)
+        for prefix, old in self._here.items():
+            if _is_same(project, old) and not self._checkout(old.folder):
+                del self.prefixes[old.folder]
+                self._add(prefix, replace(old, folder=folder))
+                return
 
     def _match(self, folder: str, *, has_memory: bool) -> None:
         if not (found := self._checkout(folder)):
