@@ -22,7 +22,7 @@ from support import (
 
 import hotmem_pack as hp
 from hotmem_pack.mount.forgetting import choose_in, erase, finish, sources_holding
-from hotmem_pack.pipeline.forgotten import choose
+from hotmem_pack.pipeline.choosing import choose
 from hotmem_pack.pipeline.selection import Selection
 from hotmem_pack.record import Record, to_json
 
@@ -183,16 +183,6 @@ def test_duplicates_go_too_and_stay_out(tmp_path):
     assert hp.hydrate(source, mount).duplicates == 1
     assert forget(mount, "id=a")[1] == ["a"]
     assert hp.hydrate(source, mount).loaded == 0 and holders(mount) == []
-
-
-def test_a_tombstone_with_other_names_holds_for_hydrate(tmp_path):
-    source, mount = write_tree(tmp_path / "s", {"a.md": "zqxjkv", "b.md": "b"}), tmp_path / "m"
-    hp.hydrate(source, mount)
-    choice = choose(
-        Selection(["path=a.md"]), lambda: ((r.source_uri, r) for r in hp.read(source)), list
-    )
-    assert len(erase(mount, choice.forgotten, name_of=lambda record: record.source_uri)) == 1
-    assert hp.hydrate(source, mount).loaded == 0
 
 
 def test_a_reader_delays_the_end_and_a_rerun_finishes(wiki, tmp_path):

@@ -9,13 +9,12 @@ from pathlib import Path
 
 from ..errors import UsageError, explained
 from ..mount import forgetting as in_mount
-from ..pipeline.forgotten import Choice
+from ..pipeline.choosing import Choice
 from ..pipeline.selection import Selection, terms_of
 from ..record import Select
 from ..report import Report
 from ..repository import forgetting as in_repository
-from ..repository.caches import erase_from_caches
-from ..repository.local_copy import remembered
+from ..repository.caches import erase_from_caches, repositories_holding
 from ..repository.reports import MAX_LISTED_CHANGES
 from ..repository.repository import Progress, Repository
 from ..repository.rewriting import scrub
@@ -23,6 +22,13 @@ from ..repository.settings import Access
 from ..repository.timeline import Timeline, timelines
 from ..repository.writing import write_forgotten
 from ..system.files import Place
+
+# By the field of `Choice` that lists them, the warning for records that the user may want gone too.
+_STAYING = (
+    ("twins", "same-text", "it has the same text, but is not selected, so it stays"),
+    ("alike", "similar-text", "its old versions have much of the text, and stay unless selected"),
+    ("referrers", "links-to-it", "it links to what is selected, and stays as it is"),
+)
 
 
 @dataclass(kw_only=True)
@@ -32,6 +38,7 @@ class ForgetReport(Report):
     records: int = 0
     old_versions: int = 0
     names: list[str] = field(default_factory=list)
+    files: list[str] = field(default_factory=list)  # Indexes and sidecars that go with them.
     snapshots: int = 0  # How many were written anew.
     still_held_by: list[str] = field(default_factory=list)
     dry_run: bool = False
@@ -67,57 +74,55 @@ def forget(
             )
         by_source = {line: in_repository.choose_in(line, selection) for line in lines}
         of_mount = None if mount is None else in_mount.choose_in(Path(mount), selection)
-        choices = [one for one in (*by_source.values(), of_mount) if one and _has_any(one)]
+        choices = list(filter(None, [*by_source.values(), of_mount]))
         _preview(report, choices)
         if dry_run or (choices and confirm and not confirm(report)):
             report.dry_run = True
             return report
         for timeline, choice in by_source.items():
             _erase_in_repository(timeline, choice, report)
+        holders: list[str] = []
         if mount is not None and of_mount:
-            _erase_in_mount(Path(mount), of_mount, report)
-    erase_from_caches([choice.forgotten for choice in choices], report)
-    report.still_held_by = sorted(set(report.still_held_by))
+            in_mount.erase(Path(mount), of_mount.forgotten)
+            holders += in_mount.sources_holding(Path(mount), of_mount.forgotten)
+        elif mount is not None:
+            in_mount.finish(Path(mount))
+        for timeline, choice in by_source.items():
+            for state in in_repository.local_sources(timeline) if choice else ():
+                if in_repository.still_holds(state, [choice.forgotten]):
+                    holders.append(os.fsdecode(state.place))
+    forgets = [choice.forgotten for choice in choices]
+    erase_from_caches(forgets, report)
+    places = [
+        *holders,
+        *([os.path.abspath(Path(mount).expanduser())] if mount and of_mount else []),
+    ]
+    others = set(repositories_holding(places, forgets)) - {
+        one.repository.known.place for one in lines
+    }
+    report.still_held_by = [*sorted(set(holders)), *sorted(others)]
     return report
 
 
-def _has_any(choice: Choice) -> bool:
-    return bool(choice.records or choice.old_versions)
-
-
 def _preview(report: ForgetReport, choices: list[Choice]) -> None:
-    names = {name: shown for choice in choices for name, shown in choice.records.items()}
-    report.records, report.names = len(names), sorted(names.values())[:MAX_LISTED_CHANGES]
+    by_id = dict(one for choice in choices for one in choice.records.values())
+    report.records, report.names = len(by_id), sorted(by_id.values())[:MAX_LISTED_CHANGES]
     report.old_versions = sum(choice.old_versions for choice in choices)
-    for twin in sorted({twin for choice in choices for twin in choice.twins}):
-        report.warn(twin, "same-text", "it has the same text, but is not selected, so it stays")
+    report.files = sorted({path for one in choices for path in one.files})[:MAX_LISTED_CHANGES]
+    for field_name, code, message in _STAYING:
+        for name in sorted({name for one in choices for name in getattr(one, field_name)}):
+            report.warn(name, code, message)
 
 
 def _erase_in_repository(timeline: Timeline, choice: Choice, report: ForgetReport) -> None:
     """What was forgotten goes on record first, so that any later run finishes this one."""
     repository = timeline.repository
-    if _has_any(choice):
+    if choice:
         repository.signer()  # A missing key is refused before anything has changed.
         write_forgotten(repository, timeline.folder, choice.forgotten)
         timeline = Timeline(repository, timeline.folder)
-    for kept in (
-        repository.state_folder.glob(f"*_{timeline.folder}.kept") if timeline.forgets else ()
-    ):
-        shutil.rmtree(kept)
+    if timeline.forgets:
+        for kept in repository.state_folder.glob(f"*_{timeline.folder}.kept"):
+            shutil.rmtree(kept)
     report.snapshots += scrub(timeline, report)
     repository.storage.clear_leftovers()
-    for state in remembered(repository) if _has_any(choice) else ():
-        is_its_source = state.folder_in(repository) == timeline.folder
-        if is_its_source and in_repository.still_holds(state, choice.forgotten):
-            report.still_held_by.append(os.fsdecode(state.place))
-
-
-def _erase_in_mount(mount: Path, choice: Choice, report: ForgetReport) -> None:
-    if _has_any(choice):
-        in_mount.erase(mount, choice.forgotten)
-        report.still_held_by = [
-            one for one in report.still_held_by if one != os.path.abspath(mount)
-        ]
-        report.still_held_by += in_mount.sources_holding(mount, choice.forgotten)
-    else:
-        in_mount.finish(mount)

@@ -60,6 +60,9 @@ def create_mount(
         if verified:
             _verify(staged.path, intake)
         if replaces:
+            from .forgetting import hand_down
+
+            hand_down(folder, staged.path, report)
             _replace(staged.path, folder, intake)
         elif fills:
             _move_in(staged.path, folder, intake.has_private)

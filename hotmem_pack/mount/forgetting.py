@@ -6,14 +6,14 @@ import sqlite3
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from itertools import chain
-from operator import attrgetter
 from pathlib import Path
-from typing import cast
+from typing import IO, cast
 
 import msgspec
 
 from ..errors import InvalidRecord, PackError, UsageError
-from ..pipeline.forgotten import Choice, Forgotten, choose
+from ..pipeline.choosing import Choice, choose
+from ..pipeline.forgotten import Forgotten
 from ..pipeline.intake import Intake
 from ..pipeline.selection import Selection
 from ..record import Record, parse_line, to_json
@@ -24,11 +24,11 @@ from ..system.sqlite import table_columns
 from ..system.staging import clear_leftovers, stage
 from .access import reading, writing
 from .history import deletable_events, finish_erasing, is_erasing, note_erasing
-from .report import VectorCounts
+from .report import HydrateReport, VectorCounts
 from .rows import FIELDS, select_list, stored_record, to_records
-from .schema import FULL_TEXT_TABLES, create_triggers, set_meta, version_of
+from .schema import FULL_TEXT_TABLES, create_triggers, get_meta, set_meta, version_of
 from .sources import Remembered
-from .tombstones import Tombstone, has_tombstone, tombstone_of
+from .tombstones import Tombstone, has_tombstone, tombstone_of, tombstones_in, warn_of_forgotten
 from .writer import MountWriter
 
 # HotMem's optional index, which it builds again from the rows and does not need.
@@ -48,16 +48,14 @@ def choose_in(mount: Path, selection: Selection) -> Choice:
             swapped = (one for _, one in _swap_lines(mount.expanduser()) if one)
             return ((record.id, record) for record in chain(stored, swapped))
 
-        return choose(selection, lambda: ((one.id, one) for _, one in _rows(connection)), old)
+        def opened(checksum: str) -> IO[bytes] | None:
+            path = mount.expanduser() / ATTACHMENTS / checksum
+            return path.open("rb") if path.is_file() else None
+
+        return choose(selection, lambda: ((r.id, r) for _, r in _rows(connection)), old, opened)
 
 
-def erase(
-    mount: Path,
-    forgotten: Forgotten,
-    *,
-    or_edited: bool = True,
-    name_of: Callable[[Record], str] = attrgetter("id"),
-) -> list[str]:
+def erase(mount: Path, forgotten: Forgotten) -> list[str]:
     """Erase all that `forgotten` has, once, and return the ids of the rows among it."""
     folder, erased = mount.expanduser(), []
     with reading(folder) as connection:
@@ -65,12 +63,32 @@ def erase(
     if not is_known:
         with writing(folder) as connection:
             eraser = _Eraser(connection, tombstone_of(connection, forgotten))
-            erased = eraser.run(
-                folder, lambda one: forgotten.has(name_of(one), one, or_edited=or_edited)
-            )
+            erased = eraser.run(folder, lambda one: forgotten.has(one.id, one, or_edited=True))
             connection.execute("COMMIT")
     finish(folder)
     return erased
+
+
+def hand_down(old: Path, new: Path, report: HydrateReport) -> None:
+    """What was forgotten in a mount stays out of the database that replaces it."""
+    try:
+        with reading(old) as connection:
+            tombstones = tombstones_in(connection) if version_of(connection) else []
+    except (PackError, sqlite3.DatabaseError):
+        return  # It is being replaced because it is damaged.
+    if not tombstones:
+        return
+    with writing(new) as connection:
+        count = 0
+        for one in tombstones:
+            if any(one.has(record) for _, record in _rows(connection)):
+                count += len(_Eraser(connection, one).run(new, one.has))
+            one.store(connection)
+        report.digest = str(get_meta(connection, "digest"))
+        connection.execute("COMMIT")
+    finish(new)
+    report.loaded, report.skipped = report.loaded - count, report.skipped + count
+    warn_of_forgotten(report, str(old), count)
 
 
 def finish(mount: Path) -> None:

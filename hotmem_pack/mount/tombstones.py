@@ -7,6 +7,7 @@ import msgspec
 from ..pipeline.forgotten import Forgotten
 from ..pipeline.intake import Intake
 from ..record import Record, to_json
+from ..report import Report
 from .schema import get_meta, set_meta
 
 _PREFIX = "forgotten:"
@@ -47,13 +48,23 @@ def tombstone_of(connection: sqlite3.Connection, forgotten: Forgotten) -> Tombst
     return _decode(stored if isinstance(stored, bytes) else to_json(Tombstone(forgotten)))
 
 
+def tombstones_in(connection: sqlite3.Connection) -> list[Tombstone]:
+    rows = connection.execute(f"SELECT value FROM pack_meta WHERE key GLOB '{_PREFIX}*'")
+    return [_decode(value) for (value,) in rows]
+
+
+def warn_of_forgotten(report: Report, where: str, count: int) -> None:
+    if count:
+        message = f"{count:,} of its records were erased with `forget`, and stay out"
+        report.warn(where, "forgotten", message)
+
+
 class Barrier:
     """For one hydrate, inside its transaction."""
 
     def __init__(self, connection: sqlite3.Connection) -> None:
         self.connection = connection
-        rows = connection.execute(f"SELECT value FROM pack_meta WHERE key GLOB '{_PREFIX}*'")
-        self._tombstones = [_decode(value) for (value,) in rows]
+        self._tombstones = tombstones_in(connection)
         self._sizes = [(len(one.origins), len(one.released)) for one in self._tombstones]
         self._count = 0
         self._stopped: set[str] = set()
@@ -77,9 +88,7 @@ class Barrier:
 
     def finish(self, intake: Intake) -> None:
         """Once the records are written, and before their files are."""
-        if self._count:
-            message = f"{self._count:,} of its records were erased with `forget`, and stay out"
-            intake.report.warn(intake.sources[0].name, "forgotten", message)
+        warn_of_forgotten(intake.report, intake.sources[0].name, self._count)
         if unused := self._files & intake.attachments.keys():
             for (checksum,) in self.connection.execute("SELECT source_checksum FROM memories"):
                 unused.discard(checksum)
