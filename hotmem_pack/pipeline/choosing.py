@@ -11,6 +11,7 @@ from ..lifecycle import COPY_OF, linked_id, referred_ids
 from ..record import Record, to_json
 from ..system.references import FileNames
 from ..system.sets import Ids
+from .conflict_copies import original_of
 from .forgotten import Forgotten, plain_text, words_in
 from .likeness import phrases_of
 from .selection import Selection
@@ -21,6 +22,7 @@ _MAX_PHRASES = 500_000
 _MIN_PHRASES = 6  # Fewer do not tell one page from another.
 _MAX_HELD_CHARS = 20_000_000  # With more than this to choose from, the records are read again.
 _MAX_SEARCHED_BYTES = 16 << 20
+_LISTS = ("index", "log")  # The roles of pages that name files which are not their own.
 # Each version of each record, with a name that stays the same through its edits.
 Versions = Callable[[], Iterable[tuple[str, Record]]]
 
@@ -77,6 +79,7 @@ class _Chooser:
 
     def run(self) -> Choice:
         if self._find_fitting():
+            self._add_manifests()
             self._add_own_files()
             self._learn_texts()
             self._learn_versions()
@@ -92,7 +95,7 @@ class _Chooser:
 
     def _find_fitting(self) -> bool:
         """Says whether any version of any record fits."""
-        chosen_ids, copies, has_old = set(), {}, False
+        handles, copies, has_old = set(), {}, False
         held, room = [], _MAX_HELD_CHARS
         for versions, is_live in (self._live, True), (self._old, False):
             for name, record in versions():
@@ -104,8 +107,8 @@ class _Chooser:
                     continue
                 if fits:
                     self._chosen.add(name)
-                    chosen_ids.add(record.id)
-                elif record.metadata and (original := linked_id(record, COPY_OF)):
+                    handles.update([name, record.id, f"{record.namespace}/{record.source_uri}"])
+                elif record.metadata and (original := _original(name, record)):
                     copies[name] = original
                 elif not (record.metadata and self._note_file(name, record)):
                     continue
@@ -113,7 +116,7 @@ class _Chooser:
                     held.append((name, record))
         if room > 0:
             self._candidates = lambda: held
-        self._chosen.update(name for name, original in copies.items() if original in chosen_ids)
+        self._chosen.update(name for name, original in copies.items() if original in handles)
         return bool(self._chosen or has_old)
 
     def _chosen_versions(self) -> Iterator[tuple[str, Record]]:
@@ -129,11 +132,15 @@ class _Chooser:
             self._files[record.namespace][record.source_uri] = name, record.id
         return is_file
 
+    def _add_manifests(self) -> None:
+        """An AKF bundle cannot be read while its manifest lists a page that it lacks."""
+        pages = (one for _, one in self._chosen_versions() if one.pack.get("role") != "asset")
+        for namespace in {one.namespace for one in pages if one.pack.get("format") == "akf"}:
+            files = self._files[namespace].items()
+            self._chosen.update(name for path, (name, _) in files if path.startswith("_integrity/"))
+
     def _add_own_files(self) -> None:
-        # An index or a log lists files that are not its own.
-        pages = (
-            r for _, r in self._chosen_versions() if r.pack.get("role") not in ("index", "log")
-        )
+        pages = (one for _, one in self._chosen_versions() if one.pack.get("role") not in _LISTS)
         shown = self._referred_to(pages, set())
         self._files = {
             namespace: {path: file for path, file in own.items() if file[0] in shown}
@@ -225,11 +232,20 @@ class _Chooser:
         return own <= self._told
 
 
+def _original(name: str, record: Record) -> str | None:
+    """Of a copy or a revision: the id, the name, or the namespace and path of its original."""
+    if linked := linked_id(record, COPY_OF) or linked_id(record, "revision_of"):
+        return linked
+    # In an agent's home, a conflict copy is read as any other page is.
+    paths = name, f"{record.namespace}/{record.source_uri}"
+    return next((original for path in paths if (original := original_of(path)) != path), None)
+
+
 def _openings(record: Record) -> set[str]:
     """Quick to make, and shared by any two records of which one begins with the other's text."""
-    if record.attachment:
-        return {record.attachment, plain_text(record, record.head)[:20]}
-    return {plain_text(record, record.head)[:20], plain_text(record, "")[:20]}
+    body = plain_text(record, "")[:20]
+    whole = plain_text(record, head)[:20] if (head := record.head) else body
+    return {body, whole, record.attachment or body}
 
 
 def _folder(record: Record) -> tuple[str, str]:

@@ -15,6 +15,7 @@ from ..errors import PackError
 from ..folders import file_id
 from ..layout import Layout
 from ..pipeline.choosing import Choice, choose
+from ..pipeline.conflict_copies import original_of
 from ..pipeline.forgotten import Forgotten
 from ..pipeline.selection import Selection
 from ..record import Record
@@ -23,7 +24,6 @@ from ..source import ReadOptions
 from ..system.files import is_url
 from .caches import any_forgotten
 from .entries import Entry, name_in
-from .folder_target import original_of
 from .local_copy import State, remembered
 from .reading import Reading
 from .timeline import Timeline
@@ -89,13 +89,14 @@ def _add_files_without_records(choice: Choice, entries: Callable[[], Iterator[En
     gone = (entry for entry in entries() if any(name in choice.records for name in _names(entry)))
     keys = {entry.key for entry in gone}
     stems = {key.removesuffix(".md") for key in keys}
+    # A page's attachment lacks its `.md`, and an AKF sidecar has a suffix of its own.
+    own = {*keys, *stems, *(f"{posixpath.splitext(one)[0]}.kdl" for one in keys)}
     for entry in entries():
         if entry.records or not entry.is_there:
             continue
         original = original_of(entry.key)
-        is_its_own = original in keys or original in stems or original.removesuffix(".kdl") in stems
-        links = [] if is_its_own or original != entry.key else _links_to(stems, entry)
-        if is_its_own or links:
+        links = [] if original in own or original != entry.key else _links_to(stems, entry)
+        if original in own or links:
             choice.forgotten.add_file(entry.key, [entry.digest.hex(), *links])
             choice.files.add(entry.key)
 

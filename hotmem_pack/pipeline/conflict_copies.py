@@ -1,0 +1,10 @@
+"""The names of the conflict copies that `sync` makes."""
+
+import re
+
+_MARK = re.compile(r" \(conflict copy [0-9a-f]{8}\)")
+
+
+def original_of(path: str) -> str:
+    """That of which `sync` made this conflict copy, or else the path itself."""
+    return _MARK.sub("", path)
