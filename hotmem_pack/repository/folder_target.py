@@ -12,6 +12,7 @@ from unicodedata import normalize
 from ..folders import File, file_checksum, matcher, written_audience
 from ..layout import Layout
 from ..lifecycle import audience_of
+from ..pipeline.conflict_copies import original_of
 from ..record import MAX_RECORD_BYTES
 from ..source import Attachment
 from ..system import folder_update
@@ -25,14 +26,8 @@ NO_PROJECT = "its project is not on this machine; run this in its checkout, or g
 EXCLUDED = "it is excluded"
 # Other files, such as JSON or code, may be broken by a merge of their lines.
 _MERGED_SUFFIXES = (".md", ".markdown", ".mdx", ".txt")
-_COPY_MARK = re.compile(r" \(conflict copy [0-9a-f]{8}\)")
 _MAX_STEM_BYTES = 200
 _is_unsafe = re.compile(r"(^|/)(\.{0,2}|\.git|\.hotmem-pack-tmp-[^/]*)(/|\Z)|\0", re.I).search
-
-
-def original_of(path: str) -> str:
-    """That of which `sync` made this conflict copy, or else the path itself."""
-    return _COPY_MARK.sub("", path)
 
 
 class FolderTarget(Target):
