@@ -1,5 +1,6 @@
 """The rule that a new record which says what a stored plain one says is not loaded twice."""
 
+from collections.abc import Callable
 from itertools import groupby
 
 from blake3 import blake3
@@ -50,6 +51,27 @@ def set_aside_duplicates(writer: MountWriter) -> list[str]:
     if duplicates:
         ensure_unique_hashes(writer.connection)
     return names
+
+
+def remove_saved_twice(writer: MountWriter, as_read: Callable[[Record], Record]) -> None:
+    """Keep one row of a fact that was saved here and has just come from another machine too.
+
+    Each machine keeps the lower id. Rows that differ in more than id and time both stay.
+    """
+    pairs = writer.connection.execute(
+        "SELECT own.id, new.id FROM memories AS new JOIN memories AS own USING (content_hash) "
+        "JOIN pack_rows ON pack_rows.id = own.id "
+        "WHERE new.rowid >= ?1 AND own.rowid < ?1 AND received IS NULL",
+        (writer.first_new_rowid,),
+    ).fetchall()
+    for names in pairs:
+        own, new = (writer.stored(name).record for name in names)
+        if not (own and new and expiry_of(own) == expiry_of(new)):
+            continue
+        if as_read(replace(own, id=new.id, created_at=new.created_at)) == as_read(new):
+            writer.remove(max(names), writer.stored(max(names)))
+    if pairs:
+        ensure_unique_hashes(writer.connection)
 
 
 def reinstate_duplicates(writer: MountWriter) -> list[str]:
