@@ -12,6 +12,7 @@ from msgspec.structs import replace
 from ..destination import Action
 from ..lifecycle import COPY_OF, annotate, audience_of, narrowest
 from ..mount.access import reading, writing
+from ..mount.duplicates import remove_saved_twice
 from ..mount.folder import create_mount, store_attachments
 from ..mount.report import HydrateReport
 from ..mount.rows import select_list, stored_record
@@ -137,6 +138,7 @@ class MountTarget(Target):
             transaction = Transaction(connection, HydrateReport(), AUDIENCES, False)
             transaction.apply(steps())
             transaction.remove(removals, withdrawals)
+            remove_saved_twice(transaction.writer, self._as_read)
             transaction.finish(keeps_duplicates=True)
             store_attachments(self.folder, wanted, private=has_private)
             connection.execute("COMMIT")
@@ -148,9 +150,10 @@ class MountTarget(Target):
                 intake.sources[0].attachments = dict(files)
                 create_mount(self.folder, intake, Rules(mirror=True, strict=True), report)
 
+    def _as_read(self, record: Record) -> Record:
+        """In an agent's home, a row is read with a private label that it may lack."""
+        return annotate(replace(record), audience="private") if self._is_in_home else record
+
     def _digests(self, record: Record | None) -> list[bytes]:
-        """In an agent's home, a row may have been read with a private label that it lacks."""
-        if record is None:
-            return []
-        as_read = [annotate(replace(record), audience="private")] if self._is_in_home else []
-        return [Entry.of_record(one).digest for one in (record, *as_read)]
+        versions = (record, self._as_read(record)) if record else ()
+        return [Entry.of_record(one).digest for one in versions]
