@@ -226,3 +226,37 @@ def test_another_repository_of_this_machine_is_named(tmp_path):
     a.backup(a.wiki, tmp_path / "nightly")
     assert forget(a).still_held_by == [str(a.wiki), str(tmp_path / "nightly")]
     assert a.forget("path=ottoline.md", repo=tmp_path / "nightly").still_held_by == [str(a.wiki)]
+
+
+def test_a_machine_that_waits_for_two_forgets_keeps_the_later_page(tmp_path):
+    a, b, c = in_step(tmp_path, PAGES, 3)
+    edit(c), c.write({"own.md": "From c.\n"})
+    forget(a), a.push(), a.write({"ottoline.md": NEW}), a.push()
+    b.push(), forget(b, "path=plums.md")
+    settle(c, a, b)
+    assert a.files == {"list.md": OTHERS["list.md"], "ottoline.md": NEW, "own.md": "From c.\n"}
+    assert holders(a, b, c) == holders(a, b, c, word=b"August") == []
+
+
+def test_an_old_version_goes_and_the_page_stays(tmp_path):
+    a, b = in_step(tmp_path, {"note.md": page(SECRET, tags="[crm]"), **OTHERS})
+    a.write({"note.md": NEW}), a.push()
+    report = forget(a, "tag=crm")
+    assert (report.records, report.old_versions) == (0, 1)
+    settle(b, a)
+    assert b.files == OTHERS | {"note.md": NEW} and holders(a, b) == []
+
+
+def test_links_to_it_are_named(tmp_path):
+    a, _ = in_step(tmp_path, PAGES | {"index.md": "- [[ottoline]]\n"})
+    assert [(one.where, one.code) for one in forget(a).warnings] == [
+        ("wiki/index.md", "links-to-it")
+    ]
+
+
+def test_a_restore_after_it_leaves_no_copy_behind(tmp_path):
+    a, b = in_step(tmp_path, PAGES)
+    forget(a)
+    b.restore(b.repo, b.wiki)
+    settle(a, b)
+    assert holders(a, b) == [] and b.files == OTHERS

@@ -3,13 +3,25 @@
 import json
 import os
 import pty
+import shutil
 import subprocess
 
 import pytest
 from checkouts import checkout, claude_memory
 from forgotten_pages import NEW, OTHERS, PAGES, SECRET, WORD, forget, holders
 from machines import in_step, machines, unpacked
-from support import COMMAND, check_mount, codes, fact, read_tree, texts_of, write_jsonl, write_tree
+from support import (
+    COMMAND,
+    SAMPLES,
+    check_mount,
+    codes,
+    fact,
+    read_tree,
+    sql,
+    texts_of,
+    write_jsonl,
+    write_tree,
+)
 
 
 def synced_mounts(tmp_path):
@@ -155,3 +167,46 @@ def test_a_terminal_is_asked(tmp_path, answer):
     assert b"wiki/ottoline.md" in shown and b"Traceback" not in shown_after
     assert ("ottoline.md" not in texts_of(a.repo)) == (answer == b"y\n")
     assert run.returncode == 0 or answer != b"y\n"
+
+
+def test_an_akf_bundle_restores_without_the_page_and_its_history(tmp_path):
+    a, b = machines(tmp_path)
+    a.backup(shutil.copytree(SAMPLES / "akf", a.wiki), a.repo)
+    report = forget(a, "path=care/pruning.md")
+    assert "care/pruning.kdl" in report.files and report.still_held_by == [str(a.wiki)]
+    b.restore(a.repo, b.wiki)
+    assert [path for path in read_tree(b.wiki) if "pruning" in path] == []
+    gone = {"care/pruning.md", "_history/care/pruning/1.md", "evidence/frost-log.csv"}
+    assert texts_of(a.wiki).keys() - texts_of(b.wiki).keys() == gone | {"_integrity/manifest.json"}
+    assert not (b.wiki / "evidence").exists()
+
+
+def test_a_conflict_copy_in_a_home_goes_only_with_its_own_file(tmp_path):
+    a, b = both = machines(tmp_path)
+    for ending in "", "a", "b":
+        for one in both if not ending else [both[ending == "b"]]:
+            rule = SECRET.replace("Fridays", f"day {ending}")
+            own = {"rules/ottoline.md": rule, "CLAUDE.md": f"See rules/ottoline.md {ending}.\n"}
+            write_tree(one.root / ".claude", own)
+        for one in both if not ending else ():
+            one.push(one.root / ".claude")
+    for one in a, b, a:
+        one.push(one.root / ".claude")
+    assert len(list((a.root / ".claude").rglob("*conflict copy*"))) == 2
+    forget(a)
+    for one in a, b, a:
+        one.push(one.root / ".claude")
+    assert holders(a, b) == [] and len(list((b.root / ".claude").glob("CLAUDE*"))) == 2
+
+
+def test_a_fact_that_two_mounts_saved_is_one_row(tmp_path):
+    a, b = synced_mounts(tmp_path)
+    insert = "INSERT INTO memories(id, identifier, fact_text, content_hash, importance) VALUES "
+    for one in a, b:
+        name = one.root.name
+        sql(one.mount, insert + "(?, 'x', 'Same.', 'h1', 0.5)", name)
+        sql(one.mount, insert + "(?, 'x', 'Rated.', 'h2', ?)", name * 2, ord(name) / 100)
+    for one in (a, b) * 3:
+        one.push(one.mount)
+    query = "SELECT id FROM memories WHERE identifier = 'x' ORDER BY 1"
+    assert sql(a.mount, query) == sql(b.mount, query) == [("a",), ("aa",), ("bb",)]
