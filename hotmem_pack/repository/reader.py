@@ -12,7 +12,7 @@ from ..package.layout import Manifest
 from ..pipeline.opened import OpenedSource
 from ..pipeline.origins import combined
 from ..pipeline.selection import Selection
-from ..record import Record
+from ..record import Record, derive_id
 from ..system.files import is_within
 from ..system.machine import timestamp, user_folder
 from ..system.sets import Ids
@@ -127,9 +127,13 @@ def _records(source: OpenedSource, chosen: list[Chosen]) -> Iterator[Record]:
     ids, origins = Ids(), set[str]()
     for one in chosen:
         is_last, is_first = one is chosen[-1], one is chosen[0]
+        own_ids = Ids()
         for entry in one.entries():
             for record in entry.records:
                 source.done += 1
+                # An id comes from a path, at which two machines may have different projects.
+                if one.header.projects and not own_ids.add(record.id):
+                    record.id, source.is_altered = derive_id(record.id, entry.key), True
                 if is_first or not (record.id in ids or record.pack.get("origin") in origins):
                     is_last or ids.add(record.id)
                     yield record

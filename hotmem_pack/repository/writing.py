@@ -41,6 +41,7 @@ class SnapshotWriter:
         self._sign, self.path = repository.signer(), repository.new_file()
         self._fingerprints = Fingerprints()
         self._replaced: set[bytes] = set()
+        self._changed_files: set[str] = set()
         self._attached: set[str] = set()
         self._removals = 0
         self._index_hash = sha256()
@@ -81,6 +82,7 @@ class SnapshotWriter:
 
     def _note_changes(self, base: Index, entry: Entry) -> None:
         old = base.get(entry.key)
+        self._changed_files.update([entry.key] * self._has_files)
         ids = {record.id for record in entry.records}
         for name, fingerprint in old.records() if old else ():
             self._replaced.add(fingerprint)
@@ -111,6 +113,10 @@ class SnapshotWriter:
             state = base.fingerprints()
             before = state.digest()
             state.discard_all(self._replaced)
+            # A project that has moved leaves the same record under two keys, and one may stay.
+            for row in base.rows() if header.projects else ():
+                if row.key not in self._changed_files:
+                    state.update(one for one in split(row.fingerprints) if one in self._replaced)
             for run in self._fingerprints.sorted_runs():
                 state.update(run)
             digests = before, state.digest()
