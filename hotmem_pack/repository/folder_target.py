@@ -69,8 +69,8 @@ class FolderTarget(Target):
 
     def has(self, key: str) -> bool:
         if (location := self._location(key)) is None:
-            # If it has a path, its project has got another key.
-            return self.layout.path_of(key) is None
+            # If it has a path or is one, its project has got another key.
+            return self.layout.path_of(key) is None and self.layout.key_of(key) == key
         return os.path.lexists(location) and not os.path.isdir(location)
 
     def obstacle(self, key: str, *, is_new: bool = False) -> str | None:
