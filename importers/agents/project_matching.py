@@ -62,7 +62,7 @@ class Projects:
         new = {
             name for name in present - self.prefixes.keys() if (parent / name / "memory").is_dir()
         }
-        if new or self._here or self._others:
+        if new or self._others:
             hinted = self._find_roots(hints)
             for folder in dict.fromkeys([*hinted, *sorted(new)]):
                 self._follow_move(folder)
@@ -107,13 +107,17 @@ class Projects:
         return replace(project, remote=found[1].remote) if found else project
 
     def _follow_move(self, folder: str) -> None:
-        """A checkout takes over its project from a folder whose own checkout is gone."""
-        if folder in self.prefixes or not self._here or not (found := self._checkout(folder)):
+        """A checkout takes over its project from a folder whose own checkout is gone.
+
+        Only if other machines have it too: a backup alone could not fill the new folder.
+        """
+        shared = {key: one for key, one in self._here.items() if key in self._others}
+        if folder in self.prefixes or not shared or not (found := self._checkout(folder)):
             return
         top, project = found
-        if not (project.remote and all(one.remote for one in self._here.values())):
+        if not (project.remote and all(one.remote for one in shared.values())):
             project.root_commit = root_commit_of(top)
-        for prefix, old in self._here.items():
+        for prefix, old in shared.items():
             if _is_same(project, old) and not self._checkout(old.folder):
                 del self.prefixes[old.folder]
                 self._add(prefix, replace(old, folder=folder))

@@ -220,9 +220,10 @@ def test_a_mapping_sticks_and_a_second_clone_keeps_its_path(tmp_path, monkeypatc
     first, second = (checkout(tmp_path / name, "git@example.org:t/app") for name in "ab")
     monkeypatch.setenv("PATH", "")
     own = claude_home(tmp_path, first, second).match_projects({}, {}, [])
+    assert claude_home(tmp_path).match_projects(own, own, [second]) == own
     shutil.rmtree(first)
     home = claude_home(tmp_path)
-    assert home.match_projects(own, own, []) == own
+    assert home.match_projects(own, {}, []) == own
     paths = [f"projects/{claude_key(str(one))}/memory/a.md" for one in (first, second)]
     assert list(map(home.key_of, paths)) == [f"{next(iter(own))}a.md", paths[1]]
     assert home.path_of(paths[0]) is None

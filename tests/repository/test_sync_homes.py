@@ -5,7 +5,7 @@ import shutil
 import pytest
 from checkouts import REMOTE, checkout, claude_memory, git
 from machines import machines, snapshot_files, unpacked
-from support import SAMPLES, codes, read_tree, write_tree
+from support import SAMPLES, codes, read_tree, texts_of, write_tree
 
 # By sample: its place below HOME, and a file that the agent appends to.
 HOMES = {
@@ -35,7 +35,8 @@ def settle(all_machines, place=".claude"):
             report = one.sync(place and one.root / place, one.repo)
             assert report.problems == []
             assert number < 2 or (report.sent, report.received) == (0, 0)
-    assert snapshot_files(all_machines[0].repo) == before
+    assert snapshot_files(repo := all_machines[0].repo) == before
+    assert all_machines[0].verify(repo).problems == [] and texts_of(repo)
 
 
 @pytest.mark.parametrize("is_named", [True, False])
@@ -155,6 +156,7 @@ def test_a_project_that_gains_its_remote_later(tmp_path, has_git, is_shallow):
 def test_memory_outlasts_its_checkout_and_follows_a_moved_one(tmp_path):
     (a, b), projects, (first, second) = with_projects(tmp_path)
     b.push(b.root / ".claude", projects=[projects[1]])
+    write_tree(second, {"b.md": "First\n"})
     shutil.rmtree(projects[1])
     append(first / "MEMORY.md", "- From a\n"), write_tree(second, {"b.md": "From b\n"})
     settle([a, b])
@@ -165,6 +167,27 @@ def test_memory_outlasts_its_checkout_and_follows_a_moved_one(tmp_path):
     append(moved / "MEMORY.md", "- From the new place\n")
     settle([b, a])
     assert pages(first) == pages(moved) != pages(second)
+
+
+def test_two_projects_at_one_path_stay_apart(tmp_path):
+    a, b = both = machines(tmp_path)
+    for one in both:
+        shutil.rmtree(tmp_path / "workspace", ignore_errors=True)
+        project = checkout(tmp_path / "workspace", f"git@example.org:{one.root.name}.git")
+        write_tree(claude_memory(one, project), {"MEMORY.md": f"- {one.root.name}\n"})
+        one.push(one.root / ".claude")
+    settle(both)
+    assert [list(pages(one.root / ".claude").values()) for one in both] == [["- a\n"], ["- b\n"]]
+    assert sorted(one.fact_text for one in a.read(b.repo)) == ["- a\n", "- b\n"]
+
+
+def test_a_backup_has_the_memory_of_both_places_of_a_moved_project(tmp_path):
+    (a,) = machines(tmp_path, 1)
+    for name in "old", "new":
+        shutil.rmtree(a.root / "old", ignore_errors=True)
+        write_tree(claude_memory(a, checkout(a.root / name)), {"MEMORY.md": name})
+        assert a.backup(a.root / ".claude", a.repo).problems == []
+    assert sorted(texts_of(a.repo).values()) == ["new", "old"]
 
 
 def test_gemini_projects_match_too(tmp_path):
