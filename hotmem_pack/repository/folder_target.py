@@ -5,6 +5,7 @@ import posixpath
 import re
 from collections.abc import Iterable, Sequence
 from contextlib import ExitStack, suppress
+from functools import lru_cache
 from hashlib import sha256
 from pathlib import Path
 from unicodedata import normalize
@@ -20,7 +21,7 @@ from ..system.files import is_within
 from ..system.folder_update import FolderUpdate
 from ..system.staging import Stage, workspace
 from .entries import REMOVED, Entry
-from .targets import CHANGED, NOT_MEMORY, NOT_READ_HERE, Attachments, Target
+from .targets import CHANGED, NOT_READ_HERE, NOT_TAKEN, UNSAFE, Attachments, Target
 
 NO_PROJECT = "its project is not on this machine; run this in its checkout, or give --project"
 EXCLUDED = "it is excluded"
@@ -46,8 +47,9 @@ class FolderTarget(Target):
         self.layout, self._is_excluded = layout, matcher(exclude)
         self._is_home, self._is_private = is_home, is_private
         self._anywhere, self._dry_run = anywhere, dry_run
+        self.path_of = lru_cache(16)(self._path_of)  # Each key is asked for several times in a row.
 
-    def path_of(self, key: str) -> str | None:
+    def _path_of(self, key: str) -> str | None:
         if _is_unsafe(key) or (os.sep != "/" and re.search(r"[\\:]", key)):
             return None
         path = self.layout.path_of(key, anywhere=self._anywhere)
@@ -75,9 +77,9 @@ class FolderTarget(Target):
 
     def obstacle(self, key: str, *, is_new: bool = False) -> str | None:
         if (path := self.path_of(key)) is None:
-            return NOT_MEMORY if _is_unsafe(key) else NO_PROJECT
+            return UNSAFE if _is_unsafe(key) else NO_PROJECT
         if not (self.layout.takes(path) or self.layout.takes(original_of(path))):
-            return NOT_MEMORY
+            return NOT_TAKEN
         return EXCLUDED if self._is_excluded(path) else super().obstacle(key, is_new=is_new)
 
     def is_read(self, key: str) -> bool:
