@@ -57,7 +57,8 @@ class Sync:
         if not self.is_dry:
             scrub(self.timeline, self.report)
         heads = self._unseen_heads()
-        if heads or not recorder.is_untouched() or self._is_behind():
+        # A project's checkout may come or move while its home stays as it is.
+        if heads or copy.state.other_projects or not recorder.is_untouched() or self._is_behind():
             self.source.match_projects(map(self.timeline.header, heads))
             layout = self.source.layout
             with folder_lock(layout.root) if layout else nullcontext():
