@@ -18,6 +18,8 @@ class Origin(msgspec.Struct, omit_defaults=True):
     as_of: str | None = None
     read_from: str | None = None
     edited_as_of: str | None = None  # When a mount was read that had changed it since.
+    # If it was read from a repository: by writer, the latest change that its snapshot has seen.
+    seen: dict[str, int] = {}
     partial: bool = False  # Something could not be read, and it could be any record.
     trimmed: bool = False  # `--exclude` was given.
     selections: list[list[str]] = []  # The terms of each `--select` that it has passed through.

@@ -21,6 +21,8 @@ UNDISCLOSED = [["id="]]
 
 def is_older(read: Origin, stored: StoredOrigin, was_left: bool, now: str) -> bool:
     """If the times cannot tell, a copy is older if the store once had its state and has changed."""
+    if read.seen and stored.seen and _has_seen(read, stored) != _has_seen(stored, read):
+        return _has_seen(stored, read)  # One snapshot comes from the other, whatever clocks say.
     theirs, ours = read.as_of, as_of_for(read, stored)
     if not (theirs and ours) or max(theirs, ours) > now:
         return was_left
@@ -28,6 +30,10 @@ def is_older(read: Origin, stored: StoredOrigin, was_left: bool, now: str) -> bo
         ours = max(ours, stored.confirmed_at)
     times = (theirs, read.edited_as_of or ""), (ours, stored.edited_as_of or "")
     return was_left if times[0] == times[1] else times[0] < times[1]
+
+
+def _has_seen(later: Origin, earlier: Origin) -> bool:
+    return all(later.seen.get(writer, 0) >= number for writer, number in earlier.seen.items())
 
 
 def as_of_for(read: Origin, stored: StoredOrigin) -> str:
@@ -41,7 +47,9 @@ def _key(read: Origin) -> str:
 
 
 def is_elsewhere(read: Origin, stored: StoredOrigin) -> bool:
-    return bool(read.read_from and stored.read_from and read.read_from != stored.read_from)
+    """Machines that sync through a repository are one place."""
+    is_other = read.read_from and stored.read_from and read.read_from != stored.read_from
+    return bool(is_other) and read.seen.keys().isdisjoint(stored.seen)
 
 
 def is_from_ever_new_places(read: Origin, stored: StoredOrigin) -> bool:
