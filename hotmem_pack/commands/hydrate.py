@@ -46,10 +46,10 @@ def hydrate(
     rules, folder = Rules(keep, mirror, force, rewind, strict, re_embed), _local(mount)
     if source is None:
         return _refresh(folder, rules, options, dry_run)
-    return _load(source, folder, rules, options, dry_run)
+    return load(source, folder, rules, options, dry_run)
 
 
-def _load(
+def load(
     source: Sources, folder: Path, rules: Rules, options: ReadOptions, dry_run: bool
 ) -> HydrateReport:
     report, force = HydrateReport(dry_run=dry_run), rules.force
@@ -85,7 +85,7 @@ def _refresh(folder: Path, rules: Rules, options: ReadOptions, dry_run: bool) ->
         try:
             with explained():
                 keeps = replace(rules, keep=rules.keep or one.keep)
-                _add(total, _load(path, folder, keeps, own, dry_run))
+                _add(total, load(path, folder, keeps, own, dry_run))
         except PackError as error:
             total.fail(Notice(path, "not-refreshed", str(error)))
     if not total.digest:

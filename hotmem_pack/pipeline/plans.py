@@ -1,6 +1,7 @@
 """What `reconcile` is told of the command and of its input."""
 
 from collections.abc import Callable, Container, Mapping
+from typing import Literal
 
 from msgspec import Struct
 
@@ -17,6 +18,9 @@ class Rules(Struct, frozen=True):
     rewind: bool = False
     strict: bool = False
     re_embed: bool = False
+    # What a mirror removes if the input lacks it: all that fits its selections, only what also
+    # fits its audience, or, for a copy of a whole mount, all that fits the copy's own selection.
+    mirrors: Literal["selection", "audience", "mount"] = "selection"
     keep_hint: str = "--keep"  # How this command is told to remove nothing.
 
     def __post_init__(self) -> None:

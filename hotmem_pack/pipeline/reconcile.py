@@ -15,7 +15,7 @@ from ..coverage import Origin, StoredOrigin, hashed_name
 from ..destination import Action, Pair, Plan, Row
 from ..errors import RefusedError, UsageError
 from ..lifecycle import audiences_within, parse_instant
-from ..record import Audience
+from ..record import AUDIENCES, Audience
 from ..report import Notice
 from .origins import (
     NO_RECORDS,
@@ -175,12 +175,15 @@ class _Reconciler:
         if not (self.read or mirrors or has_withheld or summary.is_delta):
             return
         filtered = audiences_within(summary.audience)
+        spared = set(AUDIENCES if rules.mirrors == "audience" else ())
+        spared -= set(audiences_within(coverage.audience))
+        selected = {} if rules.mirrors == "mount" else self.read
         scopes = {name: self._removable(name) for name in self.read}
         for name, origin, audience, is_there in rows:
             owner = self._owner(origin)
             effect = self.effects[owner]
             effect.stored += is_there and audience in scopes.get(owner, ())
-            if name in summary.ids or coverage.is_unread(name):
+            if name in summary.ids or coverage.is_unread(name) or audience in spared:
                 continue
             # What has turned private, or holds a secret, leaves whatever its origin.
             is_withheld = name in summary.private_ids or name in summary.screened_ids
@@ -189,7 +192,7 @@ class _Reconciler:
                 if is_owners and name in summary.screened_ids:
                     continue
             elif not summary.is_delta and not self.selected.may_remove(
-                name, self.read.get(owner), self.stored.get(owner), mirror=mirrors
+                name, selected.get(owner), self.stored.get(owner), mirror=mirrors
             ):
                 continue
             elif not (summary.is_delta or mirrors):
