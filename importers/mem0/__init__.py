@@ -23,6 +23,8 @@ _ITEM_KEYS = (
     (b"payload", b"data", b"hash"),
 )
 
+DEFAULT_VECTORS = Path("/tmp/qdrant")
+
 
 def detect(source: Source) -> Match:
     head = source.head.removeprefix(BOM_UTF8)
@@ -63,7 +65,7 @@ def usual_places() -> list[Path]:
     home = Path(os.path.abspath(os.environ.get("MEM0_DIR") or Path.home() / ".mem0"))
     if not any(os.path.isfile(home / name) for name in (HISTORY_FILE, "vector_store.db")):
         return []
-    vectors = Path("/tmp/qdrant")
+    vectors = DEFAULT_VECTORS
     # Any user of the machine could have made that folder.
     is_own = os.path.isdir(vectors / "collection" / DEFAULT_COLLECTION) and (
         vectors.lstat().st_uid == home.stat().st_uid
