@@ -27,7 +27,7 @@ def verify_repository(source: OpenedSource, report: PackageReport) -> list[Notic
     if source.snapshot:
         files = {
             line: line.chain(one.id) or [one]
-            for line, one in chosen_in(repository, source.snapshot)
+            for line, one, _ in chosen_in(repository, source.snapshot)
         }
     else:
         files = {line: [one for own in line.files.values() for one in own] for line in lines}
