@@ -4,11 +4,11 @@ BIN := .venv/bin
 TOOL := $(BIN)/hotmem-pack
 
 # Paths reach the shell as variables, so spaces, quotes and $ in them stay text.
-$(foreach name,SRC PKG DEST TO,$(eval override $(name) := $$(value $(name))))
-export SRC PKG DEST TO
+$(foreach name,SRC PKG DEST TO REPO,$(eval override $(name) := $$(value $(name))))
+export SRC PKG DEST TO REPO
 need = $(foreach name,$(1),$(if $($(name)),,$(error $@ needs $(name)=...)))
 
-.PHONY: demo test lint interop bench faults docs pack clone restore migrate \
+.PHONY: demo test lint interop bench faults docs pack clone restore migrate backup sync \
 	showcase-hermes showcase-openclaw
 
 demo: .venv/installed
@@ -55,6 +55,10 @@ restore: .venv/installed
 migrate: .venv/installed
 	$(call need,SRC TO DEST)
 	$(TOOL) export $(ARGS) --to "$$TO" -o "$$DEST" -- "$$SRC"
+
+backup sync: .venv/installed
+	$(call need,REPO)
+	$(TOOL) $@ $(ARGS) --repo "$$REPO" $(if $(SRC),-- "$$SRC")
 
 showcase-hermes: .venv/dev-installed
 	PYTHONPATH=tests $(BIN)/python -m showcases.hermes
