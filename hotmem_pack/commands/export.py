@@ -2,15 +2,19 @@
 
 import shutil
 import sys
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Unpack
 
+from ..coverage import Coverage
 from ..errors import UsageError, explained
+from ..lifecycle import widest
 from ..pipeline.exporting import ExportJob
 from ..pipeline.intake import Intake
 from ..pipeline.locate import AnySource, Sources
 from ..pipeline.mirroring import note_changes, note_shortfall
-from ..registry import find_format
+from ..record import Record
+from ..registry import Format, find_format
 from ..report import ExportReport
 from ..source import ReadOptions
 from ..system.files import Place
@@ -53,6 +57,47 @@ def restore_store(
     return _export(source, to, store, report, options, settings, True, True, mirror=True)
 
 
+def export_for(
+    place: Path, intake: Intake, target: Format, new: Path
+) -> tuple[ExportReport, Coverage, set[str]]:
+    """Write into the folder `new` the files that `place` is to have, and leave `place` alone.
+
+    It also gives what they cover, and the paths of all the records, written or not.
+    """
+    job = _JobForRestore(intake, target, ExportReport(), new if target.is_home else place, True)
+    job.path, job.paths = new, set()
+    job.mirror, job.fills_folder = True, not target.is_home and place.is_dir()
+    # The records come from such a home, so they fit the limits that it really has.
+    job.settings = {key: "99999999" for key in target.settings if key.endswith("_char_limit")}
+    intake.options["audience"] = intake.options.get("audience") or "private"
+    new.mkdir()
+    with job.cleanup:
+        target.load_writer()(job)
+    job.report.take(intake.report)
+    coverage = intake.coverage
+    if not (coverage.origins or intake.has_private):  # Plain JSONL, which may be a team's.
+        coverage.audience = widest(coverage.audience, "team")
+    return job.report, coverage, job.paths
+
+
+class _JobForRestore(ExportJob):
+    paths: set[str]
+
+    def records(self, chosen: Iterable[Record] | None = None) -> Iterator[Record]:
+        return super().records(
+            map(self._noted, self.intake.records() if chosen is None else chosen)
+        )
+
+    def _noted(self, record: Record) -> Record:
+        if self.target.is_home and record.pack.get("format") != self.format:
+            raise UsageError(
+                f"the destination is a home of {self.format}, and the source has other records; "
+                "choose its own with --select, or add the others with `export`"
+            )
+        self.paths.add(record.source_uri)
+        return record
+
+
 def _export(
     source: Sources,
     to: str,
@@ -75,12 +120,15 @@ def _export(
     with Intake(source, options, report, force=force) as intake:
         job = ExportJob(intake, target, report, output, force)
         job.settings, job.rewind, job.mirror = settings or {}, rewind, mirror
+        is_new = not job.url and is_empty(job.destination)
         with job.cleanup:
             if since is not None:
                 job.since = job.cleanup.enter_context(intake.earlier(since))
             _run(job)
         if mirror:
             (note_changes if job.dry_run else note_shortfall)(job)
+        if mirror and is_new:
+            job.changes["added"] = report.written
     if for_audience := report.withheld - sum(report.withheld_for.values()):
         report.withheld_for["audience"] = for_audience
     return report
@@ -126,12 +174,16 @@ def _run_staged(job: ExportJob, is_folder: bool) -> None:
         if is_folder:
             job.path.mkdir()
         job.target.load_writer()(job)
-        if job.mirror and is_published and not is_folder:
+        if job.mirror and (is_published or is_folder):
             note_changes(job)
         if job.fills_folder:
             from ..pipeline.write_back import write_back
 
+            of_records = dict(job.changes)
             write_back(job)
+            if job.mirror:  # It has counted files, which in a store say little.
+                job.changes.clear()
+                job.changes |= of_records
         elif is_published:
             staged.publish(private=job.is_private)
         elif not job.dry_run:

@@ -1,31 +1,31 @@
 """`restore`: making a folder, home, mount or store equal to a source, with a way back."""
 
 import os
-import shlex
-from collections.abc import Sequence
-from contextlib import ExitStack
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Unpack
 
-from ..coverage import Coverage
-from ..errors import EmptySource, UsageError, explained
+from ..errors import PackError, RefusedError, UsageError, explained
 from ..pipeline.intake import Intake
-from ..registry import find_format
-from ..report import ExportReport, Report
+from ..pipeline.plans import Rules
+from ..pipeline.selection import terms_of
+from ..registry import Format
+from ..report import FileChange, Report
 from ..repository import FORMAT as REPOSITORY
-from ..repository.entries import Entry
-from ..repository.folder_target import FolderTarget
-from ..repository.local_copy import State
+from ..repository.pairing import Destination, choose, format_for, store_file
 from ..repository.reader import Chosen, chosen_in, open_repository
-from ..repository.reading import Reading
 from ..repository.reports import RestoreReport
-from ..repository.restoring import FolderRestore, Wanted
+from ..repository.restoring import FolderRestore, Wanted, files_in
 from ..repository.snapshots import family_of
-from ..repository.sources import MOUNT, check_fits_name, described, hints_from, is_blank, matching
+from ..repository.sources import MOUNT, check_fits_name, hints_from
 from ..repository.undo import Undo
 from ..source import ReadOptions
-from ..system.files import Place, is_url
-from ..system.staging import check_destination, folder_lock, workspace
+from ..system.files import Place, is_url, is_within
+from ..system.homes import lies_in_home
+from ..system.signatures import DATABASE
+from ..system.staging import workspace
 
 
 @explained()
@@ -45,200 +45,179 @@ def restore(
     """
     if "-" in (os.fspath(source), os.fspath(destination)) or not os.fspath(destination):
         raise UsageError("`restore` takes no stream; name a source and a destination")
-    place = (
-        destination
-        if is_url(destination)
-        else Path(os.path.abspath(Path(destination).expanduser()))
-    )
-    report = RestoreReport(dry_run=dry_run)
-    with ExitStack() as stack:
-        intake = stack.enter_context(Intake(source, options, Report(), force=force))
-        if isinstance(place, Path) and not place.is_file():
-            check_destination(
-                place, intake.paths, force=True, folder=True, is_own_kind=lambda _: True
-            )
-        present = None if is_blank(place) else _described(place, to, projects)
-        job = _Restore(source, place, options, report, force, projects, stack)
-        chosen, format = None, to or (present.format if present else None)
-        if intake.sources[0].entry is REPOSITORY:
-            chosen = job.choose(intake, present, format)
-        report.format = format = format or (
-            _format_of_snapshot(chosen) if chosen else _format_of(intake)
-        )
-        check_fits_name(place, format)
-        job.run(format, chosen, is_new=present is None)
+    report, chosen = RestoreReport(dry_run=dry_run), None
+    with Intake(source, options, Report(), force=force) as intake:
+        found = _destination(destination, to, projects, intake)
+        if (opened := intake.sources[0]).entry is REPOSITORY:
+            every = chosen_in(open_repository(opened), opened.snapshot)
+            if chosen := choose(every, found, options.pop("namespace", None)):
+                source = os.fspath(source).removesuffix(opened.snapshot) + chosen.suffix
+                chosen.warn_if_unmerged(report)
+                _mention_others(every, chosen, report)
+        place, entry = found.place, format_for(found, chosen, intake)
+        report.format = entry.name
+        if entry.name != MOUNT:
+            check_fits_name(place, entry.name)
+            if isinstance(place, Path) and entry.output == "file":
+                place = store_file(place, entry.name)
+        with Undo(place, entry, options.get("include", ()), projects, report) as undo:
+            needs_overlap = not (force or undo.is_its_source(opened.path))
+            job = _Restore(source, place, entry, options, report, undo, force, needs_overlap)
+            if entry.layout:
+                job.restore_files(intake, chosen, hints_from(projects))
+            elif entry.name == MOUNT:
+                job.restore_mount(is_whole=_is_whole_mount(intake, chosen))
+            else:
+                job.restore_store()
+            report.undo = undo.command()
     return report
 
 
-def _described(place: Place, to: str | None, projects: Sequence[Place]) -> State | None:
-    try:
-        return described(place, {"format": to}, hints_from(projects))
-    except EmptySource:
-        return None
+def _destination(
+    given: Place, to: str | None, projects: Sequence[Place], intake: Intake
+) -> Destination:
+    if is_url(given):
+        return Destination.at(given, to, projects)
+    place = Path(os.path.abspath(Path(given).expanduser()))
+    if place.name == DATABASE and to in (None, MOUNT):
+        place, to = place.parent, MOUNT
+    for source in intake.paths:
+        # A repository in a hidden folder is never read with the folder that it backs up.
+        is_hidden = intake.sources[0].entry is REPOSITORY and source.name.startswith(".")
+        if is_within(place, source) or (is_within(source, place) and not is_hidden):
+            raise UsageError(f"{given} is, holds or lies in the source; name another place")
+    return Destination.at(place, to, projects)
 
 
-def _format_of_snapshot(chosen: Chosen) -> str:
-    entry = find_format(chosen.header.format)
-    return entry.name if entry.writer else MOUNT
+def _is_whole_mount(intake: Intake, chosen: Chosen | None) -> bool:
+    """A copy of all of a mount speaks for every record, whatever filters once fed that mount."""
+    if chosen and not chosen.timeline.repository.is_private:
+        return False
+    format = chosen.header.format if chosen else intake.sources[0].format
+    return format == MOUNT and not intake.is_for_others
 
 
-def _format_of(intake: Intake) -> str:
-    """A copy of one folder becomes that folder again, and anything else a mount."""
-    formats = {record.pack.get("format") for record in intake.records()}
-    if len(formats) == len(intake.origins_met) == 1 and intake.sources[0].format != MOUNT:
-        name = formats.pop()
-        return name if name and find_format(name).layout else MOUNT
-    return MOUNT
+def _mention_others(every: list[Chosen], chosen: Chosen, report: Report) -> None:
+    """Such as the HotMem store in a home of Hermes."""
+    for header in (one.header for one in every if one is not chosen):
+        if header.source == chosen.header.source and header.format == MOUNT:
+            message = "its HotMem store is a source of its own; restore that with --to mount"
+            report.warn(header.source, "other-source", message)
 
 
+@dataclass
 class _Restore:
-    def __init__(
-        self,
-        source: Place,
-        place: Place,
-        options: ReadOptions,
-        report: RestoreReport,
-        force: bool,
-        projects: Sequence[Place],
-        stack: ExitStack,
-    ) -> None:
-        self.source, self.place, self.options, self.report = source, place, options, report
-        self.force, self.projects, self.stack = force, projects, stack
+    source: Place
+    place: Place
+    format: Format
+    options: ReadOptions
+    report: RestoreReport
+    undo: Undo
+    force: bool
+    # Whether to refuse a destination that has nothing in common with the source.
+    needs_overlap: bool
 
-    def choose(self, intake: Intake, present: State | None, format: str | None) -> Chosen | None:
-        """The repository's source that the destination is. A mount may get all of them instead."""
-        opened = intake.sources[0]
-        (repository := open_repository(opened)).report = self.report
-        every = chosen_in(repository, opened.snapshot)
-        headers = [one.header for one in every]
-        wanted = self.options.pop("namespace", None)
-        name = wanted or (present.name if present else os.path.basename(self.place))
-        header = matching(headers, name, format) or matching(headers, name)
-        if header and wanted in (None, header.source):
-            chosen = every[headers.index(header)]
-            place = os.fspath(self.source).removesuffix(opened.snapshot)
-            self.source = f"{place}@{chosen.snapshot.id}#{chosen.timeline.folder}"
-            return chosen
-        if format == MOUNT and not wanted and not any(one.format == MOUNT for one in headers):
-            return None
-        names = ", ".join(sorted(f"{one.source} ({one.format})" for one in headers))
-        raise UsageError(f"{opened.name} has {names}; choose one with --namespace")
+    def restore_files(self, intake: Intake, chosen: Chosen | None, hints: list[Path]) -> None:
+        if is_url(self.place) or os.path.isfile(self.place):
+            raise UsageError(f"the source is {self.format.name}; name a local folder for it")
+        with self._wanted_files(intake, chosen, hints) as wanted:
+            self.undo.save(wanted.projects)
+            if not (layout := self.undo.home_layout):
+                layout = self.format.layout_of(Path(self.place), self.options.get("include", ()))
+                assert layout
+                layout.match_projects({}, wanted.projects, hints)
+            options: ReadOptions = {**self.options, "format": self.format.name, "trust": None}
+            if chosen and not self.format.is_home:
+                options["namespace"] = chosen.header.source
+            job = FolderRestore(layout, wanted, self.undo.digests(), options, self.report)
+            job.run(needs_overlap=self.needs_overlap)
 
-    def run(self, format: str, chosen: Chosen | None, *, is_new: bool) -> None:
-        report, entry = self.report, find_format(format)
-        header = chosen and chosen.header
-        has_files = header and header.has_files and family_of(header.format) == family_of(format)
-        if header and entry.is_home and not has_files:
-            raise UsageError(
-                f"{self.place} is a home of {format}, and the source is {header.format}; "
-                "`export` adds other memory to a home"
-            )
-        include = self.options.get("include", ())
-        with Undo(self.place, format, include, report, self.projects) as undo:
-            if not is_new:
-                undo.save([header] if header else [], may_fail=self.force and not entry.layout)
-            if chosen and has_files:
-                chosen.timeline.repository.progress = self.options.get("progress")
-                files = chosen.timeline.attachments(chosen.chain)
-                self._files(
-                    undo, Wanted(chosen.entries(), files, Coverage.of_copy(chosen.manifest)), chosen
-                )
-            elif entry.is_home:
-                self._files(undo, self._as_home(format), None)
-            elif format == MOUNT:
-                self._mount(is_damaged=undo.has_failed)
-            else:
-                self._store(format)
-            if (saved := undo.snapshot) and (report.added or report.updated or report.removed):
-                flags = [f"--include={pattern}" for pattern in include] + ["--force"] * self.force
-                words = ["hotmem-pack", "restore", saved, undo.shown_place, "--to", format, *flags]
-                report.undo = shlex.join(words)
-
-    def _files(self, undo: Undo, wanted: Wanted, chosen: Chosen | None) -> None:
-        root, entry = Path(self.place), find_format(self.report.format)
-        layout = undo.layout or entry.layout_of(root, self.options.get("include", ()))
-        assert layout
-        if not undo.layout:
-            layout.match_projects(
-                {}, chosen.header.projects if chosen else {}, hints_from(self.projects)
-            )
-        target = FolderTarget(
-            layout,
-            self.options.get("exclude", ()),
-            is_home=entry.is_home,
-            is_private=wanted.coverage.audience == "private",
-            anywhere=True,
-            dry_run=self.report.dry_run,
-        )
-        own: ReadOptions = {**self.options, "format": entry.name, "trust": None}
-        if chosen and not entry.is_home:
-            own["namespace"] = chosen.header.source
-        entries = wanted.entries
-        if not chosen:  # Its keys are plain paths.
-            entries = (_with_key(one, layout.key_of(one.key)) for one in entries)
-        with folder_lock(root):
-            job = FolderRestore(
-                target, wanted._replace(entries=entries), undo.digests(), own, self.report
-            )
-            job.run(refuses_strangers=not (self.force or entry.is_home))
-
-    def _as_home(self, format: str) -> Wanted:
-        """The files that an export into a new home gives."""
-        from .export import export
-
-        scratch = self.stack.enter_context(workspace()) / "home"
-        with Intake(self.source, self.options, Report(), force=self.force) as intake:
-            if any(record.pack.get("format") != format for record in intake.records()):
-                raise UsageError(
-                    f"{self.place} is a home of {format}, and the source has other records; choose "
-                    "its own with --select, or add the others with `export`"
-                )
-            coverage = intake.coverage
-        self._take(export(self.source, format, scratch, force=self.force, **self.options))
-        layout = find_format(format).layout_of(scratch)
-        reading = self.stack.enter_context(Reading(scratch, {"format": format}, layout))
-        entries = [entry for batch in reading.batches() for entry in batch]
-        return Wanted(entries, reading.attachments, coverage)
-
-    def _mount(self, *, is_damaged: bool) -> None:
-        from .hydrate import clone, hydrate
-
-        report = self.report
-        if is_damaged and not report.dry_run:
-            done = clone(self.source, self.place, force=True, **self.options)
+    @contextmanager
+    def _wanted_files(
+        self, intake: Intake, chosen: Chosen | None, hints: list[Path]
+    ) -> Iterator[Wanted]:
+        """A snapshot's or a folder's own files if they have the format, or else an export's."""
+        family, source = family_of(self.format.name), intake.sources[0]
+        if chosen and chosen.header.has_files and family_of(chosen.header.format) == family:
+            chosen.timeline.repository.progress = self.options.get("progress")
+            files = chosen.timeline.attachments(chosen.chain)
+            yield Wanted(chosen.entries(), files, chosen.coverage(), chosen.header.projects)
+        elif family_of(source.format) == family and source.path.is_dir():
+            with files_in(source.path, source.entry, self.options, hints, self.report) as wanted:
+                yield wanted
         else:
-            done = hydrate(
-                self.source,
-                self.place,
-                mirror=True,
-                force=self.force,
-                dry_run=report.dry_run,
-                **self.options,
-            )
+            from .export import export_for
+
+            with workspace() as scratch, self._reading() as records:
+                new, place = scratch / os.path.basename(self.place), Path(self.place)
+                done, coverage, paths = export_for(place, records, self.format, new)
+                if self.format.is_sealed and (done.withheld or done.losses):
+                    raise UsageError(
+                        f"the source lacks some of what the manifest of {self.format.name} lists; "
+                        "restore a snapshot or a package of the folder, or use `export`"
+                    )
+                self.report.take(done)
+                self.report.losses = done.losses
+                options: ReadOptions = {"include": self.options.get("include", ())}
+                with files_in(new, self.format, options, hints, Report()) as wanted:
+                    yield wanted._replace(coverage=coverage, unwritten=paths)
+
+    def restore_mount(self, *, is_whole: bool) -> None:
+        from ..mount.folder import file_size
+        from .hydrate import clone, load
+
+        # What is excluded stays as it is, like anything else that is not selected.
+        excluded = [f"path!={pattern}" for pattern in self.options.pop("exclude", None) or ()]
+        self.options["select"] = [*terms_of(self.options.get("select")), *excluded]
+        folder, report = Path(self.place), self.report
+        # Its database may go beside other files only in an agent's home, or if that is asked for.
+        force = self.force or (not (folder / DATABASE).exists() and lies_in_home(folder))
+        rules = Rules(mirror=True, force=force, mirrors="mount" if is_whole else "audience")
+        try:
+            self.undo.save()
+        except PackError as damage:
+            if not (isinstance(damage, RefusedError) or force or not file_size(folder / DATABASE)):
+                raise
+            with self._reading() as intake:
+                sum(1 for _ in intake.batches())  # To be refused before anything is copied.
+            self.undo.copy_aside(damage)
+            if report.dry_run:
+                with workspace() as scratch:
+                    done = load(self.source, scratch / "new", rules, self.options, True)
+            else:
+                done = clone(self.source, folder, force=True, **self.options)
+        else:
+            self._check_overlap()
+            done = load(self.source, folder, rules, self.options, report.dry_run)
         done.warnings = [one for one in done.warnings if one.code != "conflict"]
         report.take(done)
-        report.added, report.updated, report.removed = (
-            done.loaded - done.updated,
-            done.updated,
-            done.removed,
-        )
+        report.added, report.updated = done.loaded - done.updated, done.updated
+        report.removed = done.removed
+        report.files = [FileChange(change.name, change.action) for change in done.changes]
 
-    def _store(self, format: str) -> None:
+    def restore_store(self) -> None:
         from .export import restore_store
 
+        report = self.report
+        self.undo.save_or_copy_aside(may_copy=self.force)
+        self._check_overlap()
         done = restore_store(
-            self.source, format, self.place, dry_run=self.report.dry_run, **self.options
+            self.source, self.format.name, self.place, dry_run=report.dry_run, **self.options
         )
-        self._take(done)
-        self.report.files = done.files
+        report.take(done)
+        report.files, report.losses = done.files, done.losses
         for action in ("added", "updated", "removed"):
-            self.report.note(action, done.changes.get(action, 0))
+            report.note(action, done.changes.get(action, 0))
 
-    def _take(self, done: ExportReport) -> None:
-        self.report.take(done)
-        self.report.losses = done.losses
+    def _reading(self) -> Intake:
+        return Intake(self.source, self.options, Report(), force=self.force)
 
-
-def _with_key(entry: Entry, key: str) -> Entry:
-    entry.key = key
-    return entry
+    def _check_overlap(self) -> None:
+        if not (self.needs_overlap and self.undo.has_records) or self.options.get("select"):
+            return
+        with self._reading() as intake:
+            if not any(self.undo.has(record.id) for record in intake.records()):
+                raise RefusedError(
+                    f"{self.undo.shown_place} has records, and the source has none of them; check "
+                    "the names, or use --force to replace them all"
+                )

@@ -100,7 +100,7 @@ def _repository_and_rest(place: str) -> tuple[str, str] | None:
     if is_url(place):
         found = may_be_repository(place) and re.fullmatch(r"(.+?://.*/[^/@#]*)([@#][^/]*)", place)
         return (found[1], found[2]) if found else None
-    for mark in re.finditer("[@#]", place):
+    for mark in reversed(list(re.finditer("[@#]", place))):  # Its own name may have them too.
         folder = Path(place[: mark.start()]).expanduser()
         if is_repository(folder) and not os.path.lexists(os.path.expanduser(place)):
             return place[: mark.start()] or ".", place[mark.start() :]

@@ -1,9 +1,11 @@
 """A repository as a source: each of its sources as it last was, or was at some time."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from datetime import timedelta
 from typing import NamedTuple
+
+from msgspec.structs import replace
 
 from ..coverage import Coverage
 from ..errors import UsageError
@@ -13,6 +15,7 @@ from ..pipeline.opened import OpenedSource
 from ..pipeline.origins import combined
 from ..pipeline.selection import Selection
 from ..record import Record
+from ..report import Report
 from ..system.files import is_within
 from ..system.machine import timestamp, user_folder
 from ..system.sets import Ids
@@ -30,6 +33,12 @@ class Chosen(NamedTuple):
 
     timeline: Timeline
     snapshot: Snapshot
+    unmerged: Sequence[Snapshot] = ()  # Other machines' latest, which it has not seen.
+
+    @property
+    def suffix(self) -> str:
+        """After the repository's name, this names it and no other."""
+        return f"@{self.snapshot.id}#{self.timeline.folder}"
 
     @property
     def chain(self) -> list[Snapshot]:
@@ -46,18 +55,30 @@ class Chosen(NamedTuple):
     def entries(self) -> Iterator[Entry]:
         return (entry for entry in self.timeline.entries(self.chain) if entry.is_there)
 
+    def coverage(self) -> Coverage:
+        """With its place in the ancestry, so that a mount need not trust the machines' clocks."""
+        coverage, seen = Coverage.of_copy(self.manifest), self.header.vector
+        coverage.origins = {name: replace(one, seen=seen) for name, one in coverage.origins.items()}
+        return coverage
+
+    def warn_if_unmerged(self, report: Report) -> None:
+        if others := ", ".join(f"{one.id} of {one.machine}" for one in self.unmerged):
+            message = f"it has not been merged with {others}; `sync` does that"
+            report.warn(f"{self.timeline.repository.name}@{self.snapshot.id}", "unmerged", message)
+
 
 def open_repository(source: OpenedSource) -> Repository:
     place, identity = source.url or source.path, source.options.get("identity", ())
     repository = source.keep_open(Repository(place, {"identity": identity}, source.report))
     repository.name = source.name.removesuffix(source.snapshot)
+    # This machine's own record of what a restore replaced needs no signature.
     if source.signers is not None and not is_within(source.path, user_folder("state") / UNDO):
         repository.signers = source.signers
     return repository
 
 
 def chosen_in(repository: Repository, wanted: str) -> list[Chosen]:
-    """`wanted` is what follows the repository's name. Folders come first, and then the newest."""
+    """`wanted` is what follows the repository's name. The newest come first."""
     when, _, name = wanted.removeprefix("@").partition("#")
     lines = timelines(repository)
     if not lines:
@@ -67,17 +88,24 @@ def chosen_in(repository: Repository, wanted: str) -> list[Chosen]:
         lines = [one for one in lines if one.folder == name] or _named(lines, name)
     found = []
     for timeline in lines:
-        snapshots = timeline.in_order()
-        own = [one for one in snapshots if one.id == name_of_id]
-        heads = own or timeline.heads(one for one in snapshots if one.time <= limit)
-        if heads:
-            found.append(Chosen(timeline, newest := max(heads, key=lambda one: one.time)))
-        if others := [f"{one.id} of {one.machine}" for one in heads if one != newest]:
-            message = f"it has not been merged with {', '.join(others)}; `sync` does that"
-            repository.report.warn(f"{repository.name}@{newest.id}", "unmerged", message)
+        times = _times_in(timeline)
+        own = [one for one in times if one.id == name_of_id]
+        if heads := own or timeline.heads(one for one in times if times[one] <= limit):
+            *others, newest = sorted(heads, key=times.__getitem__)
+            found.append(Chosen(timeline, newest, others))
     if not found:
         raise UsageError(f"{repository.name} has no snapshot as early as {when}; see `log`")
     return sorted(found, key=lambda one: one.snapshot.time, reverse=True)
+
+
+def _times_in(timeline: Timeline) -> dict[Snapshot, str]:
+    """When each was made. None came before its parents, unless their time is yet to come."""
+    times: dict[str, str] = {}
+    now, snapshots = timestamp(), timeline.in_order()
+    for one in snapshots:
+        earlier = (times.get(parent, "") for parent in one.parents)
+        times[one.id] = max([one.time, *(time for time in earlier if time <= now)])
+    return {one: times[one.id] for one in snapshots}
 
 
 def _named(lines: list[Timeline], name: str) -> list[Timeline]:
@@ -91,7 +119,7 @@ def _meant(when: str, lines: list[Timeline], repository: str) -> tuple[str, str]
     """The id of the snapshot, if one is named, and the latest time that counts."""
     if when in ("", "latest"):
         return "", "~"
-    times = {name: files[0].time for one in lines for name, files in one.files.items()}
+    times = {one.id: time for line in lines for one, time in _times_in(line).items()}
     ids = [name for name in times if name.startswith(when) and len(when) >= _MIN_ID_CHARS]
     if len(ids) == 1:
         return ids[0], times[ids[0]]
@@ -111,15 +139,25 @@ def read(source: OpenedSource) -> Iterator[Record]:
     chosen = chosen_in(open_repository(source), source.snapshot)
     chosen.sort(key=lambda one: not one.header.has_files)
     manifests = [one.manifest for one in chosen]
-    source.declare(combined(map(Coverage.of_copy, manifests), "private", Selection()))
+    source.declare(_coverage_of(chosen))
     source.is_screened = all(manifest.screened for manifest in manifests)
     for one in chosen:
+        one.warn_if_unmerged(source.report)
         source.attachments |= one.timeline.attachments(one.chain)
     if len(chosen) == 1 and chosen[0].timeline.is_as_written(chosen[0].chain):
         delta = manifests[0].delta
         source.claimed_digest = delta.after if delta else manifests[0].digest
     source.total = sum(one.timeline.package(one.chain[0]).manifest.records for one in chosen)
     return _records(source, chosen)
+
+
+def _coverage_of(chosen: list[Chosen]) -> Coverage:
+    """An origin is as the first source to have it says, like its records."""
+    parts = [one.coverage() for one in chosen]
+    whole = combined(parts, "private", Selection())
+    for part in reversed(parts):
+        whole.origins |= part.origins
+    return whole
 
 
 def _records(source: OpenedSource, chosen: list[Chosen]) -> Iterator[Record]:

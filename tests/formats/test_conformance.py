@@ -31,7 +31,7 @@ def records_of(name):
 
 def test_every_reader_has_a_sample():
     sampled = {name.partition(":")[0] for name in SOURCES}
-    assert FORMATS.keys() - sampled == {"hmpack", "mount", "postgres", "hotmem-delta"}
+    assert FORMATS.keys() - sampled == {"hmpack", "mount", "repository", "postgres", "hotmem-delta"}
 
 
 def test_the_core_imports_no_format():

@@ -1,6 +1,7 @@
 import json
 import os
 import re
+import shlex
 import shutil
 import signal
 import subprocess
@@ -361,3 +362,16 @@ def test_restore_brings_back_ids_times_and_vectors_with_no_embedder(peer, tmp_pa
     own = [item for item in listed if item["user_id"] == "rosa"]
     after = peer.listed(store)
     assert len(after) == 5 and len(own) == 3 and all(item in after for item in own)
+
+
+def test_a_snapshot_is_restored_in_place_and_that_is_undone(peer, tmp_path):
+    store, repo = tmp_path / "store", tmp_path / "repo"
+    adding = "memory.add({!r}, user_id='rosa', infer=False)\n".format
+    peer.listed(store, adding("Figs.") + adding("Plums."))
+    hotmem_pack.backup(store, repo)
+    peer.listed(store, "memory.update(id_of('Plums'), 'Bad.')\n" + adding("Poison."))
+    report = json.loads(peer.python("-m", "hotmem_pack", "restore", repo, store, "--json").stdout)
+    assert (report["added"], report["updated"], report["removed"]) == (0, 1, 1)
+    assert sorted(item["memory"] for item in peer.listed(store)) == ["Figs.", "Plums."]
+    peer.python("-m", "hotmem_pack", *shlex.split(report["undo"])[1:])
+    assert sorted(item["memory"] for item in peer.listed(store)) == ["Bad.", "Figs.", "Poison."]
