@@ -79,8 +79,7 @@ class Undo:
             options: ReadOptions = {"format": self._format.name, "include": self._include}
             source = LocalSource(repository, self._place, options, projects=self._projects)
             source.match_projects([Header("", "", {}, projects=projects or {})])
-            recorder = Recorder(source, source.target(), Stamps())
-            recorder.may_be_emptied = True
+            recorder = Recorder(source, Stamps(), force=True)
             recorder.record(whole=not recorder.is_base_stored)
             _drop_unread(recorder)
         self._recorder = recorder
