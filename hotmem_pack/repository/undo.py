@@ -152,7 +152,7 @@ class Undo:
 
 def _drop_unread(recorder: Recorder) -> None:
     """A backup keeps the last version of what it cannot read now. An undo must not bring that."""
-    copy, target = recorder.copy, recorder.target
+    copy, target = recorder.copy, recorder.source.target
     unread = set(recorder.findings.unread)
     if target and recorder.source.layout:
         keys = (row.key for row in copy.entries.rows() if row.is_there)
