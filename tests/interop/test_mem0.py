@@ -367,7 +367,8 @@ def test_restore_brings_back_ids_times_and_vectors_with_no_embedder(peer, tmp_pa
 def test_a_snapshot_is_restored_in_place_and_that_is_undone(peer, tmp_path):
     store, repo = tmp_path / "store", tmp_path / "repo"
     adding = "memory.add({!r}, user_id='rosa', infer=False)\n".format
-    peer.listed(store, adding("Figs.") + adding("Plums."))
+    peer.export(write_tree(tmp_path / "wiki", {"a.md": "Figs."}), store)
+    peer.listed(store, adding("Plums."))
     hotmem_pack.backup(store, repo)
     peer.listed(store, "memory.update(id_of('Plums'), 'Bad.')\n" + adding("Poison."))
     report = json.loads(peer.python("-m", "hotmem_pack", "restore", repo, store, "--json").stdout)
