@@ -18,6 +18,7 @@ _FILE = re.compile(
     r"(?:_([0-9a-f]{8}))?\.hmpack",
     re.ASCII,
 )
+is_snapshot_file = _FILE.fullmatch
 
 
 class Snapshot(Struct, frozen=True, gc=False):
@@ -75,12 +76,12 @@ class Header(Struct, omit_defaults=True):
 
 
 def in_order(snapshots: Iterable[Snapshot]) -> list[Snapshot]:
-    """Oldest first, by the clock, but never before a parent."""
+    """Oldest first, by the clock, but never before a parent or its writer's earlier ones."""
     times: dict[tuple[str, str], str] = {}
     listed = sorted(snapshots, key=lambda one: one.generation)
     for one in listed:
-        earlier = (times.get((one.folder, parent), "") for parent in one.parents)
-        times[one.folder, one.id] = max([one.time, *earlier])
+        earlier = (times.get((one.folder, parent), "") for parent in (*one.parents, one.writer))
+        times[one.folder, one.id] = times[one.folder, one.writer] = max([one.time, *earlier])
     return sorted(listed, key=lambda one: (times[one.folder, one.id], one.generation, one.id))
 
 

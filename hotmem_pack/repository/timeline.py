@@ -104,9 +104,12 @@ class Timeline:
 
     def heads(self, among: Iterable[Snapshot]) -> list[Snapshot]:
         """Those that no other has seen, in the order given. One that cannot be read may be one."""
-        tips, vectors = tips_of(among), {}
-        for tip in tips if len(tips) > 1 else ():
-            if header := self.readable_header(tip):
+        tips, vectors = tips_of(among), dict[Snapshot, Vector]()
+        for tip in sorted(tips, key=lambda one: -one.generation) if len(tips) > 1 else ():
+            # After a prune there are many, and this saves fetching them.
+            if any(seen.get(tip.writer, 0) > tip.generation for seen in vectors.values()):
+                tips.remove(tip)
+            elif header := self.readable_header(tip):
                 vectors[tip] = header.vector
         return [
             tip
@@ -205,18 +208,8 @@ class Timeline:
 
     @cached_property
     def forgets(self) -> list[Forgotten]:
-        """One that cannot be read stops all work, which might bring its records back."""
-        found = []
-        for file in self._forget_files:
-            package = self.repository.package(file)
-            stated = package.manifest.snapshot or {}
-            try:
-                found.append(msgspec.convert(stated.get("forgotten"), Forgotten))
-            except msgspec.ValidationError as error:
-                raise package.damaged(f"it does not say what was forgotten ({error})") from None
-            if stated.get("file") != file or found[-1].id not in file:
-                raise package.damaged("it was renamed")
-        return found
+        """One that cannot be read stops all work that might bring its records back."""
+        return [forgotten_in(self.repository, file) for file in self._forget_files]
 
     def is_as_written(self, chain: list[Snapshot]) -> bool:
         """Whether the files' digests fit their entries, as no `forget` is half done."""
@@ -228,8 +221,9 @@ class Timeline:
         entries = entries_in(self.package(snapshot), header)
         if self.repository.progress:
             entries = self.repository.counted(entries)
-        if not (later := [(one, True) for one in self.forgets if one.id not in header.forgets]):
+        if set(self.forget_ids).issubset(header.forgets):
             return entries
+        later = [(one, True) for one in self.forgets if one.id not in header.forgets]
         layout = partial(layout_in, header, Path())
         return (without_forgotten(entry, later, layout) for entry in entries)
 
@@ -268,6 +262,19 @@ class Timeline:
 
     def _open(self, snapshot: Snapshot, checksum: str) -> IO[bytes]:
         return self.package(snapshot).attachments()[checksum].open()
+
+
+def forgotten_in(repository: Repository, file: str) -> Forgotten:
+    package = repository.package(file)
+    package.check_frames()
+    stated = package.manifest.snapshot or {}
+    try:
+        forgotten = msgspec.convert(stated.get("forgotten"), Forgotten)
+    except msgspec.ValidationError as error:
+        raise package.damaged(f"it does not say what was forgotten ({error})") from None
+    if stated.get("file") != file or forgotten.id not in file:
+        raise package.damaged("it was renamed")
+    return forgotten
 
 
 def tips_of(snapshots: Iterable[Snapshot]) -> list[Snapshot]:
