@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 
 from ..errors import explained
 from ..report import Report
+from ..repository.gaps import Gaps
 from ..repository.repository import Repository
 from ..repository.snapshots import Snapshot, in_order
 from ..repository.timeline import timelines
@@ -42,6 +43,7 @@ def log(repo: Place) -> LogReport:
             entry = entries.setdefault(one.id, LogEntry(one.id, one.time, one.machine))
             _add(entry, one, repository.storage.sizes[one.file])
             entry.is_complete &= one.id in lines[one.folder].usable
+        Gaps(repository).warn_of_newest()
     report.snapshots = list(entries.values())
     return report
 

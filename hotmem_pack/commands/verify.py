@@ -54,7 +54,8 @@ def _verify_repository(
     if problems := verify_repository(source, report):
         raise RefusedError(
             f"{source.name} is damaged; snapshots that need none of these files still restore. "
-            "`backup --full` adds a whole one, and `prune --force` removes those that are lost",
+            "Put back good copies, or else run `backup --full` for a whole snapshot, and then "
+            "`prune --force` to give up what is lost",
             problems,
         )
     report.records, report.digest = sum(1 for _ in intake.records()), intake.digest

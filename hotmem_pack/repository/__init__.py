@@ -5,7 +5,7 @@ from contextlib import suppress
 from ..errors import PackError
 from ..registry import Format, Match
 from ..source import Source
-from ..system.signatures import REPOSITORY_SETTINGS, is_repository, may_be_repository
+from ..system.signatures import is_repository, marks_repository, may_be_repository
 
 
 def detect(source: Source) -> Match:
@@ -15,7 +15,7 @@ def detect(source: Source) -> Match:
         from ..system.remote import RemoteFolder
 
         with suppress(PackError):  # Reading it as a package says what is wrong.
-            if RemoteFolder(source.url).has(REPOSITORY_SETTINGS):
+            if any(map(marks_repository, RemoteFolder(source.url).sizes())):
                 return Match.CERTAIN
     return Match.NO
 

@@ -1,5 +1,7 @@
 """An open repository: its settings, its sources, and its files as packages."""
 
+import re
+import shutil
 import weakref
 from collections import defaultdict
 from collections.abc import Callable, Iterator
@@ -8,7 +10,7 @@ from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import IO, Any, Literal, Self, TypeVar
 
-from ..errors import RefusedError, UsageError
+from ..errors import RefusedError, UsageError, explained
 from ..package.reader import Package, decrypted
 from ..package.writer import signer_for
 from ..record import to_json
@@ -16,7 +18,8 @@ from ..report import Report
 from ..system.files import Place
 from ..system.machine import private_folder, user_folder
 from ..system.staging import folder_lock, workspace
-from .settings import Access, Known, agreed_settings, stored_settings
+from .settings import Access, Known, Settings, agreed_settings, settings_files, stored_settings
+from .snapshots import is_snapshot_file
 from .storage import Storage
 
 # `add` makes the repository if there is none. `change` may remove files.
@@ -24,6 +27,7 @@ Mode = Literal["read", "add", "change"]
 Progress = Callable[[int, float | None], None] | None
 Item = TypeVar("Item")
 _OPEN_PACKAGES = 64
+is_forget_file = re.compile(r"[\w-]+/forget_[0-9a-f]{16}\.hmpack").fullmatch
 
 
 class Repository:
@@ -45,6 +49,8 @@ class Repository:
         self.report, self.dry_run = report, dry_run
         self.progress, self._entries_read = progress, 0
         self._remembers = mode != "read" and not dry_run
+        self._published: list[str] = []
+        self._refusal: UsageError | None = None
         with ExitStack() as cleanup:
             self.storage = storage = Storage(place, cleanup)
             self.name = storage.name
@@ -53,18 +59,19 @@ class Repository:
             storage.lock(shared=mode != "change")
             storage.list()
             self.known = Known.of(storage, access)
-            if mode == "add":
-                self.settings = agreed_settings(storage, self.known, access, report, force=force)
-            elif not (stored := stored_settings(storage)) and not storage.sizes:
+            self._is_new = not storage.is_repository
+            if self._is_new and mode != "add":
                 raise UsageError(f"{self.name} is not a repository; `backup` makes one")
-            elif mode == "change":
-                self.settings = agreed_settings(storage, self.known, access, report, force=False)
-            elif settings := self.known.settings or next(iter(stored), None):
-                self.settings = settings
+            if mode == "read":  # Snapshots can be read whatever has become of the settings.
+                stored, _ = stored_settings(storage, self.known)
+                self.settings = self.known.settings or next(iter(stored), Settings())
             else:
-                raise UsageError(f"{self.name} is not a repository, or has only partly arrived")
+                self.settings = agreed_settings(storage, self.known, access, report, force=force)
+                self._require_keys()
+            self.package = lru_cache(_OPEN_PACKAGES)(self._package)
+            if mode == "change":
+                self.check_keys()
             self.cleanup = cleanup.pop_all()
-        self.package = lru_cache(_OPEN_PACKAGES)(self._package)
 
     def __enter__(self) -> Self:
         return self
@@ -72,8 +79,45 @@ class Repository:
     def __exit__(self, *failure: Any) -> None:
         with self.cleanup:
             self.package.cache_clear()
-            if self._remembers and failure[0] is None and self.storage.sizes:
+            if self._refusal and self._is_new:
+                self._take_back()
+                raise self._refusal from None
+            if self._remembers and failure[0] is None and self.storage.is_repository:
                 self._settle()
+
+    def _require_keys(self) -> None:
+        """Which keys is each machine's own choice, as anyone who can write could change them."""
+        settings, known = self.settings, self.known
+        lacking = ["--sign KEY"] * (settings.needs_sign and not known.sign)
+        lacking += ["--trust FILE"] * (settings.needs_trust and not known.trust)
+        if lacking:
+            options = " and ".join(lacking)
+            raise UsageError(f"{self.name} was begun with {options}; give that once here too")
+
+    def check_keys(self) -> None:
+        """Refuse a wrong --identity or --trust, which makes every file look damaged."""
+        if not (self.settings.recipients or self.signers is not None):
+            return
+        files = filter(is_snapshot_file, self.storage.sizes)
+        errors = []
+        for file in sorted(files, key=self.storage.sizes.__getitem__):
+            try:
+                self.package(file)
+                return
+            except RefusedError as error:
+                errors.append(error)
+        if errors:
+            raise RefusedError(f"no snapshot of {self.name} can be opened: {errors[0]}")
+
+    def _take_back(self) -> None:
+        """Other sources of a refused first run must not fix the terms that the next is held to."""
+        for file in reversed(self._published):
+            self.storage.remove(file)
+        if self._published:
+            self.known.settings = None
+            self.known.save(self.storage)
+        if self._remembers:
+            shutil.rmtree(self.state_folder, ignore_errors=True)
 
     @property
     def is_private(self) -> bool:
@@ -85,10 +129,10 @@ class Repository:
         return user_folder("state") / "repositories" / self.settings.id
 
     def folders(self) -> dict[str, list[str]]:
-        """The files of each source."""
+        """The packages of each source. Not a copy that Dropbox has made under another name."""
         found = defaultdict(list)
         for file in sorted(self.storage.sizes):
-            if "/" in file and file.endswith(".hmpack"):
+            if is_snapshot_file(file) or is_forget_file(file):
                 found[file.partition("/")[0]].append(file)
         return found
 
@@ -103,10 +147,11 @@ class Repository:
     def refuse_private(self) -> None:
         settings = self.settings
         if not (self.storage.folder or settings.recipients or settings.no_encrypt):
-            raise UsageError(
+            self._refusal = UsageError(
                 f"the source has private records, and {self.name} is a URL; use --encrypt-to for a "
                 "new repository, --no-encrypt to store them as they are, or --audience team"
             )
+            raise self._refusal
 
     def signer(self) -> Callable[[bytes], bytes] | None:
         """A snapshot that this machine would itself refuse is never written."""
@@ -142,22 +187,31 @@ class Repository:
     def publish(self, new: Path, file: str) -> None:
         self._settle()
         self.storage.publish(new, file, private=self.is_private)
+        self._published.append(file)
 
     def _settle(self) -> None:
         """The terms are on record, here and there, before anything is stored under them."""
         self.known.settings = settings = self.settings
         self.known.save(self.storage)
-        if not any("/" not in file and file.endswith(".json") for file in self.storage.sizes):
-            (new := self.storage.new_file()).write_bytes(to_json(settings) + b"\n")
-            self.storage.publish(new, settings.file, private=self.is_private)
+        if not settings_files(self.storage):
+            text = to_json(settings) + b"\n"
+            self.storage.publish_text(text, settings.file, private=self.is_private)
+            self._published.append(settings.file)
 
     @cached_property
     def signers(self) -> bytes | None:
         return Path(self.known.trust).read_bytes() if self.known.trust else None
 
+    def is_intact(self, file: str) -> bool:
+        try:
+            self.package(file).check_frames()
+        except RefusedError:
+            return False
+        return True
+
     def _package(self, file: str, kept: Path | None = None) -> Package:
         """It stays open for as long as it is used. `kept` is this machine's own copy."""
-        with ExitStack() as stack:
+        with explained(), ExitStack() as stack:
             try:
                 stream = stack.enter_context((kept or self.storage.local(file)).open("rb"))
             except OSError as error:

@@ -6,11 +6,12 @@ from itertools import islice
 
 from msgspec.structs import replace
 
-from ..errors import RefusedError
+from ..errors import RefusedError, UsageError
 from ..report import Notice, Report
 from ..system.sets import Ids
 from ..system.sqlite import scratch_database
 from .entries import REMOVED, Entry
+from .gaps import Gaps
 from .snapshots import Snapshot, forgets_label
 from .tables import Index, Row
 from .timeline import Timeline
@@ -46,12 +47,18 @@ class Replay:
 
 
 class Rewriter(Replay):
-    def rewrite(self, name: str, base: str) -> Snapshot:
-        """As a delta to the snapshot `base`, or else whole. The old file stays."""
+    def rewrite(self, name: str, base: str, *, drops_lost: bool = False) -> Snapshot:
+        """As a delta to the snapshot `base`, or else whole. The old file stays.
+
+        With `drops_lost`, it no longer names forget files that the repository lacks.
+        """
         timeline = self._timeline
         files = timeline.checked_chain(name)
         old, header = files[-1], timeline.header(files[-1])
-        header = replace(header, forgets=sorted({*header.forgets, *timeline.forget_ids}))
+        if timeline.package(old).signature_text and not timeline.repository.known.sign:
+            raise UsageError(f"{old.file} is signed, and has to be written anew; give --sign KEY")
+        heard = () if drops_lost else header.forgets
+        header = replace(header, forgets=sorted({*heard, *timeline.forget_ids}))
         new = replace(old, base=base, forgets=forgets_label(header.forgets))
         self.go_to(base)
         if base and base == old.base:
@@ -84,34 +91,40 @@ class Rewriter(Replay):
         yield from (Entry(row.key, REMOVED) for row in self.rows.rows() if row.key not in keys)
 
 
-def scrub(timeline: Timeline, report: Report) -> int:
+def remove_files(timeline: Timeline, files: Iterable[Snapshot]) -> None:
+    """The newest first, so that no file is ever left without its base."""
+    for one in sorted(files, key=lambda one: -one.generation):
+        timeline.remove(one)
+
+
+def scrub(timeline: Timeline, report: Report, *, drops_lost: bool = False) -> int:
     """Take what was forgotten out of each file that has not heard of it. Returns how many."""
     ids, stored = set(timeline.forget_ids), timeline.stored
-    label = forgets_label(ids)
-    files = [one for own in stored.files.values() for one in own if ids and one.forgets != label]
-    stale, done = (
-        [],
-        {one.id for own in stored.files.values() for one in own if one.forgets == label},
-    )
+    if not (ids or drops_lost):
+        return 0
+    label, replaced = forgets_label(ids), []
+    outdated = [one for own in stored.files.values() for one in own if one.forgets != label]
     with ExitStack() as cleanup:
-        rewriter = Rewriter(timeline, cleanup) if files else None
-        for one in sorted(files, key=lambda one: one.generation):
-            assert rewriter
+        rewriter = Rewriter(timeline, cleanup)
+        for one in sorted(outdated, key=lambda one: one.generation):
             try:
-                if not (one.id in done and one.id in stored.usable):
-                    if ids.issubset(timeline.header(one).forgets):
+                best = stored.usable.get(one.id)
+                if not (best and best.forgets == label and stored.repository.is_intact(best.file)):
+                    if ids.issubset(timeline.header(one).forgets) and not drops_lost:
                         continue  # It has heard of more than has arrived here.
                     base = timeline.checked_chain(one.id)[-1].base
-                    rewriter.rewrite(one.id, base if base in timeline.stored.usable else "")
-                    done.add(one.id)
-                stale.append(one)
+                    base = base if base in stored.usable else ""
+                    rewriter.rewrite(one.id, base, drops_lost=drops_lost)
+                replaced.append(one)
             except RefusedError as error:
-                message = f"it may still hold what was forgotten, as {error}; `prune` can remove it"
+                message = f"it may still hold what was forgotten: {error}; see `prune --force`"
                 report.fail(Notice(one.file, "not-erased", message))
-    # The newest first, so that no file is ever left without its base.
-    for one in reversed(stale):
-        timeline.remove(one)
-    return len(stale)
+    remove_files(timeline, replaced)
+    for file in Gaps(timeline.repository).strays() if ids else ():
+        if file.startswith(f"{timeline.folder}/") and "/forget_" not in file:
+            message = "nothing reads this copy, but it may hold what was forgotten; delete it"
+            report.fail(Notice(file, "not-erased", message))
+    return len(replaced)
 
 
 def heal(timeline: Timeline, name: str) -> None:
@@ -119,8 +132,7 @@ def heal(timeline: Timeline, name: str) -> None:
     stored = timeline.stored
     for snapshot in timeline.chain(name) if name not in stored.usable else ():
         if snapshot.id in stored.files and snapshot.base and snapshot.base not in stored.files:
-            orphans = list(stored.files[snapshot.id])
+            orphans = [one for one in stored.files[snapshot.id] if one.base]
             with ExitStack() as cleanup:
                 Rewriter(timeline, cleanup).rewrite(snapshot.id, "")
-            for orphan in orphans:
-                timeline.remove(orphan) if orphan.base else None
+            remove_files(timeline, orphans)

@@ -1,6 +1,7 @@
 """What a repository holds every run to, and the keys that this machine uses with it."""
 
 import os
+import re
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated, TypedDict
@@ -11,7 +12,7 @@ from msgspec import Struct
 from ..errors import InvalidRecord, RefusedError, UsageError
 from ..lifecycle import audiences_within
 from ..record import Audience, to_json
-from ..report import Report
+from ..report import Notice, Report
 from ..source import read_json
 from ..system.files import Place
 from ..system.machine import private_folder, user_folder
@@ -21,7 +22,9 @@ from .storage import Storage
 
 FORMAT_NAME = "hotmem-pack-repository"
 VERSION = 1
-_MAX_SETTINGS_BYTES = 1 << 20
+_is_settings = re.compile(rf"{REPOSITORY_SETTINGS}[0-9a-f]+\.json").fullmatch
+# What a git host, Windows or macOS puts into a folder that its user takes for empty.
+_is_harmless = re.compile(r"readme|licen[cs]e|desktop\.ini|thumbs\.db|icon\r", re.I).match
 
 
 class Access(TypedDict, total=False):
@@ -42,6 +45,8 @@ class Settings(Struct):
     audience: Audience = "private"
     recipients: list[str] = []
     no_encrypt: bool = False  # Whether private records may go to a URL as they are.
+    needs_sign: bool = False  # Whether it was begun with `--sign`.
+    needs_trust: bool = False
 
     @property
     def file(self) -> str:
@@ -49,10 +54,10 @@ class Settings(Struct):
 
     @property
     def terms(self) -> str:
+        """All that machines must agree on, in words."""
         keys = " and ".join(self.recipients)
-        return f"for the audience {self.audience}, {'' if keys else 'not '}encrypted" + (
-            f" to {keys}" if keys else ""
-        )
+        encryption = f"encrypted to {keys}" if keys else "not encrypted"
+        return f"for the audience {self.audience}, {encryption}"
 
 
 class Known(Struct, omit_defaults=True):
@@ -71,9 +76,9 @@ class Known(Struct, omit_defaults=True):
             known: Known = read_json(path, cls) if path.exists() else cls()
         except InvalidRecord as error:
             raise UsageError(f"{path} {error}; delete it, and give the keys again") from None
-        identity = given.get("identity") or known.identity
-        listed = [identity] if isinstance(identity, str | os.PathLike) else identity
-        known.identity = [_key_file(one, "--identity") for one in listed]
+        if identity := given.get("identity"):
+            listed = [identity] if isinstance(identity, str | os.PathLike) else identity
+            known.identity = [_key_file(one, "--identity") for one in listed]
         if sign := given.get("sign"):
             known.sign = _key_file(sign, "--sign")
         if trust := given.get("trust"):
@@ -93,63 +98,80 @@ def _key_file(place: Place, option: str) -> str:
     # The value is not repeated: it may be a secret key, given by mistake.
     if "SECRET-KEY-" in str(path) or "PRIVATE KEY-" in str(path):
         raise UsageError(f"{option} takes the name of a key file, not the key itself")
+    if not path.exists():
+        raise UsageError(f"{path} does not exist; check the path after {option}")
     return str(path)
 
 
-def stored_settings(storage: Storage) -> list[Settings]:
-    """There are several if several machines began it at once."""
-    found = []
-    for name in sorted(name for name in storage.sizes if name.startswith(REPOSITORY_SETTINGS)):
+def settings_files(storage: Storage) -> list[str]:
+    """There are several if several machines began the repository at once."""
+    return sorted(filter(_is_settings, storage.sizes))
+
+
+def stored_settings(storage: Storage, known: Known) -> tuple[list[Settings], list[Notice]]:
+    """Those that can be read, and what is wrong with the files."""
+    found, faults = [], []
+    for file in settings_files(storage):
         try:
-            if storage.sizes[name] > _MAX_SETTINGS_BYTES:
-                raise InvalidRecord("is too large")
-            stated = read_json(storage.local(name), dict[str, object])
-            if stated.get("format") == FORMAT_NAME and stated.get("version") != VERSION:
-                raise RefusedError(f"{storage.name} is of a later version; upgrade hotmem-pack")
-            if stated.keys() != set(Settings.__struct_fields__) or stated["format"] != FORMAT_NAME:
-                raise InvalidRecord("has other keys than it should")
-            found.append(read_json(storage.local(name), Settings))
+            found.append(settings := _read_settings(storage, file))
         except InvalidRecord as error:
-            raise RefusedError(
-                f"{name} of {storage.name} is damaged: it {error}. Delete it; the next backup "
-                "from a machine that has used the repository writes it again"
-            ) from None
-    return found
+            advice = "Delete it, and the next `backup` writes it again"
+            faults.append(Notice(file, "damaged", f"it {error}. {advice}"))
+            continue
+        if known.settings and settings.terms != known.settings.terms:
+            message = (
+                f"it says that the repository is {settings.terms}, but that was "
+                f"{known.settings.terms}. If that is wrong, delete this file; to agree to it, "
+                "give `backup` or `sync` those terms with --audience, --encrypt-to or --no-encrypt"
+            )
+            faults.append(Notice(file, "changed", message))
+    return found, faults
+
+
+def _read_settings(storage: Storage, file: str) -> Settings:
+    stated = read_json(storage.local(file), dict[str, object])
+    if stated.get("format") == FORMAT_NAME and stated.get("version", VERSION) != VERSION:
+        raise RefusedError(f"{file} of {storage.name} is of a later version; upgrade hotmem-pack")
+    settings: Settings = read_json(storage.local(file), Settings)
+    is_whole = stated.keys() == set(Settings.__struct_fields__)
+    if not is_whole or (settings.format, settings.file) != (FORMAT_NAME, file):
+        raise InvalidRecord("is not as it was written")
+    return settings
 
 
 def agreed_settings(
     storage: Storage, known: Known, given: Access, report: Report, *, force: bool
 ) -> Settings:
     """Those of a repository that is written to, which may be a new one."""
-    stored, name = stored_settings(storage), storage.name
-    has_snapshots = any(file.endswith(".hmpack") and "/" in file for file in storage.sizes)
-    others = [file for file in storage.sizes if not file.upper().startswith(("README", "LICENSE"))]
-    if not (stored or known.settings) and has_snapshots:
+    name = storage.name
+    if not storage.is_repository:
+        if not (force or all(map(_is_harmless, storage.sizes))):
+            raise UsageError(f"{name} holds other files; name an empty place, or use --force")
+        if known.settings:
+            report.warn(name, "new-repository", "it was a repository and is empty; it begins anew")
+        return _with_given(known.settings or _new_settings(known), given)
+    stored, faults = stored_settings(storage, known)
+    earlier = known.settings or next(iter(stored), None)
+    wanted = _with_given(earlier or _new_settings(known), given)
+    is_agreed = all(one.terms == wanted.terms for one in stored or [earlier or wanted])
+    for fault in faults:
+        if fault.code == "damaged" or not is_agreed:
+            raise RefusedError(f"{fault.where} of {name} is refused: {fault.message}")
+    if not earlier and not (given.get("audience") and (wanted.recipients or wanted.no_encrypt)):
         raise RefusedError(
-            f"{name} lacks its file of settings, so it has only partly arrived; try again later"
+            f"{name} lacks its file of settings. If that has not arrived yet, try again later; if "
+            "it is lost, give `backup` both --audience and either --encrypt-to or --no-encrypt"
         )
-    if not (stored or has_snapshots or force) and others:
-        raise UsageError(f"{name} holds other files; name an empty place, or use --force")
-    if known.settings and not (stored or has_snapshots):
-        report.warn(name, "new-repository", "it was a repository and is empty, so it begins anew")
-    settings = known.settings or next(iter(stored), None) or Settings(id=_new_id())
-    if force and stored and known.settings:
-        settings = msgspec.structs.replace(stored[0], id=settings.id)
-    wanted = _with_given(settings, given)
-    for other in stored:
-        if other.terms != settings.terms:
-            raise RefusedError(
-                f"{other.file} says that {name} is {other.terms}, but it was {settings.terms}. If "
-                "two machines began it differently, start another; --force takes the new terms"
-            )
-        wanted.no_encrypt |= other.no_encrypt and not known.settings
-    if (stored or has_snapshots) and wanted.terms != settings.terms:
-        raise UsageError(f"{name} is {settings.terms}; for other terms, start another repository")
+    if not is_agreed:
+        terms = ", and also ".join(sorted({one.terms for one in stored or [earlier or wanted]}))
+        raise UsageError(f"{name} is {terms}; for other terms, start another repository")
+    wanted.no_encrypt |= not known.settings and any(one.no_encrypt for one in stored)
     return wanted
 
 
-def _new_id() -> str:
-    return os.urandom(6).hex()
+def _new_settings(known: Known) -> Settings:
+    name = os.urandom(6).hex()
+    return Settings(id=name, needs_sign=bool(known.sign), needs_trust=bool(known.trust))
 
 
 def _with_given(settings: Settings, given: Access) -> Settings:

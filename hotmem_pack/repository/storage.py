@@ -1,6 +1,7 @@
 """The files of a repository, in a folder or at a URL. Each appears whole or not at all."""
 
 import os
+import re
 from contextlib import ExitStack, suppress
 from functools import cached_property
 from pathlib import Path
@@ -8,7 +9,12 @@ from pathlib import Path
 from ..errors import UsageError
 from ..system.files import Place, is_url, without_secrets
 from ..system.machine import place_token
+from ..system.signatures import marks_repository
 from ..system.staging import clear_leftovers, folder_lock, sync, workspace
+
+# Also the empty object by which a store marks a folder.
+_is_hidden = re.compile(r"(^|/)(\.|\Z)").search
+_is_cut_upload = re.compile(r"\.hmpack\.[0-9a-f]{8}\.partial\Z").search
 
 
 class Storage:
@@ -38,7 +44,11 @@ class Storage:
 
     def list(self) -> None:
         found = self._remote.sizes() if self._remote else _sizes(str(self.folder))
-        self.sizes = {name: size for name, size in found.items() if name[:1] not in ("", ".")}
+        self.sizes = {name: size for name, size in found.items() if not _is_hidden(name)}
+
+    @property
+    def is_repository(self) -> bool:
+        return any(map(marks_repository, self.sizes))
 
     def local(self, name: str) -> Path:
         """The file itself, or a copy that lasts as long as the command."""
@@ -56,21 +66,18 @@ class Storage:
         return self._scratch / os.urandom(8).hex()
 
     def publish(self, new: Path, name: str, *, private: bool) -> None:
-        self.sizes[name] = new.stat().st_size
+        size = new.stat().st_size
         if self._remote:
             with new.open("rb") as file:
                 self._remote.put(name, file)
             new.replace(self._copy_of(name))
-            return
-        place = self.local(name)
-        if private:
-            new.chmod(0o600)
-        sync(new)
-        if not place.parent.exists():
-            place.parent.mkdir(0o700 if private else 0o777, parents=True, exist_ok=True)
-            sync(place.parent.parent)
-        new.replace(place)
-        sync(place.parent)
+        else:
+            _move_durably(new, self.local(name), private=private)
+        self.sizes[name] = size
+
+    def publish_text(self, text: bytes, name: str, *, private: bool) -> None:
+        (new := self.new_file()).write_bytes(text)
+        self.publish(new, name, private=private)
 
     def remove(self, name: str) -> None:
         if self._remote:
@@ -83,6 +90,8 @@ class Storage:
         """What a killed run was writing may hold text that is to be forgotten."""
         if self.folder:
             clear_leftovers(self.folder)
+        for name in [name for name in self.sizes if _is_cut_upload(name)]:
+            self.remove(name)
 
     @cached_property
     def _scratch(self) -> Path:
@@ -92,6 +101,17 @@ class Storage:
 
     def _copy_of(self, name: str) -> Path:
         return self._scratch / name.replace("/", "_")
+
+
+def _move_durably(new: Path, place: Path, *, private: bool) -> None:
+    if private:
+        new.chmod(0o600)
+    sync(new)
+    if not place.parent.exists():
+        place.parent.mkdir(0o700 if private else 0o777, parents=True, exist_ok=True)
+        sync(place.parent.parent)
+    new.replace(place)
+    sync(place.parent)
 
 
 def _sizes(folder: str, prefix: str = "") -> dict[str, int]:

@@ -10,19 +10,21 @@ from ..report import Notice, PackageReport
 from ..system.sets import Fingerprints
 from ..system.signatures import REPOSITORY_SETTINGS
 from .entries import entries_in
-from .local_copy import remembered
+from .gaps import Gaps
 from .reader import chosen_in, open_repository
-from .repository import Repository
+from .repository import Repository, is_forget_file
 from .rewriting import Replay
-from .snapshots import Snapshot, has_seen
+from .settings import settings_files, stored_settings
+from .snapshots import Snapshot
 from .tables import Row, split
-from .timeline import FORGET_PREFIX, Timeline, layout_in, timelines
+from .timeline import FORGET_PREFIX, Timeline, forgotten_in, layout_in, timelines
 
 
 def verify_repository(source: OpenedSource, report: PackageReport) -> list[Notice]:
     """All of it, or just the files that a snapshot needs if one is named."""
     repository = open_repository(source)
     repository.progress = source.options.get("progress")
+    repository.check_keys()
     lines, problems = timelines(repository), list[Notice]()
     if source.snapshot:
         files = {
@@ -31,9 +33,7 @@ def verify_repository(source: OpenedSource, report: PackageReport) -> list[Notic
         }
     else:
         files = {line: [one for own in line.files.values() for one in own] for line in lines}
-        problems += _missing_files(repository, lines)
-        for file in _strange_files(repository):
-            report.warn(file, "not-a-snapshot", "its name is no snapshot's, so nothing reads it")
+        problems += _problems_beside_snapshots(repository)
     for timeline, snapshots in files.items():
         problems += _problems_of(timeline, snapshots)
     every = [one for snapshots in files.values() for one in snapshots]
@@ -45,11 +45,6 @@ def verify_repository(source: OpenedSource, report: PackageReport) -> list[Notic
 
 def _problems_of(timeline: Timeline, snapshots: list[Snapshot]) -> Iterator[Notice]:
     """For these files of one source."""
-    try:
-        _ = timeline.forgets
-    except RefusedError as error:
-        yield Notice(timeline.folder, "damaged", str(error))
-        return
     for name in {one.id for one in snapshots}:
         timeline.readable_chain(name)
     heard: set[str] = set()
@@ -76,16 +71,17 @@ def _problems_of(timeline: Timeline, snapshots: list[Snapshot]) -> Iterator[Noti
 def _check(timeline: Timeline, snapshot: Snapshot, replay: Replay) -> None:
     header, package = timeline.header(snapshot), timeline.package(snapshot)
     package.check_frames()
-    if not timeline.repository.signers and package.signature_text:
+    if timeline.repository.signers is None and package.signature_text:
         package.check_signature(None)
     for attachment in package.attachments().values():
         attachment.copy_to(len)
-    base = timeline.chain(snapshot.base)
-    can_replay = (base or not snapshot.base) and timeline.is_as_written([*base, snapshot])
+    chain = [*timeline.chain(snapshot.base), snapshot]
+    can_replay = not chain[0].base and timeline.is_as_written(chain)
     replay.go_to(snapshot.base if can_replay else "")
-    delta, own = package.manifest.delta, Fingerprints()
-    is_based = not (delta and can_replay) or delta.before == replay.rows.fingerprints().digest()
-    layout, files = layout_in(header, Path()), timeline.attachments([*base, snapshot])
+    layout, files = layout_in(header, Path()), timeline.attachments(chain)
+    delta, own = package.manifest.delta if can_replay else None, Fingerprints()
+    if delta and delta.before != replay.rows.fingerprints().digest():
+        raise package.damaged("it does not start from the state of its base")
     for entry in timeline.repository.counted(entries_in(package, header)):
         own.update(split(entry.fingerprints))
         replay.changes.put([Row.of(entry)])
@@ -94,31 +90,25 @@ def _check(timeline: Timeline, snapshot: Snapshot, replay: Replay) -> None:
     if own.digest() != package.manifest.digest:
         raise package.damaged("its records do not have its digest")
     replay.apply_changes(snapshot.id if can_replay else "")
-    if (
-        delta
-        and can_replay
-        and not (is_based and delta.after == replay.rows.fingerprints().digest())
-    ):
-        raise package.damaged("it does not lead from its base to the state that it names")
+    if delta and delta.after != replay.rows.fingerprints().digest():
+        raise package.damaged("it does not lead to the state that it names")
 
 
-def _missing_files(repository: Repository, lines: list[Timeline]) -> Iterator[Notice]:
-    """No file names the newest snapshot, so only the machine that had it can miss it."""
-    if not any(file.startswith(REPOSITORY_SETTINGS) for file in repository.storage.sizes):
-        yield Notice(repository.settings.file, "missing", "it is missing; `backup` writes it again")
-    by_folder = {timeline.folder: timeline for timeline in lines}
-    for state in remembered(repository):
-        timeline = by_folder.get(folder := state.folder_in(repository))
-        if not state.base or (timeline and state.base in timeline.files):
-            continue
-        headers = (
-            map(timeline.readable_header, timeline.heads(timeline.in_order())) if timeline else ()
+def _problems_beside_snapshots(repository: Repository) -> Iterator[Notice]:
+    storage, gaps = repository.storage, Gaps(repository)
+    if not settings_files(storage):
+        file = (
+            repository.settings.file
+            if repository.known.settings
+            else f"{REPOSITORY_SETTINGS}*.json"
         )
-        if not any(header and has_seen(header.vector, state.vector) for header in headers):
-            message = f"this machine's last snapshot of {state.name!r} is missing; run `backup`"
-            yield Notice(state.file or folder, "missing", message)
-
-
-def _strange_files(repository: Repository) -> list[str]:
-    files = (file for own in repository.folders().values() for file in own)
-    return [f for f in files if not Snapshot.named(f) and f"/{FORGET_PREFIX}" not in f]
+        yield Notice(file, "missing", "it is missing; `backup` writes it again")
+    yield from stored_settings(storage, repository.known)[1]
+    for file in filter(is_forget_file, storage.sizes):
+        try:
+            forgotten_in(repository, file)
+        except RefusedError as error:
+            yield Notice(file, "damaged", str(error))
+    yield from (*gaps.damaged_lists(), *gaps.lost().values(), *gaps.renamed())
+    for file in (file for file, is_copy in gaps.strays().items() if is_copy):
+        repository.report.warn(file, "copy", "nothing reads this copy; it can be deleted")

@@ -124,12 +124,6 @@ class RemoteFolder:
             return {path[len(self._prefix) :]: found[path]["size"] for path in below}
         return {}
 
-    def has(self, start: str) -> bool:
-        """Whether the name of an object at the top starts so."""
-        with _reaching(self._url, "list"):
-            names = self._system.ls(self._prefix[:-1], detail=False)
-        return any(name.startswith(self._prefix + start) for name in names)
-
     def get(self, name: str, local: IO[bytes]) -> None:
         with (
             _reaching(self._url, f"read {name} of"),

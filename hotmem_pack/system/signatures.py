@@ -1,6 +1,7 @@
 """The names and bytes by which a mount, a package or a repository is told from other files."""
 
 import os
+import re
 import struct
 from contextlib import suppress
 from pathlib import Path
@@ -11,6 +12,8 @@ ATTACHMENTS = "attachments"
 SWAP = "swap.jsonl"
 # A repository has a file whose name starts so.
 REPOSITORY_SETTINGS = "hotmem-pack-repository-"
+_SOURCE_FOLDER = re.compile(r"([a-z0-9-]+-)?[0-9a-f]{12}")
+_SNAPSHOT = re.compile(rf"{_SOURCE_FOLDER.pattern}/[0-9]{{8}}T[0-9]{{12}}Z_.*\.hmpack")
 AGE_MAGICS = (b"age-encryption.org/v1\n", b"-----BEGIN AGE ENCRYPTED FILE-----")
 SKIPPABLE_MAGIC = 0x184D2A50
 SKIPPABLE_HEAD = struct.Struct("<II")
@@ -26,9 +29,17 @@ def skippable(payload: bytes) -> bytes:
 PREAMBLE = b"\x28\xb5\x2f\xfd\x20\x00\x01\x00\x00" + skippable(b"hmpack\r\n")
 
 
+def marks_repository(path: str) -> bool:
+    """By a file's path from the top: settings, or a snapshot in case those are lost."""
+    return path.startswith(REPOSITORY_SETTINGS) or bool(_SNAPSHOT.match(path))
+
+
 def is_repository(folder: Path) -> bool:
     with suppress(OSError, ValueError):
-        return any(name.startswith(REPOSITORY_SETTINGS) for name in os.listdir(folder))
+        paths = os.listdir(folder)
+        for name in list(filter(_SOURCE_FOLDER.fullmatch, paths)):
+            paths += (f"{name}/{file.name}" for file in (folder / name).glob("*.hmpack"))
+        return any(map(marks_repository, paths))
     return False
 
 

@@ -1,0 +1,97 @@
+"""Telling snapshots that are lost from those that `prune` has removed, which it lists."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterator
+
+from blake3 import blake3
+
+from ..report import Notice
+from .local_copy import remembered
+from .repository import Repository
+from .snapshots import Snapshot
+
+_is_list = re.compile(r"pruned_[0-9a-f]{16}\.txt").fullmatch
+# The time and id of a snapshot, or the id of a forget file.
+_start_of = re.compile(r"[^/]*/([^_]*_[0-9a-f]+)?").match
+
+
+def _list_name(text: bytes) -> str:
+    return f"pruned_{blake3(text).hexdigest(8)}.txt"
+
+
+class Gaps:
+    """It goes by the names of files, and so needs no key."""
+
+    def __init__(self, repository: Repository) -> None:
+        self._repository, self._storage = repository, repository.storage
+        self._lists = sorted(filter(_is_list, self._storage.sizes))
+
+    def _listed(self, file: str) -> list[str] | None:
+        text = self._storage.local(file).read_bytes()
+        return text.decode().split() if _list_name(text) == file else None
+
+    def _pruned(self) -> set[str]:
+        """Each as `FOLDER/ID`."""
+        return {name for file in self._lists for name in self._listed(file) or ()}
+
+    def note_pruned(self, names: set[str]) -> None:
+        """Call it before their files go."""
+        if not (names or any(self.damaged_lists())):
+            return
+        # With no line end, git has none to convert.
+        text = " ".join(sorted(names | self._pruned())).encode()
+        self._storage.publish_text(
+            text, new := _list_name(text), private=self._repository.is_private
+        )
+        for old in set(self._lists) - {new}:
+            self._storage.remove(old)
+        self._lists = [new]
+
+    def damaged_lists(self) -> Iterator[Notice]:
+        for file in self._lists:
+            if self._listed(file) is None:
+                yield Notice(file, "damaged", "this list of pruned snapshots has been changed")
+
+    def lost(self, *, newest_only: bool = False) -> dict[str, Notice]:
+        """By `FOLDER/ID`. No file names the newest, so only a machine that had it can miss it."""
+        snapshots = list(filter(None, map(Snapshot.named, self._storage.sizes)))
+        children = {f"{one.folder}/{name}": one for one in snapshots for name in one.parents}
+        wanted = {}
+        for state in remembered(self._repository):
+            name = f"{state.folder_in(self._repository)}/{state.base}"
+            if state.base and name not in children:
+                message = f"this machine's last snapshot of {state.name!r} is missing"
+                wanted[name] = Notice(state.file, "missing", message)
+        for name, child in () if newest_only else children.items():
+            file = name.replace("/", "/*_") + "_*.hmpack"
+            message = f"it came before {child.id}, and is missing though `prune` does not list it"
+            wanted[name] = Notice(file, "missing", message)
+        absent = wanted.keys() - {f"{one.folder}/{one.id}" for one in snapshots}
+        return {name: wanted[name] for name in sorted(absent and absent - self._pruned())}
+
+    def strays(self) -> dict[str, bool]:
+        """Packages that nothing reads, each with whether it is named as a copy of one that is."""
+        folders = self._repository.folders()
+        starts = defaultdict(set)
+        for file in self._storage.sizes:
+            if ".hmpack" in file and (start := _start_of(file)):
+                starts[start[0]].add(file)
+        read = {file for own in folders.values() for file in own}
+        return {
+            file: not files.isdisjoint(read)
+            for files in starts.values()
+            for file in sorted(files - read)
+            if not file.endswith(".partial")
+        }
+
+    def renamed(self) -> Iterator[Notice]:
+        message = "its name is no snapshot's, so nothing reads it; rename it back, or delete it"
+        return (
+            Notice(f, "renamed", message) for f, is_copy in self.strays().items() if not is_copy
+        )
+
+    def warn_of_newest(self) -> None:
+        """The latest snapshot that can be seen may not be the latest."""
+        for one in (*self.lost(newest_only=True).values(), *self.renamed()):
+            self._repository.report.warn(one.where, one.code, one.message)
