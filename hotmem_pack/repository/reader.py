@@ -17,6 +17,7 @@ from ..system.files import is_within
 from ..system.machine import timestamp, user_folder
 from ..system.sets import Ids
 from .entries import Entry
+from .gaps import Gaps
 from .repository import Repository
 from .snapshots import Header, Snapshot
 from .timeline import Timeline, timelines
@@ -63,6 +64,8 @@ def chosen_in(repository: Repository, wanted: str) -> list[Chosen]:
     if not lines:
         raise UsageError(f"{repository.name} has no snapshot yet")
     name_of_id, limit = _meant(when, lines, repository.name)
+    if not name_of_id:
+        Gaps(repository).warn_of_newest()
     if name:
         lines = [one for one in lines if one.folder == name] or _named(lines, name)
     found = []

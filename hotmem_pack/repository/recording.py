@@ -120,6 +120,11 @@ class Recorder:
         state, sizes = self.copy.state, self.source.repository.storage.sizes
         if not (state.is_exact and (files := self.timeline.stored.chain(state.base))):
             return True
+        repository = self.source.repository
+        # Where that takes no key and no download, nothing is built on a damaged file.
+        is_at_hand = repository.storage.folder and not repository.settings.recipients
+        if is_at_hand and not all(repository.is_intact(one.file) for one in files):
+            return True
         whole, *deltas = (sizes[snapshot.file] for snapshot in files)
         longest = min(max(_MIN_CHAIN, whole // _BYTES_FOR_EACH), _MAX_CHAIN)
         return len(deltas) >= longest or sum(deltas) > whole // 2 + _FREE_BYTES
