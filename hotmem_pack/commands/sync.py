@@ -45,6 +45,8 @@ def sync(
     with Repository(repo, access, report, "add", force=force, dry_run=dry_run) as repository:
         if repository.settings.recipients and not repository.known.identity:
             raise UsageError(f"{repository.name} is encrypted; name your key with --identity FILE")
+        if repository.settings.recipients and not repository.state_folder.exists():
+            repository.check_keys()
         stamps, repository.progress = Stamps(), options.get("progress")
 
         def opened(place: Place, format: str | None) -> LocalSource:
