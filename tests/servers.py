@@ -9,6 +9,7 @@ import tempfile
 import threading
 from contextlib import contextmanager, suppress
 from functools import partial
+from http.client import HTTPConnection
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
@@ -18,7 +19,7 @@ LOOPBACK = "127.0.0.1"
 
 
 class Proxy:
-    """Forwards to a port and counts bytes. Past a limit, it cuts every connection that goes on."""
+    """Forwards to a port and counts bytes and requests. Past a limit, it cuts each connection."""
 
     def __init__(self, port):
         self._target = (LOOPBACK, port)
@@ -28,7 +29,7 @@ class Proxy:
 
     def reset(self, *, up=None, down=None):
         self.passed = {"up": 0, "down": 0}
-        self.cuts = 0
+        self.cuts = self.requests = 0
         self._limits = {"up": up, "down": down}
 
     def __enter__(self):
@@ -61,6 +62,7 @@ class Proxy:
                     self.cuts += 1
                     break
                 self.passed[direction] += len(data)
+                self.requests += data.count(b" HTTP/1.1\r\n")
                 sink.sendall(data)
         for end in (source, sink):
             with suppress(OSError):
@@ -105,6 +107,16 @@ def s3_server():
     port = peers.free_port()
     with peers.serving([moto, "-H", LOOPBACK, "-p", port], port, env=s3_environment(port)):
         yield port
+
+
+def s3_request(port, method, path, body=None):
+    """Without our code. moto does not check the signature."""
+    credential = "AWS4-HMAC-SHA256 Credential=dummy/20260101/us-east-1/s3/aws4_request"
+    connection = HTTPConnection(LOOPBACK, port)
+    connection.request(method, path, body, {"Authorization": credential})
+    response = connection.getresponse()
+    assert response.status == 200
+    return response.read()
 
 
 def s3_environment(port):

@@ -51,7 +51,9 @@ class Repository:
         self._remembers = mode != "read" and not dry_run
         self._published: list[str] = []
         self._refusal: UsageError | None = None
-        with ExitStack() as cleanup:
+        self.cleanup = cleanup = ExitStack()
+        with ExitStack() as on_failure:
+            on_failure.push(cleanup)
             self.storage = storage = Storage(place, cleanup)
             self.name = storage.name
             if self._remembers:
@@ -71,7 +73,7 @@ class Repository:
             self.package = lru_cache(_OPEN_PACKAGES)(self._package)
             if mode == "change":
                 self.check_keys()
-            self.cleanup = cleanup.pop_all()
+            on_failure.pop_all()
 
     def __enter__(self) -> Self:
         return self

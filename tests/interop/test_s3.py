@@ -3,11 +3,10 @@
 import json
 import random
 import subprocess
-from http.client import HTTPConnection
 
 import peers
 import pytest
-from servers import LOOPBACK, Proxy, s3_environment, s3_server
+from servers import Proxy, s3_environment, s3_request, s3_server
 from support import ROOT, SAMPLES, fact, read_tree, write_jsonl, write_tree
 
 import hotmem_pack
@@ -33,13 +32,7 @@ class Store:
         return json.loads(result.stdout)
 
     def request(self, method, path, body=None):
-        """Past the proxy and without our code. moto does not check the signature."""
-        credential = "AWS4-HMAC-SHA256 Credential=dummy/20260101/us-east-1/s3/aws4_request"
-        connection = HTTPConnection(LOOPBACK, self.port)
-        connection.request(method, path, body, {"Authorization": credential})
-        response = connection.getresponse()
-        assert response.status == 200
-        return response.read()
+        return s3_request(self.port, method, path, body)
 
 
 @pytest.fixture(scope="module")

@@ -64,10 +64,15 @@ class Rows(Pages):
         sql(self.place, "DELETE FROM memories WHERE id = ?", name)
 
     def is_private(self, name):
-        return "private" in sql(self.place, "SELECT metadata_json FROM memories WHERE id = ?", name)[0][0]
+        return (
+            "private"
+            in sql(self.place, "SELECT metadata_json FROM memories WHERE id = ?", name)[0][0]
+        )
 
     def make_private(self, name):
-        change = "UPDATE memories SET metadata_json = json_set(metadata_json, '$.visibility', 'private')"
+        change = (
+            "UPDATE memories SET metadata_json = json_set(metadata_json, '$.visibility', 'private')"
+        )
         sql(self.place, f"{change} WHERE id = ?", name)
 
     def everything(self):
@@ -110,7 +115,9 @@ class World:
         head = LABEL * pages[name].startswith(LABEL)
         lines = pages[name].removeprefix(head).splitlines(keepends=True)
         at, is_private = choose.randrange(len(lines)), store.is_private(name)
-        action = choose.choice(["append"] * 3 + ["insert", "replace", "cut", "new", "delete", "rename", "hide"])
+        action = choose.choice(
+            ["append"] * 3 + ["insert", "replace", "cut", "new", "delete", "rename", "hide"]
+        )
         if action == "new":
             return store.write(f"page-{len(self.written)}.md", self.line())
         if action == "hide":
@@ -163,7 +170,9 @@ class World:
             elif roll < 0.72:
                 self.removing(machine, lambda n=number: self.sync(n))
             elif roll < 0.97:
-                self.deliver(self.random.choice(self.machines), machine, self.random.choice([0.5, 1]))
+                self.deliver(
+                    self.random.choice(self.machines), machine, self.random.choice([0.5, 1])
+                )
             else:
                 self.removing(machine, lambda m=machine: m.prune(m.repo, keep_last=1))
 

@@ -167,7 +167,9 @@ def test_packages_are_ordinary_after_a_merge_a_forget_and_a_prune(tmp_path, kind
             sql(machine.mount, "DELETE FROM memories WHERE id = ?", str(number + 2))
         machine.push(getattr(machine, kind))
     check_packages(first)
-    assert first.forget({"path": "1.md"} if kind == "wiki" else {"id": "1"}, repo=first.repo).records
+    assert first.forget(
+        {"path": "1.md"} if kind == "wiki" else {"id": "1"}, repo=first.repo
+    ).records
     check_packages(first)
     first.prune(first.repo, keep_last=3)
     check_packages(first)
