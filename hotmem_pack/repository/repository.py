@@ -4,7 +4,7 @@ import re
 import shutil
 import weakref
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from functools import cached_property, lru_cache
 from pathlib import Path
@@ -210,6 +210,12 @@ class Repository:
         except RefusedError:
             return False
         return True
+
+    def shows_damage(self, files: Iterable[str]) -> bool:
+        """As far as that can be told with no key and no download."""
+        if self.settings.recipients or not self.storage.folder:
+            return any(self.storage.sizes.get(file) == 0 for file in files)
+        return not all(self.is_intact(file) for file in files if file in self.storage.sizes)
 
     def _package(self, file: str, kept: Path | None = None) -> Package:
         """It stays open for as long as it is used. `kept` is this machine's own copy."""

@@ -121,18 +121,7 @@ def scrub(timeline: Timeline, report: Report, *, drops_lost: bool = False) -> in
                 report.fail(Notice(one.file, "not-erased", message))
     remove_files(timeline, replaced)
     for file in Gaps(timeline.repository).strays() if ids else ():
-        if file.startswith(f"{timeline.folder}/") and "/forget_" not in file:
+        if file.startswith(f"{timeline.folder}/") and "/forget_" not in file and label not in file:
             message = "nothing reads this copy, but it may hold what was forgotten; delete it"
             report.fail(Notice(file, "not-erased", message))
     return len(replaced)
-
-
-def heal(timeline: Timeline, name: str) -> None:
-    """Write a snapshot of this machine's anew, if its base was pruned before it arrived."""
-    stored = timeline.stored
-    for snapshot in timeline.chain(name) if name not in stored.usable else ():
-        if snapshot.id in stored.files and snapshot.base and snapshot.base not in stored.files:
-            orphans = [one for one in stored.files[snapshot.id] if one.base]
-            with ExitStack() as cleanup:
-                Rewriter(timeline, cleanup).rewrite(snapshot.id, "")
-            remove_files(timeline, orphans)
