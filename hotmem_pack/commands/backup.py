@@ -66,6 +66,10 @@ def backup(
 
 def back_up(source: LocalSource, stamps: Stamps, *, full: bool, force: bool) -> Recorder:
     recorder, state = Recorder(source, stamps, force=force), source.copy.state
+    if state.base in source.timeline.files and not recorder.is_base_stored:
+        with suppress(PackError):  # Another machine pruned its base while it was being written.
+            source.timeline.use_kept(source.copy.kept)
+            source.timeline.put_back(state.base)
     if full or not recorder.is_untouched():
         header = None
         with suppress(PackError):  # A backup needs no secret key.
