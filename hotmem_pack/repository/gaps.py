@@ -1,8 +1,10 @@
 """Telling snapshots that are lost from those that `prune` has removed, which it lists."""
 
 import re
+import sqlite3
 from collections import defaultdict
 from collections.abc import Iterator
+from contextlib import suppress
 
 from blake3 import blake3
 
@@ -57,18 +59,23 @@ class Gaps:
         """By `FOLDER/ID`. No file names the newest, so only a machine that had it can miss it."""
         snapshots = list(filter(None, map(Snapshot.named, self._storage.sizes)))
         children = {f"{one.folder}/{name}": one for one in snapshots for name in one.parents}
-        wanted = {}
-        for state in remembered(self._repository):
-            name = f"{state.folder_in(self._repository)}/{state.base}"
-            if state.base and name not in children:
-                message = f"this machine's last snapshot of {state.name!r} is missing"
-                wanted[name] = Notice(state.file, "missing", message)
-        for name, child in () if newest_only else children.items():
-            file = name.replace("/", "/*_") + "_*.hmpack"
-            message = f"it came before {child.id}, and is missing though `prune` does not list it"
-            wanted[name] = Notice(file, "missing", message)
-        absent = wanted.keys() - {f"{one.folder}/{one.id}" for one in snapshots}
-        return {name: wanted[name] for name in sorted(absent and absent - self._pruned())}
+        present = {f"{one.folder}/{one.id}" for one in snapshots}
+        absent = dict(self._last_here(but=present | children.keys()))
+        for name in () if newest_only else sorted(children.keys() - present):
+            file, child = name.replace("/", "/*_") + "_*.hmpack", children[name].id
+            message = f"it came before {child}, and is missing though `prune` does not list it"
+            absent[name] = Notice(file, "missing", message)
+        pruned = self._pruned() if absent else ()
+        return {name: notice for name, notice in absent.items() if name not in pruned}
+
+    def _last_here(self, but: set[str]) -> Iterator[tuple[str, Notice]]:
+        with suppress(sqlite3.Error):  # A restore must not depend on this machine's state.
+            for state in remembered(self._repository):
+                name = f"{state.folder_in(self._repository)}/{state.base}"
+                # A backup may have added it since the files were listed.
+                if state.base and not (name in but or state.file in self._storage.present_sizes()):
+                    message = f"this machine's last snapshot of {state.name!r} is missing"
+                    yield name, Notice(state.file, "missing", message)
 
     def strays(self) -> dict[str, bool]:
         """Packages that nothing reads, each with whether it is named as a copy of one that is."""

@@ -61,8 +61,8 @@ class Repository:
             storage.lock(shared=mode != "change")
             storage.list()
             self.known = Known.of(storage, access)
-            self._is_new = not storage.is_repository
-            if self._is_new and mode != "add":
+            self._is_new = not (storage.is_repository or self.known.settings)
+            if not storage.is_repository and mode != "add":
                 raise UsageError(f"{self.name} is not a repository; `backup` makes one")
             if mode == "read":  # Snapshots can be read whatever has become of the settings.
                 stored, _ = stored_settings(storage, self.known)
@@ -219,6 +219,8 @@ class Repository:
 
     def _package(self, file: str, kept: Path | None = None) -> Package:
         """It stays open for as long as it is used. `kept` is this machine's own copy."""
+        if self.settings.needs_trust and self.signers is None:
+            raise UsageError(f"{self.name} was begun with --trust FILE; give that here too")
         with explained(), ExitStack() as stack:
             try:
                 stream = stack.enter_context((kept or self.storage.local(file)).open("rb"))

@@ -43,8 +43,11 @@ class Storage:
             self._cleanup.enter_context(folder_lock(self.folder, shared=shared))
 
     def list(self) -> None:
+        self.sizes = self.present_sizes()
+
+    def present_sizes(self) -> dict[str, int]:
         found = self._remote.sizes() if self._remote else _sizes(str(self.folder))
-        self.sizes = {name: size for name, size in found.items() if not _is_hidden(name)}
+        return {name: size for name, size in found.items() if not _is_hidden(name)}
 
     @property
     def is_repository(self) -> bool:

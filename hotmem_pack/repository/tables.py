@@ -51,7 +51,11 @@ class Row(NamedTuple):
 
     def records(self) -> Iterator[tuple[str, bytes]]:
         """The id and the fingerprint of each."""
-        ids = [self.key] * bool(self.fingerprints) if self.ids is None else msgspec.json.decode(self.ids)
+        ids = (
+            [self.key] * bool(self.fingerprints)
+            if self.ids is None
+            else msgspec.json.decode(self.ids)
+        )
         return zip(ids, split(self.fingerprints), strict=True)
 
 

@@ -49,6 +49,7 @@ def test_no_machine_can_forget_them(tmp_path, keys):
     before = read_tree(first.repo)
     for attempt, lacking in [
         (first.push, "--sign KEY and --trust FILE"),
+        (lambda: second.restore(first.repo, second.wiki), "--trust"),
         (lambda: second.push(sign="ours"), "--trust"),
         (lambda: second.backup(first.wiki, first.repo, trust="allowed"), "--sign"),
         (lambda: second.prune(first.repo, keep_last=1), "--sign"),
@@ -58,6 +59,8 @@ def test_no_machine_can_forget_them(tmp_path, keys):
         with pytest.raises((UsageError, RefusedError), match=lacking):
             attempt()
     assert read_tree(first.repo) == before
+    assert len(second.log(first.repo).snapshots) == 1
+    assert second.restore(first.repo, second.wiki, trust="allowed").added == 6
 
 
 @pytest.fixture(params=[None, "theirs"])

@@ -13,26 +13,23 @@ from hotmem_pack import RefusedError, UsageError
 PAGES = numbered_pages() | {"zebra-plans.md": private("The zebra moves at dawn.")}
 
 
-def new_key(path):
-    path.write_text(f"{(key := pyrage.x25519.Identity.generate())}\n")
-    return str(key.to_public())
-
-
 @pytest.fixture
 def key(tmp_path):
-    return tmp_path / "key.txt"
+    """The file of an identity, and beside it `key.pub`."""
+    return write_key(tmp_path / "key")
+
+
+def write_key(path):
+    path.write_text(f"{(key := pyrage.x25519.Identity.generate())}\n")
+    path.with_suffix(".pub").write_text(f"{key.to_public()}\n")
+    return path
 
 
 @pytest.fixture
-def recipient(key):
-    return new_key(key)
-
-
-@pytest.fixture
-def owner(tmp_path, recipient):
+def owner(tmp_path, key):
     """It has backed up twice, and has never been given the secret key."""
     machine, _ = machines(tmp_path)
-    machine.backup(machine.write(PAGES), machine.repo, encrypt_to=[recipient])
+    machine.backup(machine.write(PAGES), machine.repo, encrypt_to=[f"{key}.pub"])
     machine.append("0.md", "more\n")
     machine.backup(machine.wiki, machine.repo)
     return machine
@@ -80,7 +77,7 @@ def test_backup_and_log_need_no_secret_key(owner, other, key, event, tmp_path):
 
 @pytest.mark.parametrize("has_wrong_key", [False, True])
 def test_without_the_key_nothing_is_read_or_removed(owner, other, tmp_path, has_wrong_key):
-    new_key(wrong := tmp_path / "wrong.txt")
+    wrong = write_key(tmp_path / "wrong")
     keys, before = {"identity": [wrong] * has_wrong_key}, read_tree(owner.repo)
     for attempt in (
         lambda: other.prune(other.repo, keep_last=1, force=True, **keys),
@@ -96,8 +93,8 @@ def test_without_the_key_nothing_is_read_or_removed(owner, other, tmp_path, has_
 
 
 def test_other_terms_are_refused(owner, other, tmp_path):
-    stranger, before = new_key(tmp_path / "stranger.txt"), read_tree(owner.repo)
-    for terms in ({"no_encrypt": True}, {"encrypt_to": [stranger]}, {"audience": "team"}):
+    stranger, before = write_key(tmp_path / "stranger"), read_tree(owner.repo)
+    for terms in ({"no_encrypt": True}, {"encrypt_to": [f"{stranger}.pub"]}, {"audience": "team"}):
         for machine in (owner, other):
             with pytest.raises(UsageError, match="start another repository"):
                 machine.backup(owner.wiki, owner.repo, force=True, **terms)
@@ -150,13 +147,13 @@ def test_the_audience_holds_for_every_machine(tmp_path):
 
 @pytest.mark.parametrize("option", ["encrypt_to", "no_encrypt", "audience"])
 @pytest.mark.parametrize("command", ["backup", "sync"])
-def test_private_records_go_to_a_url_only_when_told_how(tmp_path, command, option, recipient, key):
+def test_private_records_go_to_a_url_only_when_told_how(tmp_path, command, option, key):
     machine = Machine(tmp_path / "a", (tmp_path / "repo").as_uri())
     sources = [write_tree(tmp_path / "notes", {"a.md": "A\n"}), machine.write(PAGES)]
     with pytest.raises(UsageError, match="--no-encrypt"):
         getattr(machine, command)(sources, machine.repo)
     assert read_tree(tmp_path / "repo") == {}
-    value = {"encrypt_to": [recipient], "no_encrypt": True, "audience": "team"}[option]
+    value = {"encrypt_to": [f"{key}.pub"], "no_encrypt": True, "audience": "team"}[option]
     report = getattr(machine, command)(sources, machine.repo, identity=[key], **{option: value})
     assert report.problems == []
     assert "new-repository" not in [one.code for one in report.warnings]

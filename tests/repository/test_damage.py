@@ -175,6 +175,14 @@ def test_a_forget_file_and_the_list_of_pruned_snapshots(tmp_path, damage, patter
     follow_advice(machine)
 
 
+def test_a_restore_needs_nothing_of_this_machines_state(tmp_path):
+    machine, _ = machines(tmp_path)
+    history(machine, count=1)
+    (state,) = (machine.root / "state").rglob("repositories/*/*.sqlite")
+    state.write_bytes(b"no database" * 99)
+    assert restored(machine) == read_tree(machine.wiki)
+
+
 def test_a_whole_source_that_is_gone(tmp_path):
     machine, _ = machines(tmp_path)
     history(machine, count=1)

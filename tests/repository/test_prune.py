@@ -140,6 +140,20 @@ def test_a_machine_that_was_away_still_merges(tmp_path, has_own_copy):
     assert first.verify(first.repo).problems == []
 
 
+def test_a_backup_whose_base_was_pruned_meanwhile_is_mended_by_the_next(tmp_path):
+    first, second = in_step(tmp_path, numbered_pages())
+    second.append("0.md", "second\n")
+    name = second.backup(second.wiki, second.repo).snapshot
+    (late := snapshot_files(first.repo)[-1]).rename(tmp_path / "late")
+    first.append("1.md", "first\n")
+    first.push()
+    first.prune(first.repo, keep_last=1)
+    (tmp_path / "late").rename(late)
+    assert second.backup(second.wiki, second.repo).snapshot is None
+    first.restore(f"{first.repo}@{name}", tmp_path / "out")
+    assert read_tree(tmp_path / "out") == read_tree(second.wiki)
+
+
 def test_chains_stay_short(tmp_path):
     machine, _ = machines(tmp_path)
     days = [f"2026-{month:02}-{day:02}T09" for month in (1, 2) for day in range(1, 29)]
