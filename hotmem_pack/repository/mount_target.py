@@ -12,9 +12,11 @@ from msgspec.structs import replace
 from ..destination import Action
 from ..lifecycle import COPY_OF, annotate, audience_of, narrowest
 from ..mount.access import reading, writing
+from ..mount.duplicates import remove_saved_twice
 from ..mount.folder import create_mount, store_attachments
 from ..mount.report import HydrateReport
 from ..mount.rows import select_list, stored_record
+from ..mount.tombstones import Barrier
 from ..mount.transaction import Transaction
 from ..pipeline.forgotten import Forgotten
 from ..pipeline.intake import Intake
@@ -122,6 +124,8 @@ class MountTarget(Target):
                 elif not entry.is_there:
                     removals.append(entry.key)
                     withdrawals.update([entry.key] * (entry.digest != REMOVED))
+                elif barrier.knows(entry.key) and barrier.stops(entry.records[0]):
+                    blocked[entry.key] = "it was erased from this mount with `forget`"
                 elif entry.digest not in present:
                     wanted.update(
                         {name: files[name] for name in entry.attachments if name in files}
@@ -130,9 +134,11 @@ class MountTarget(Target):
                     yield (entry.records[0], entry.fingerprints), "update"
 
         with self._looking_at(writing(self.folder)) as connection:
+            barrier = Barrier(connection)
             transaction = Transaction(connection, HydrateReport(), AUDIENCES, False)
             transaction.apply(steps())
             transaction.remove(removals, withdrawals)
+            remove_saved_twice(transaction.writer, self._as_read)
             transaction.finish(keeps_duplicates=True)
             store_attachments(self.folder, wanted, private=has_private)
             connection.execute("COMMIT")
@@ -144,9 +150,10 @@ class MountTarget(Target):
                 intake.sources[0].attachments = dict(files)
                 create_mount(self.folder, intake, Rules(mirror=True, strict=True), report)
 
+    def _as_read(self, record: Record) -> Record:
+        """In an agent's home, a row is read with a private label that it may lack."""
+        return annotate(replace(record), audience="private") if self._is_in_home else record
+
     def _digests(self, record: Record | None) -> list[bytes]:
-        """In an agent's home, a row may have been read with a private label that it lacks."""
-        if record is None:
-            return []
-        as_read = [annotate(replace(record), audience="private")] if self._is_in_home else []
-        return [Entry.of_record(one).digest for one in (record, *as_read)]
+        versions = (record, self._as_read(record)) if record else ()
+        return [Entry.of_record(one).digest for one in versions]

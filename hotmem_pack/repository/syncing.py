@@ -20,7 +20,7 @@ from .rewriting import scrub
 from .snapshots import Snapshot, shared
 from .sources import LocalSource
 from .tables import IS_BEHIND, EntryTable, Row
-from .targets import CHANGED, NOT_MEMORY, NOT_READ_HERE, Target
+from .targets import CHANGED, NOT_READ_HERE, UNSAFE, Target
 from .timeline import is_later, tips_of
 
 _ATTEMPTS = 8
@@ -57,7 +57,8 @@ class Sync:
         if not self.is_dry:
             scrub(self.timeline, self.report)
         heads = self._unseen_heads()
-        if heads or not recorder.is_untouched() or self._is_behind():
+        # A project's checkout may come or move while its home stays as it is.
+        if heads or copy.state.other_projects or not recorder.is_untouched() or self._is_behind():
             self.source.match_projects(map(self.timeline.header, heads))
             layout = self.source.layout
             with folder_lock(layout.root) if layout else nullcontext():
@@ -292,9 +293,7 @@ class Sync:
             others = f", nor {count - 1:,} more" * (count > 1)
             name = self.target.name_of(Entry(first[reason], REMOVED))
             notice = Notice(name, "not-written", f"it is not written here{others}: {reason}")
-            self.report.fail(notice) if reason == NOT_MEMORY else self.report.warnings.append(
-                notice
-            )
+            self.report.fail(notice) if reason == UNSAFE else self.report.warnings.append(notice)
 
     def _report_missing(self) -> None:
         """A snapshot that cannot be read, and that no readable one has come after."""
