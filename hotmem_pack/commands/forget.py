@@ -1,7 +1,6 @@
 """`forget`: erasing records for good, from a mount or from every snapshot of a repository."""
 
 import os
-import shutil
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field
@@ -15,6 +14,7 @@ from ..record import Select
 from ..report import Report
 from ..repository import forgetting as in_repository
 from ..repository.caches import erase_from_caches, repositories_holding
+from ..repository.local_copy import keep_copies
 from ..repository.reports import MAX_LISTED_CHANGES
 from ..repository.repository import Progress, Repository
 from ..repository.rewriting import scrub
@@ -72,6 +72,9 @@ def forget(
                     Repository(repo, access, report, "change", dry_run=dry_run, progress=progress)
                 )
             )
+        for line in lines:
+            for kept in _kept_folders(line):
+                line.use_kept(kept)
         by_source = {line: in_repository.choose_in(line, selection) for line in lines}
         of_mount = None if mount is None else in_mount.choose_in(Path(mount), selection)
         choices = list(filter(None, [*by_source.values(), of_mount]))
@@ -114,15 +117,23 @@ def _preview(report: ForgetReport, choices: list[Choice]) -> None:
             report.warn(name, code, message)
 
 
+def _kept_folders(timeline: Timeline) -> list[Path]:
+    return list(timeline.repository.state_folder.glob(f"*_{timeline.folder}.kept"))
+
+
 def _erase_in_repository(timeline: Timeline, choice: Choice, report: ForgetReport) -> None:
     """What was forgotten goes on record first, so that any later run finishes this one."""
     repository = timeline.repository
-    if choice:
+    if choice or timeline.forgets:
         repository.signer()  # A missing key is refused before anything has changed.
-        write_forgotten(repository, timeline.folder, choice.forgotten)
+        # This machine's own copies are replaced, and its next merge may need a pruned one.
+        bases = [state.base for state in in_repository.local_sources(timeline)]
+        for base in bases:
+            timeline.put_back(base)
+        if choice:
+            write_forgotten(repository, timeline.folder, choice.forgotten)
         timeline = Timeline(repository, timeline.folder)
-    if timeline.forgets:
-        for kept in repository.state_folder.glob(f"*_{timeline.folder}.kept"):
-            shutil.rmtree(kept)
-    report.snapshots += scrub(timeline, report)
+        report.snapshots += scrub(timeline, report)
+        for kept in _kept_folders(timeline):
+            keep_copies(kept, timeline.worth_keeping(bases))
     repository.storage.clear_leftovers()

@@ -155,16 +155,17 @@ class LocalCopy:
         self.state.signature = None
         self.discard()
 
-    def keep(self, files: dict[str, Path]) -> None:
-        """Have copies of these files and no others, so that a merge finds them after a prune."""
-        self.kept.mkdir(exist_ok=True)
-        wanted = {file.rpartition("/")[2]: path for file, path in files.items()}
-        present = set(os.listdir(self.kept))
-        for name in wanted.keys() - present:
-            shutil.copyfile(wanted[name], arriving := self.kept / "arriving")
-            arriving.replace(self.kept / name)
-        for name in present - wanted.keys():
-            (self.kept / name).unlink(missing_ok=True)
+
+def keep_copies(folder: Path, files: dict[str, Path]) -> None:
+    """Have copies of these files and no others, so that a merge finds them after a prune."""
+    folder.mkdir(exist_ok=True)
+    wanted = {file.rpartition("/")[2]: path for file, path in files.items()}
+    present = set(os.listdir(folder))
+    for name in wanted.keys() - present:
+        shutil.copyfile(wanted[name], arriving := folder / "arriving")
+        arriving.replace(folder / name)
+    for name in present - wanted.keys():
+        (folder / name).unlink(missing_ok=True)
 
 
 def _state_in(database: sqlite3.Connection, name: str) -> State | None:

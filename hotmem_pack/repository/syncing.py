@@ -13,6 +13,7 @@ from ..source import Attachment
 from ..system.sqlite import scratch_database
 from ..system.staging import folder_lock
 from .entries import REMOVED, WITHDRAWN, Entry
+from .local_copy import keep_copies
 from .merging import Merge, resolved
 from .recording import Merged, Recorder, Stamps
 from .reports import SyncReport
@@ -67,7 +68,9 @@ class Sync:
         self._report_missing()
         if not self.is_dry:
             own = (snapshot.id for snapshot in recorder.snapshots)
-            copy.keep(self.timeline.worth_keeping([copy.state.base, *own, *self._done]))
+            keep_copies(
+                copy.kept, self.timeline.worth_keeping([copy.state.base, *own, *self._done])
+            )
         copy.save()
 
     def _exchange(self, heads: list[Snapshot]) -> None:

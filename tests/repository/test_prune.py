@@ -2,9 +2,10 @@
 
 import shutil
 from datetime import UTC, datetime
+from functools import partial
 
 import pytest
-from machines import Machine, in_step, machines, snapshot_files
+from machines import Machine, in_step, machines, snapshot_files, unpacked
 from support import check_mount, fact, numbered_pages, read_tree, sql, write_jsonl, write_tree
 
 from hotmem_pack import UsageError
@@ -152,6 +153,22 @@ def test_a_backup_whose_base_was_pruned_meanwhile_is_mended_by_the_next(tmp_path
     assert second.backup(second.wiki, second.repo).snapshot is None
     first.restore(f"{first.repo}@{name}", tmp_path / "out")
     assert read_tree(tmp_path / "out") == read_tree(second.wiki)
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_a_machine_that_forgets_before_or_after_a_prune_still_merges(tmp_path, order):
+    first, second = in_step(tmp_path, numbered_pages() | {"0.md": "one\n\ntwo\n\nthree\n"})
+    first.write({"0.md": "one\n\ntwo\n\nTHREE\n"})
+    second.write({"0.md": "ONE\n\ntwo\n\nthree\n"})
+    (second.wiki / "1.md").unlink()
+    second.push()
+    prune = partial(second.prune, second.repo, keep_last=1)
+    forget = partial(first.forget, {"path": ["1.md", "2.md"]}, repo=first.repo)
+    for step in [prune, forget][::order]:
+        step()
+    assert first.push().problems == []
+    assert first.files["0.md"] == "ONE\n\ntwo\n\nTHREE\n"
+    assert b"page 1" not in unpacked(first.repo) + unpacked(first.root)
 
 
 def test_chains_stay_short(tmp_path):
