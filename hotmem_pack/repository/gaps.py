@@ -11,6 +11,7 @@ from blake3 import blake3
 from ..report import Notice
 from .local_copy import remembered
 from .repository import Repository
+from .settings import Known, stored_settings
 from .snapshots import Snapshot
 
 _is_list = re.compile(r"pruned_[0-9a-f]{16}\.txt").fullmatch
@@ -61,7 +62,11 @@ class Gaps:
         children = {f"{one.folder}/{name}": one for one in snapshots for name in one.parents}
         present = {f"{one.folder}/{one.id}" for one in snapshots}
         absent = dict(self._last_here(but=present | children.keys()))
-        for name in () if newest_only else sorted(children.keys() - present):
+        earlier = () if newest_only else children.keys() - present
+        if earlier and any(one.is_renewed for one in stored_settings(self._storage, Known())[0]):
+            oldest = {one.folder: one for one in sorted(snapshots, key=lambda s: -s.generation)}
+            earlier = {name for name in earlier if children[name] not in oldest.values()}
+        for name in sorted(earlier):
             file, child = name.replace("/", "/*_") + "_*.hmpack", children[name].id
             message = f"it came before {child}, and is missing though `prune` does not list it"
             absent[name] = Notice(file, "missing", message)

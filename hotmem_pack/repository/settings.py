@@ -47,6 +47,7 @@ class Settings(Struct):
     no_encrypt: bool = False  # Whether private records may go to a URL as they are.
     needs_sign: bool = False  # Whether it was begun with `--sign`.
     needs_trust: bool = False
+    is_renewed: bool = False  # Whether its place was found emptied, so that its past is missing.
 
     @property
     def file(self) -> str:
@@ -151,6 +152,7 @@ def agreed_settings(
             raise UsageError(f"{name} holds other files; name an empty place, or use --force")
         if known.settings:
             report.warn(name, "new-repository", "it was a repository and is empty; it begins anew")
+            known.settings.is_renewed = True
         return _with_given(known.settings or _new_settings(known), given)
     stored, faults = stored_settings(storage, known)
     earlier = known.settings or next(iter(stored), None)
