@@ -64,12 +64,17 @@ def test_no_machine_can_forget_them(tmp_path, keys):
 
 
 @pytest.fixture(params=[None, "theirs"])
-def pair(request, tmp_path, keys):
+def untrusted_key(request):
+    return request.param
+
+
+@pytest.fixture
+def pair(untrusted_key, tmp_path, keys):
     """A machine that has taken up --trust in a plain repository, and one that it does not trust."""
     ours, theirs = in_step(tmp_path, numbered_pages())
     ours.append("0.md", "signed\n")
     assert ours.push(**keys).problems == []
-    theirs.push(sign=request.param)
+    theirs.push(sign=untrusted_key)
     return ours, theirs
 
 
@@ -88,12 +93,12 @@ def test_an_untrusted_snapshot_is_never_merged(pair, tmp_path):
     assert ours.files == new.files == numbered_pages() | {"0.md": "page 0\nsigned\n"}
 
 
-def test_an_untrusted_forget_file_erases_nothing(pair):
+def test_an_untrusted_forget_file_erases_nothing(pair, untrusted_key, tmp_path):
     ours, theirs = pair
     shutil.copytree(ours.repo, elsewhere := theirs.root / "repo")
     for file in snapshot_files(elsewhere)[1:]:
         file.unlink()
-    theirs.forget({"path": "1.md"}, repo=elsewhere)
+    Machine(tmp_path / "c").forget({"path": "1.md"}, repo=elsewhere, sign=untrusted_key)
     (file,) = elsewhere.glob("*/forget_*")
     shutil.copy(file, ours.repo / file.relative_to(elsewhere))
     with pytest.raises(RefusedError, match=file.name):
