@@ -122,6 +122,8 @@ class Recorder:
         if not (state.is_exact and timeline.can_put_back(state.base)):
             return True
         files = timeline.stored.chain(state.base) or timeline.chain(state.base)
+        if self.source.repository.shows_damage(one.file for one in files):
+            return True
         whole, *deltas = map(timeline.size_of, files)
         longest = min(max(_MIN_CHAIN, whole // _BYTES_FOR_EACH), _MAX_CHAIN)
         return len(deltas) >= longest or sum(deltas) > whole // 2 + _FREE_BYTES
