@@ -75,8 +75,6 @@ def to_records(rows: Sequence[Sequence[Any]], names: Sequence[str]) -> list[Reco
             else:
                 filled = [default if value is None else value for value in values]
                 columns.append(msgspec.convert(filled, list[field.type]))  # type: ignore[name-defined]
-        if not all(given.get("content_hash", [""])):
-            return None
         return list(map(checked, map(Record, *columns)))
     except (msgspec.DecodeError, RecursionError, InvalidRecord, TypeError):
         return None

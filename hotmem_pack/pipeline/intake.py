@@ -295,7 +295,7 @@ class Intake(RecordSet):
                 self._has_plain = True
             if audience == "private":
                 self.has_private = True
-            if source.memo:
+            if source.memo and source.memo.is_noting:
                 note_outcome(source, record, "taken", fingerprint)
             if keeps_places:
                 batch.file_lines.append((source.file, source.line))

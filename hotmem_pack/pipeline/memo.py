@@ -64,6 +64,10 @@ class Memo:
         self.read_again: Callable[[str], Record]
 
     @property
+    def is_noting(self) -> bool:
+        return self._recall is not None
+
+    @property
     def is_first(self) -> bool:
         return not self._old.outcomes
 

@@ -63,8 +63,8 @@ class RecordSet:
             self.report.warn(lacking[0], "attachment-missing", message)
 
     def forget_records(self) -> None:
-        """Keep the digest, and free the memory that it was made from."""
-        self._digest, self.fingerprints, self.ids = self.digest, Fingerprints(), Ids()
+        """Free the memory that the digest is made from. Ask for that first, if it is needed."""
+        self.fingerprints, self.ids, self._held = Fingerprints(), Ids(), ()
 
     def _refresh(self, source: OpenedSource) -> None:
         options = source.options

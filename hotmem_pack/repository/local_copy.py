@@ -75,7 +75,7 @@ class LocalCopy:
             with closing(sqlite3.connect(self.path)) as real:
                 real.backup(database)
         database.executescript(
-            "PRAGMA secure_delete=FAST; PRAGMA cache_size=-32000;"
+            "PRAGMA secure_delete=FAST; PRAGMA cache_size=-16000;"
             "CREATE TABLE IF NOT EXISTS states(name TEXT PRIMARY KEY, value BLOB)"
         )
         self.entries, self.staged = Index(database, "entries"), Index(database, "staged")

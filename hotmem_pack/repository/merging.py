@@ -10,6 +10,7 @@ from functools import cache
 from itertools import islice
 
 from blake3 import blake3
+from msgspec.structs import replace
 
 from ..lifecycle import audience_of, narrowest
 from ..record import AUDIENCES
@@ -55,6 +56,7 @@ class Merge:
         ours, theirs, entries = self._ours, self._theirs, self._copy.entries
         is_new_here = cache(lambda writes: bool(unseen(writes, ours)))
         is_new_there = cache(lambda writes: bool(unseen(writes, theirs)))
+        has_common_past = bool(shared(ours, theirs))
         start, touched, has_entries = self._seen_files(), Ids(), bool(entries)
         self.attachments |= self._timeline.attachments(self._chain)
         for entry in self._timeline.entries(self._chain[start:]):
@@ -71,8 +73,15 @@ class Merge:
             elif entry.digest == REMOVED:
                 if not is_new_there(row.writes):
                     self.result.put(entry)
-            elif entry.digest != row.digest and is_new_here(entry.writes):
-                (waiting if is_new_there(row.writes) else self.result).put(entry)
+            elif not is_new_here(entry.writes):
+                continue
+            elif not is_new_there(row.writes):
+                self.result.put(entry)
+            elif entry.digest != row.digest:
+                waiting.put(entry)
+            elif has_common_past:  # Either may have undone a change that a third state still has.
+                entry.writes = _both(row.writes, ours, entry.writes, theirs)
+                self.result.put(entry)
         # What they have seen and do not list was deleted, unless a file that we know has it.
         floor = self._timeline.header(self._chain[start - 1]).vector if start else {}
         is_gone = cache(lambda writes: not is_new_there(writes) and bool(unseen(writes, floor)))
@@ -163,19 +172,16 @@ class Merge:
         second: Entry,
         second_seen: Vector,
     ) -> tuple[Entry, Entry | None]:
-        writes = {*unseen(first.writes, second_seen), *unseen(second.writes, first_seen)}
         if base and self._is_base_older and base.digest in (first.digest, second.digest):
             base = None  # That side may have gone back to it, which is a change too.
         entry, loser = resolved(self._target, base, first, second, self.attachments)
-        entry = Entry(
-            entry.key,
-            entry.digest,
-            " ".join(sorted(writes)),
-            entry.records,
-            entry.lines,
-            entry.verbatim,
-        )
+        entry = replace(entry, writes=_both(first.writes, first_seen, second.writes, second_seen))
         return entry, loser
+
+
+def _both(first: str, first_seen: Vector, second: str, second_seen: Vector) -> str:
+    """The writes of a version that stands for two."""
+    return " ".join(sorted({*unseen(first, second_seen), *unseen(second, first_seen)}))
 
 
 def resolved(

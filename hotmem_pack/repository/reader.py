@@ -168,14 +168,15 @@ def _records(source: OpenedSource, chosen: list[Chosen]) -> Iterator[Record]:
     ids, origins = Ids(), set[str]()
     for one in chosen:
         is_last, is_first = one is chosen[-1], one is chosen[0]
-        own_ids = Ids()
+        own_ids, has_projects = Ids(), bool(one.header.projects)
         for entry in one.entries():
             for record in entry.records:
                 source.done += 1
                 # An id comes from a path, at which two machines may have different projects.
-                if one.header.projects and not own_ids.add(record.id):
+                if has_projects and not own_ids.add(record.id):
                     record.id, source.is_altered = derive_id(record.id, entry.key), True
                 if is_first or not (record.id in ids or record.pack.get("origin") in origins):
-                    is_last or ids.add(record.id)
+                    if not is_last:
+                        ids.add(record.id)
                     yield record
         origins |= one.manifest.origins.keys() if one.header.has_files else set()

@@ -60,6 +60,12 @@ class Reading:
 
     def __exit__(self, *failure: Any) -> None:
         self._cleanup.__exit__(*failure)
+        self.free_memory()
+
+    def free_memory(self) -> None:
+        """Once nothing more is asked about single entries."""
+        if self.intake:
+            self.intake.forget_records()
 
     @property
     def count(self) -> int:

@@ -160,6 +160,7 @@ class Recorder:
             with SnapshotWriter(source.repository, base, has_files=bool(source.layout)) as writer:
                 for batch in chain([first or []], batches):
                     writer.add(batch)
+                reading.free_memory()
                 self._refuse_stranger()
                 snapshot = self._snapshot(generation, merged, is_whole)
                 vector = merged.vector if merged else copy.state.vector

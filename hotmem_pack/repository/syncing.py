@@ -3,11 +3,13 @@
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, nullcontext
-from functools import cached_property
+from functools import cached_property, partial
+from itertools import islice
 
 from msgspec.structs import replace
 
 from ..errors import UsageError
+from ..pipeline.batches import BATCH_RECORDS
 from ..report import Notice
 from ..source import Attachment
 from ..system.sqlite import scratch_database
@@ -182,15 +184,17 @@ class Sync:
         """Write the result into the source, and stage its rows. False if that has changed."""
         copy, findings = self.copy, self.recorder.findings
         self.source.signature = None
-        for entry in merge.result:
-            old = copy.entries.get(entry.key)
-            local = _EDITED if entry.key in merge.withdrawn_edits else _local_digest(old)
-            row = Row.of(entry, local, None if self.source.layout else entry.fingerprints)
-            if row.is_behind and entry.key in findings.unread:
-                self._blocked[entry.key] = NOT_READ_HERE
-            elif row.is_behind and local != _EDITED and entry.key not in findings.edited:
-                copy.arriving.put([row])
-            copy.staged.put([row])
+        rows = map(partial(self._row_after, merge), merge.result)
+        while batch := list(islice(rows, BATCH_RECORDS)):
+            copy.staged.put(batch)
+            behind = [row for row in batch if row.is_behind]
+            self._blocked |= {r.key: NOT_READ_HERE for r in behind if r.key in findings.unread}
+            copy.arriving.put(
+                row
+                for row in behind
+                if not (row.local_digest == _EDITED or row.key in findings.edited)
+                if row.key not in findings.unread
+            )
         copy.save()
         with self.target.viewing():
             actions = self._actions(merge)
@@ -203,10 +207,18 @@ class Sync:
         self._count(merge, [one for one in actions if one[0] not in blocked])
         return True
 
+    def _row_after(self, merge: Merge, entry: Entry) -> Row:
+        old = self.copy.entries.get(entry.key)
+        local = old.local_digest if old else REMOVED
+        # A file may be read otherwise here than where it was written.
+        as_read = None if self.source.layout else entry.fingerprints
+        return Row.of(entry, _EDITED if entry.key in merge.withdrawn_edits else local, as_read)
+
     def _arriving(self, result: EntryTable) -> Iterator[tuple[Entry, bytes]]:
+        """The rows are in the order of the entries."""
+        entries = iter(result)
         for row in self.copy.arriving.rows():
-            if entry := result.get(row.key):
-                yield entry, row.local_digest
+            yield next(entry for entry in entries if entry.key == row.key), row.local_digest
 
     def _actions(self, merge: Merge) -> list[tuple[str, str, str]]:
         """The key, the action and the name of the first few that arrive."""
@@ -314,7 +326,3 @@ class Sync:
         return (
             snapshot.id == state.base or state.vector.get(snapshot.writer, 0) >= snapshot.generation
         )
-
-
-def _local_digest(row: Row | None) -> bytes:
-    return row.local_digest if row else REMOVED

@@ -3,6 +3,7 @@
 import sqlite3
 from collections.abc import Iterable, Iterator
 from itertools import starmap
+from struct import unpack
 from typing import NamedTuple
 
 import msgspec
@@ -63,8 +64,8 @@ def _attachment(entry: Entry) -> str:
     return next(iter(entry.attachments), "")
 
 
-def split(fingerprints: bytes) -> list[bytes]:
-    return [fingerprints[start : start + 32] for start in range(0, len(fingerprints), 32)]
+def split(fingerprints: bytes) -> tuple[bytes, ...]:
+    return unpack("32s" * (len(fingerprints) // 32), fingerprints)
 
 
 class Index:
@@ -97,7 +98,10 @@ class Index:
         self.database.executemany(f"REPLACE INTO {self.name} VALUES (?,?,?,?,?,?,?,?,?)", rows)
 
     def rows(self, condition: str = "1") -> Iterator[Row]:
-        return starmap(Row, self.database.execute(f"SELECT * FROM {self.name} WHERE {condition}"))
+        return starmap(
+            Row,
+            self.database.execute(f"SELECT * FROM {self.name} WHERE {condition} ORDER BY rowid"),
+        )
 
     def clear(self) -> None:
         self.database.execute(f"DELETE FROM {self.name}")

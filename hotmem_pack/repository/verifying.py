@@ -9,7 +9,7 @@ from ..pipeline.opened import OpenedSource
 from ..report import Notice, PackageReport
 from ..system.sets import Fingerprints
 from ..system.signatures import REPOSITORY_SETTINGS
-from .entries import entries_in
+from .entries import Entry, entries_in
 from .gaps import Gaps
 from .reader import chosen_in, open_repository
 from .repository import Repository, is_forget_file
@@ -82,11 +82,14 @@ def _check(timeline: Timeline, snapshot: Snapshot, replay: Replay) -> None:
     delta, own = package.manifest.delta if can_replay else None, Fingerprints()
     if delta and delta.before != replay.rows.fingerprints().digest():
         raise package.damaged("it does not start from the state of its base")
-    for entry in timeline.repository.counted(entries_in(package, header)):
+
+    def checked(entry: Entry) -> Row:
         own.update(split(entry.fingerprints))
-        replay.changes.put([Row.of(entry)])
         if layout and entry.is_there and can_replay:
             entry.content(layout, files)
+        return Row.of(entry)
+
+    replay.changes.put(map(checked, timeline.repository.counted(entries_in(package, header))))
     if own.digest() != package.manifest.digest:
         raise package.damaged("its records do not have its digest")
     replay.apply_changes(snapshot.id if can_replay else "")

@@ -39,7 +39,6 @@ class SnapshotWriter:
     def __init__(self, repository: Repository, base: Index | None, *, has_files: bool) -> None:
         self._repository, self._base, self._has_files = repository, base, has_files
         self._sign, self.path = repository.signer(), repository.new_file()
-        self._fingerprints = Fingerprints()
         self._replaced: set[bytes] = set()
         self._changed_files: set[str] = set()
         self._attached: set[str] = set()
@@ -50,6 +49,8 @@ class SnapshotWriter:
     def __enter__(self) -> Self:
         with ExitStack() as stack:
             self._index = stack.enter_context(tempfile.TemporaryFile())
+            # On disk until `close`, by when the reading has let go of its own.
+            self._fingerprints = stack.enter_context(tempfile.TemporaryFile())
             self._changes = stack.enter_context(LineSpool())
             stream = stack.enter_context(self._repository.writing(self.path))
             stack.enter_context(quick_switching())
@@ -73,7 +74,7 @@ class SnapshotWriter:
             if self._has_private:
                 self._repository.refuse_private()
         self._contents.add(records, [line for entry in entries for line in entry.lines])
-        self._fingerprints.update(split(b"".join(entry.fingerprints for entry in entries)))
+        self._fingerprints.write(b"".join([entry.fingerprints for entry in entries]))
         if self._has_files or any(record.source_checksum for record in records):
             self._attached.update(name for entry in entries for name in entry.attachments)
         lines = b"\n".join([*(index_line(e, has_files=self._has_files) for e in entries), b""])
@@ -108,7 +109,9 @@ class SnapshotWriter:
         files = {checksum: attachments[checksum] for checksum in wanted if checksum in attachments}
         checksum = self._index_hash.hexdigest()
         files[checksum] = Attachment(checksum, size, self._open_index, "the index")
-        manifest = self._contents.close(scope, files, self._fingerprints.digest)
+        manifest = self._contents.close(
+            scope, files, lambda: self._with_own(Fingerprints()).digest()
+        )
         if base is not None:
             state = base.fingerprints()
             before = state.digest()
@@ -117,14 +120,18 @@ class SnapshotWriter:
             for row in base.rows() if header.projects else ():
                 if row.key not in self._changed_files:
                     state.update(one for one in split(row.fingerprints) if one in self._replaced)
-            for run in self._fingerprints.sorted_runs():
-                state.update(run)
-            digests = before, state.digest()
+            digests = before, self._with_own(state).digest()
             manifest.delta = Base(*digests, origins, manifest.audience, self._removals)
             manifest.delta.as_of = snapshot.time
         header = msgspec.structs.replace(header, file=snapshot.file, index=checksum)
         manifest.snapshot = msgspec.to_builtins(header)
         self._frames.finish(manifest, self._sign)
+
+    def _with_own(self, fingerprints: Fingerprints) -> Fingerprints:
+        self._fingerprints.seek(0)
+        while packed := self._fingerprints.read(1 << 16):
+            fingerprints.update(split(packed))
+        return fingerprints
 
     def _open_index(self) -> IO[bytes]:
         os.lseek(self._index.fileno(), 0, os.SEEK_SET)
