@@ -49,7 +49,8 @@ def restore(
     with Intake(source, options, Report(), force=force) as intake:
         found = _destination(destination, to, projects, intake)
         if (opened := intake.sources[0]).entry is REPOSITORY:
-            every = chosen_in(open_repository(opened), opened.snapshot)
+            (repository := open_repository(opened)).report = report
+            every = chosen_in(repository, opened.snapshot)
             if chosen := choose(every, found, options.pop("namespace", None)):
                 source = os.fspath(source).removesuffix(opened.snapshot) + chosen.suffix
                 chosen.warn_if_unmerged(report)
