@@ -40,7 +40,7 @@ def backup(
 ) -> None:
     """Add a snapshot to a repository, if anything has changed."""
     with progress("Backing up") as options["progress"]:
-        report = api.backup(sources, repo, **options)
+        report = api.backup(sources or None, repo, **options)
     lines = []
     for one in report.sources:
         counts = f": {counted(one.records, 'record')}, {_changes(one)}" if repo else ""
@@ -100,11 +100,12 @@ def restore(
     *("dry_run", *_READING, "encrypt_to", *_KEYS, "force"),
     no_encrypt=_NO_ENCRYPT,
     projects=_PROJECTS,
+    stop=flag("--stop", "No longer sync these sources from this machine. No file is changed."),
 )
 def sync(repo: _Repository, sources: _Found = None, as_json: Json = False, **options: Any) -> None:
     """Merge folders, agents' homes or mounts with other machines', through a repository."""
     with progress("Syncing") as options["progress"]:
-        report = api.sync(sources, repo, **options)
+        report = api.sync(sources or None, repo, **options)
     for one in report.changes if report.dry_run and not as_json else ():
         way = "send" if one.direction == "sent" else "receive"
         out(one_line(f"{way:8} {one.action:8} {one.source}: {one.name}"))
@@ -113,6 +114,8 @@ def sync(repo: _Repository, sources: _Found = None, as_json: Json = False, **opt
         f"sent {report.sent:,}, received {report.received:,}, "
         f"merged {report.merged:,}, conflicts {report.conflicts:,}"
     ) + f"; erased {report.erased:,} that were forgotten" * bool(report.erased)
+    if options.get("stop"):
+        summary = f"{counted(len(report.sources), 'source')} will no longer be synced"
     found = [] if sources else [one_line(f"{one.path} ({one.format})") for one in report.sources]
     finish(report, "\n".join([summary, *found]), as_json=as_json)
 

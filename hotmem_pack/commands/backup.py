@@ -5,13 +5,14 @@ from collections.abc import Sequence
 from contextlib import suppress
 from typing import Unpack
 
-from ..errors import EmptySource, PackError, UsageError, explained
+from ..errors import EmptySource, PackError, RefusedError, UsageError, explained
 from ..report import Notice
 from ..repository.each_source import Places, access_in, for_each, found_here, listed
 from ..repository.recording import Recorder, Stamps
 from ..repository.reports import BackupReport, SourceResult
 from ..repository.repository import Repository
 from ..repository.sources import LocalSource, described
+from ..repository.timeline import tips_of
 from ..source import ReadOptions
 from ..system.files import Place
 
@@ -54,10 +55,8 @@ def backup(
         def work(source: LocalSource) -> Recorder:
             recorder = back_up(source, stamps, full=full, force=force)
             if named and not (source.copy.state.base or recorder.findings.forgotten):
-                withheld = " that this repository's audience may see" * bool(
-                    recorder.report.withheld
-                )
-                raise EmptySource(f"{source.name} holds no records{withheld}; check the path")
+                which = " that its audience may see" if recorder.report.withheld else ""
+                raise EmptySource(f"{source.name} holds no records{which}; check the path")
             return recorder
 
         for_each(places, report, opened, work, were_found=not named)
@@ -71,12 +70,9 @@ def back_up(source: LocalSource, stamps: Stamps, *, full: bool, force: bool) -> 
             source.timeline.use_kept(source.copy.kept)
             source.timeline.put_back(state.base)
     if full or not recorder.is_untouched():
-        header = None
-        with suppress(PackError):  # A backup needs no secret key.
-            header = (
-                source.timeline.newest_header() if source.entry.is_home and not state.base else None
-            )
-        source.match_projects([header] if header else [])
+        if not (state.base or force):
+            source.refuse_namesake()
+        _heed_others(source, recorder)
         recorder.record(whole=full or bool(state.base and not recorder.is_base_stored))
     source.copy.save()
     if held := recorder.findings.forgotten:
@@ -86,3 +82,20 @@ def back_up(source: LocalSource, stamps: Stamps, *, full: bool, force: bool) -> 
         message = "it was edited while another machine's version was waiting; `sync` merges them"
         recorder.report.fail(Notice(key, "not-backed-up", message))
     return recorder
+
+
+def _heed_others(source: LocalSource, recorder: Recorder) -> None:
+    """As far as their snapshots can be read, since a backup needs no secret key."""
+    timeline, header, edited = source.timeline, None, []
+    with suppress(PackError):
+        if source.entry.is_home and not source.copy.state.base:
+            header = timeline.newest_header()
+    source.match_projects([header] if header else [])
+    with suppress(PackError):
+        tips = tips_of(timeline.usable.values())
+        edited = recorder.edits_of_withdrawn(t for t in tips if t.id != source.copy.state.base)
+    if edited:
+        raise RefusedError(
+            f"{edited[0]} has turned private elsewhere, and was edited here; run `sync`, which "
+            "keeps the edit out of the repository"
+        )

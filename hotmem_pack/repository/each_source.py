@@ -18,11 +18,12 @@ Listed = list[tuple[Place, str | None]]
 
 
 def listed(sources: Places) -> Listed:
-    return (
-        [(sources, None)]
-        if isinstance(sources, str | os.PathLike)
-        else [(one, None) for one in sources or ()]
-    )
+    if sources is None:
+        return []
+    places = [sources] if isinstance(sources, str | os.PathLike) else list(sources)
+    if not places:  # As from a pattern that matched nothing.
+        raise UsageError("the list of sources is empty; None stands for every agent's memory")
+    return [(one, None) for one in places]
 
 
 def found_here(options: ReadOptions) -> Listed:
@@ -48,21 +49,19 @@ def for_each(
     were_found: bool,
 ) -> None:
     """The error of a lone source that was named is raised. Any other is a problem in the report."""
-    done: dict[str, LocalSource] = {}
-    for place, format in places:
+    done: dict[str, str] = {}  # By a source's folder in the repository, its name here.
+    for place, format in dict.fromkeys(places):
         name = without_secrets(str(place)) if is_url(place) else os.fspath(place)
         try:
             with explained():
                 source = opened(place, format)
-                if other := done.get(source.copy.folder):
-                    if other.copy.path == source.copy.path:
-                        continue
+                if (other := done.get(source.copy.folder)) and not source.copy.state.base:
                     raise UsageError(
-                        f"{other.name} has the same name, {other.copy.state.name!r}; give one of "
+                        f"{other} has the same name, {source.copy.state.name!r}; give one of "
                         "them a --namespace, in a run of its own"
                     )
-                done[source.copy.folder] = source
                 _add_result(report, source, work(source))
+                done[source.copy.folder] = source.name
         except PackError as error:
             if len(places) == 1 and not were_found:
                 raise

@@ -143,6 +143,20 @@ class FolderTarget(Target):
         return not self.write([(Entry.of_file(key, labelled), entry.digest)], {})
 
     def write(self, changes: Iterable[tuple[Entry, bytes]], files: Attachments) -> dict[str, str]:
+        links: list[tuple[Entry, bytes]] = []
+        blocked = self._write(changes, files, links)
+        # Most often the file that a link leads to has just been given the same content.
+        for change in links:
+            blocked |= self._write([change], files, None)
+        return blocked
+
+    def _write(
+        self,
+        changes: Iterable[tuple[Entry, bytes]],
+        files: Attachments,
+        links: list[tuple[Entry, bytes]] | None,
+    ) -> dict[str, str]:
+        """With `links`, the entries that are symlinks here are only added to that."""
         blocked: dict[str, str] = {}
         with ExitStack() as stack:
             batches: dict[Path, _Batch] = {}
@@ -154,9 +168,12 @@ class FolderTarget(Target):
                     root, inner = self.layout.locate(path)
                     if root not in batches:
                         batches[root] = _Batch(root, stack, self._dry_run)
-                    paths.append(path)
-                    if reason := self._stage(batches[root], inner, entry, expected, files):
+                    is_link = batches[root].has_files and os.path.islink(f"{root}/{inner}")
+                    if is_link and entry.is_there and links is not None:
+                        links.append((entry, expected))
+                    elif reason := self._stage(batches[root], inner, entry, expected, files):
                         blocked[entry.key] = reason
+                    paths.append(path)
             if paths and not self._dry_run:
                 with self.layout.writing(paths):
                     for batch in batches.values():
@@ -174,8 +191,11 @@ class FolderTarget(Target):
             elif os.path.islink(location) and entry.is_there and os.path.isfile(location):
                 if not is_within(location, batch.root):
                     return NOT_READ_HERE
-                if _digest_at(location) in (entry.digest, expected):
-                    return None  # The file that it leads to is an entry of its own.
+                if _digest_at(location) == expected and not self._anywhere:
+                    location = os.path.realpath(location)  # As an editor writes through it.
+                    inner = os.path.relpath(location, batch.root)
+                elif expected:  # What it leads to has another version now, so it becomes a file.
+                    expected = _digest_at(location)
             batch.update.allow(inner, location)
             if (now := _digest_at(location)) == (entry.digest if entry.is_there else REMOVED):
                 return None

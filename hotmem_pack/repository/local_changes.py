@@ -49,6 +49,7 @@ class LocalChanges:
         self.met = Ids()  # The keys that were read.
         self.given = Ids()  # In a merge or a whole package, the keys whose entries have come.
         self.has_written = False
+        self._deleted = 0
         self.elsewhere: set[str] = set()  # What a whole package needs, and the source cannot give.
 
     def held(self) -> Container[bytes]:
@@ -74,14 +75,26 @@ class LocalChanges:
                     rows.append(row)
             self._staged.put(rows)
             yield entries
-        is_emptied = reading.is_empty and not (self.met or self._is_merge)
-        if is_emptied and not may_be_emptied and self._entries.has("length(local_digest) = 32"):
-            raise RefusedError(
-                f"{self._source.name} is missing or has been emptied, so nothing is taken for "
-                "deleted; `restore` fills it again, and --force records that all of it is gone"
-            )
         if unmet != reading.count - reading.read_records:  # Those that were passed over.
             yield from self._not_read(reading)
+            if not self._is_merge:
+                self._refuse_total_loss(reading, may_be_emptied)
+
+    def _refuse_total_loss(self, reading: Reading, is_allowed: bool) -> None:
+        """An agent that finds its memory gone begins a new one, which must not wipe the others."""
+        if not self._deleted or self._deleted < self._entries.count("length(local_digest) = 32"):
+            return
+        is_missing = self._source.copy.state.is_gone
+        is_renamed = self._staged.has(
+            "length(digest) = 32 AND digest IN (SELECT digest FROM entries)"
+        )
+        is_replaced = self._target and self._deleted > 1 and not is_renamed
+        if is_missing or (not is_allowed and (is_replaced or not reading.count)):
+            force = "`sync --stop` leaves it" if is_missing else "--force records that all is gone"
+            raise RefusedError(
+                f"{self._source.name} is missing or has been emptied of all that it had, so "
+                f"nothing is taken for deleted; `restore` fills it again, and {force}"
+            )
 
     def _compared(self, entry: Entry, old: Row | None) -> tuple[Entry | None, Row | None]:
         """The entry, if the snapshot needs it, and the row to stage, if any."""
@@ -138,7 +151,10 @@ class LocalChanges:
                 if digest is None:
                     self._as_it_was(row)
                     continue
-                entries.append(Entry(row.key, digest, self._write))
+                # Whoever made a version that never got here keeps it, as private.
+                writes = f"{row.writes} {self._write}" if row.is_behind else self._write
+                entries.append(Entry(row.key, digest, writes))
+                self._deleted += digest == REMOVED
                 self.has_written = True
                 self.given.add(row.key)
                 self._staged.put([Row.of(entries[-1])])
@@ -154,7 +170,7 @@ class LocalChanges:
 
     def _absence(self, reading: Reading, row: Row) -> bytes | None:
         """The digest that says why an entry was not read, unless it stays as it was."""
-        if row.is_there and not row.is_behind and reading.has_turned_private(row):
+        if row.is_there and row.local_digest and reading.has_turned_private(row):
             return WITHDRAWN
         target = self._target
         if reading.may_hide(row) or (target and target.has(row.key)):

@@ -11,8 +11,10 @@ from typing import Any
 import msgspec
 from msgspec import Struct, field
 
+from ..errors import RefusedError
 from ..layout import Project
 from ..record import to_json
+from ..system.files import is_url
 from ..system.machine import private_folder
 from .entries import REMOVED
 from .repository import Repository
@@ -53,6 +55,10 @@ class State(Struct):
     other_projects: dict[str, Project] = {}
     signature: str | None = None  # Of the source, when it was last read.
     records: int = 0
+
+    @property
+    def is_gone(self) -> bool:
+        return not (is_url(os.fsdecode(self.place)) or os.path.lexists(self.place))
 
     def folder_in(self, repository: Repository) -> str:
         is_secret = bool(repository.settings.recipients)
@@ -175,9 +181,33 @@ def _state_in(database: sqlite3.Connection, name: str) -> State | None:
 
 def remembered(repository: Repository, token: str = "*") -> Iterator[State]:
     """The sources that this machine has used with the repository, the last used first."""
+    return (state for _, state in state_files(repository, token))
+
+
+def state_files(repository: Repository, token: str = "*") -> Iterator[tuple[Path, State]]:
     files = repository.state_folder.glob(f"{token}_*.sqlite")
     for path in sorted(files, key=lambda path: -path.stat().st_mtime_ns):
-        with closing(sqlite3.connect(path)) as database:
-            has_states = database.execute("SELECT 1 FROM sqlite_master WHERE name = 'states'")
-            if has_states.fetchone() and (state := _state_in(database, "current")):
-                yield state
+        try:
+            with closing(sqlite3.connect(path)) as database:
+                has_states = database.execute("SELECT 1 FROM sqlite_master WHERE name = 'states'")
+                state = _state_in(database, "current") if has_states.fetchone() else None
+        except sqlite3.OperationalError:
+            raise
+        except (sqlite3.DatabaseError, msgspec.DecodeError):
+            message = "a source's state is damaged; delete this file, and give its filters again"
+            if token != "*":
+                raise RefusedError(f"{path}: {message}") from None
+            repository.report.warn(str(path), "state-damaged", message)
+        else:
+            yield from [(path, state)] if state else ()
+
+
+def move_state(file: Path, token: str | None) -> None:
+    """To the token of another place or, with None, nowhere."""
+    kept = file.with_suffix(".kept")
+    if token is None:
+        shutil.rmtree(kept, ignore_errors=True)
+        file.unlink()
+        return
+    for path in filter(Path.exists, (kept, file)):
+        path.replace(path.with_name(f"{token}_{path.name.partition('_')[2]}"))

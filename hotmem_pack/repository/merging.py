@@ -67,6 +67,9 @@ class Merge:
                 continue
             touched.add(entry.key)
             self.shares_keys = True
+            is_withdrawal = entry.digest == WITHDRAWN and row.is_there
+            if is_withdrawal and self._has_own(row.writes, entry):
+                self.withdrawn_edits.add(entry.key)
             if self.is_adoption:
                 if (row.digest, row.writes, row.fingerprints) != Row.of(entry)[1:4]:
                     self.result.put(entry)
@@ -89,6 +92,11 @@ class Merge:
             if is_gone(row.writes) and row.key not in touched:
                 self.result.put(Entry(row.key, REMOVED))
         self._merge_concurrent(iter(waiting))
+
+    def _has_own(self, writes: str, marker: Entry) -> bool:
+        """Whether these include an edit made here that the marker's maker had not got."""
+        own = [write for write in writes.split() if write.startswith(self._copy.state.writer)]
+        return any(write in marker.writes.split() or unseen(write, self._theirs) for write in own)
 
     def _seen_files(self) -> int:
         """How many files at the start of their chain have nothing new."""
@@ -121,14 +129,11 @@ class Merge:
                     common.get(key), ours, self._ours, theirs, self._theirs
                 )
                 self.result.put(entry)
-                if entry.digest == WITHDRAWN:
-                    if ours.is_there and self._copy.state.writer in entry.writes:
-                        self.withdrawn_edits.add(key)
-                elif loser and (copy := self._target.copy_of(loser, entry, self.attachments)):
+                if loser and (copy := self._target.copy_of(loser, entry, self.attachments)):
                     self.conflicts[key] = copy.key
                     copies.append(f"{copy.key} {entry.writes}")
                     self.result.put(copy)
-                elif not loser:
+                elif not loser and entry.is_there:
                     self.merged.add(key)
         if copies:
             # Every machine that makes these copies names that write alike, so that it is one write.

@@ -10,10 +10,11 @@ from sqlite3 import Connection
 from msgspec.structs import replace
 
 from ..destination import Action
-from ..lifecycle import COPY_OF, annotate, audience_of, narrowest
+from ..lifecycle import COPY_OF, annotate, audience_of, audiences_within, narrowest
 from ..mount.access import reading, writing
 from ..mount.duplicates import remove_saved_twice
 from ..mount.folder import create_mount, store_attachments
+from ..mount.history import erase_received, finish_erasing
 from ..mount.report import HydrateReport
 from ..mount.rows import select_list, stored_record
 from ..mount.tombstones import Barrier
@@ -138,10 +139,13 @@ class MountTarget(Target):
             transaction = Transaction(connection, HydrateReport(), AUDIENCES, False)
             transaction.apply(steps())
             transaction.remove(removals, withdrawals)
+            if withdrawals:
+                erase_received(connection, withdrawals, audiences_within("team"))
             remove_saved_twice(transaction.writer, self._as_read)
             transaction.finish(keeps_duplicates=True)
             store_attachments(self.folder, wanted, private=has_private)
             connection.execute("COMMIT")
+            finish_erasing(connection, self.folder)
         return blocked
 
     def _create(self, records: Iterator[Record], files: Attachments) -> None:

@@ -1,7 +1,8 @@
 """Adding a snapshot of a local source, if it has changed."""
 
 import os
-from collections.abc import Container, Iterator
+from collections import Counter
+from collections.abc import Container, Iterable, Iterator
 from contextlib import suppress
 from itertools import chain
 from pathlib import Path
@@ -14,11 +15,11 @@ from ..errors import PackError, RefusedError, UsageError
 from ..report import Report
 from ..source import Attachment
 from ..system.machine import place_token, source_date_epoch, timestamp
-from .entries import REMOVED, Entry
+from .entries import REMOVED, WITHDRAWN, Entry
 from .local_changes import Findings, LocalChanges
 from .local_copy import State, new_writer
 from .reading import Reading
-from .snapshots import Header, Snapshot, Vector, forgets_label, slug
+from .snapshots import Header, Snapshot, Vector, forgets_label, slug, unseen
 from .sources import LocalSource
 from .tables import EntryTable, Row
 from .targets import Attachments
@@ -34,11 +35,13 @@ class Stamps:
 
     def __init__(self) -> None:
         self._made: list[tuple[str, str]] = []
+        self._used: Counter[str] = Counter()
 
-    def __getitem__(self, number: int) -> tuple[str, str]:
-        while len(self._made) <= number:
+    def next_for(self, folder: str) -> tuple[str, str]:
+        self._used[folder] += 1
+        if len(self._made) < self._used[folder]:
             self._made.append((os.urandom(5).hex(), source_date_epoch() or timestamp()))
-        return self._made[number]
+        return self._made[self._used[folder] - 1]
 
 
 class Merged(Struct):
@@ -78,6 +81,22 @@ class Recorder:
         if self.copy.arriving and (target := self.source.target):
             with target.viewing():
                 self.copy.note_arrivals(target.digest_of)
+
+    def edits_of_withdrawn(self, heads: Iterable[Snapshot]) -> list[str]:
+        """The keys that were edited here, and that these snapshots have made private meanwhile."""
+        timeline, copy, target = self.timeline, self.copy, self.source.target
+        if self.source.repository.is_private or target is None:
+            return []
+        chains = (timeline.readable_chain(head.id) for head in heads)
+        self.withdrawn = keys = {
+            entry.key
+            for files in chains
+            for entry in timeline.entries(files)
+            if entry.digest == WITHDRAWN and unseen(entry.writes, copy.state.vector)
+        }
+        rows = (row for row in map(copy.entries.get, sorted(keys)) if row and row.is_there)
+        with target.viewing():
+            return [r.key for r in rows if target.digest_of(r.key) not in (r.local_digest, REMOVED)]
 
     @property
     def is_base_stored(self) -> bool:
@@ -221,7 +240,7 @@ class Recorder:
 
     def _snapshot(self, generation: int, merged: Merged | None, is_whole: bool) -> Snapshot:
         state, repository = self.copy.state, self.source.repository
-        name, time = self._stamps[len(self.snapshots)]
+        name, time = self._stamps.next_for(self.copy.folder)
         # The name of a machine says whose the repository is.
         host = "" if repository.settings.recipients else slug(node().partition(".")[0])
         machine = f"{host}-{place_token(repository.state_folder.parent)[:4]}".lstrip("-")

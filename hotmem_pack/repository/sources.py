@@ -19,7 +19,8 @@ from ..system.homes import HOME_NAMES
 from ..system.machine import place_token
 from ..system.signatures import DATABASE
 from .folder_target import FolderTarget
-from .local_copy import LocalCopy, State, remembered
+from .local_copy import LocalCopy, State, move_state, remembered, state_files
+from .moves import moved_from
 from .repository import Repository
 from .snapshots import Header, Snapshot, family_of
 from .targets import Target
@@ -104,7 +105,8 @@ class LocalSource:
         # Taken before anything is read, so that a change meanwhile shows the next time.
         self.signature = signature_of(self.path) if self.path else None
         token = place_token(self.path or self.name)
-        state = self._state(token, given, joins)
+        if (state := self._remembered(token, given)) is None:
+            token, state = self._new_here(token, given, joins)
         self.copy = LocalCopy(repository, token, state)
         self.timeline = Timeline(repository, self.copy.folder)
         own = self.copy.state
@@ -148,12 +150,22 @@ class LocalSource:
             "--force takes them for one"
         )
 
+    def refuse_namesake(self) -> None:
+        """For a first backup, which would otherwise stand for another folder's too."""
+        for other in remembered(self.repository):
+            is_namesake = other.base and other.folder_in(self.repository) == self.copy.folder
+            if is_namesake and not other.is_gone and other.place != self.copy.state.place:
+                raise RefusedError(
+                    f"{os.fsdecode(other.place)} has the same name, {other.name!r}; give "
+                    f"{self.name} a --namespace, in a run of its own. --force takes them for one"
+                )
+
     def _refuse_overlap(self) -> None:
         folder = self.repository.storage.folder
         if folder and self.path and self.path.resolve().is_relative_to(folder.resolve()):
             raise UsageError(f"{self.name} is or lies in the repository; name another place")
 
-    def _state(self, token: str, given: ReadOptions, joins: bool) -> State:
+    def _remembered(self, token: str, given: ReadOptions) -> State | None:
         format, namespace = given.get("format"), given.get("namespace")
         for known in remembered(self.repository, token):
             is_same_format = not format or family_of(format) == family_of(known.format)
@@ -163,18 +175,35 @@ class LocalSource:
                 if format or (not is_untouched and find_format(known.format).output == "folder"):
                     known.format = format or self._present_format(known)
                 return known
-        has_new_name = joins and not namespace
+        return None
+
+    def _new_here(self, token: str, given: ReadOptions, joins: bool) -> tuple[str, State]:
+        """The token under which its state is kept, and that state."""
+        repository, namespace = self.repository, given.get("namespace")
         try:
             state = described(self.place, given, self._hints)
         except EmptySource:
             if not joins:
                 raise
-            return self._to_fill(namespace, format)
-        if find_format(state.format).is_sealed and not self.repository.is_private:
+            state, joins = self._to_fill(namespace, given.get("format")), False
+        entry = find_format(state.format)
+        if entry.is_sealed and not repository.is_private:
             state.has_files = False  # Its manifest and sidecars tell of the private files too.
-        if has_new_name and (state.format == MOUNT or find_format(state.format).is_home):
-            return self._joined(state)
-        return state
+        if self.path and (
+            file := moved_from(repository, self.path, state, is_named=bool(namespace))
+        ):
+            old_token = file.name.partition("_")[0]
+            old = dict(state_files(repository, old_token))[file]
+            message = f"it was {os.fsdecode(old.place)}, and goes on as {old.name!r}"
+            repository.report.warn(self.name, "moved", message)
+            if old.has_files and not entry.is_home:
+                old.options["namespace"] = old.name
+            if repository.dry_run:
+                return old_token, old
+            move_state(file, token)
+            return token, old
+        may_join = joins and not namespace and (entry.name == MOUNT or entry.is_home)
+        return token, self._joined(state) if may_join else state
 
     def _present_format(self, known: State) -> str:
         try:

@@ -56,6 +56,13 @@ class Sync:
 
     def run(self) -> None:
         copy, recorder = self.copy, self.recorder
+        if copy.state.options.get("select"):
+            if not self.force:
+                raise UsageError(
+                    f"{self.source.name} is backed up with --select, and `sync` keeps a whole "
+                    "source in step; use another repository, or --force to drop the selection"
+                )
+            copy.state.options, copy.state.signature = copy.state.options | {"select": None}, None
         copy.state.is_synced = copy.state.is_synced or bool(self.target)
         if not self.is_dry:
             scrub(self.timeline, self.report)
@@ -77,8 +84,9 @@ class Sync:
 
     def _exchange(self, heads: list[Snapshot]) -> None:
         recorder = self.recorder
-        if not self.source.repository.is_private:
-            recorder.withdrawn = self._withdrawn(heads)
+        # Before it is read, so that the files that only it refers to stay here too.
+        for key in recorder.edits_of_withdrawn(heads):
+            self._keep_as_private(Entry(key, WITHDRAWN))
         if self.copy.state.base in self.timeline.stored.files:
             self.timeline.put_back(self.copy.state.base)
         self._send()
@@ -138,11 +146,6 @@ class Sync:
             if len(timeline.faults) == faults:
                 state.heads_seen = sorted(seen)
                 return sorted(heads, key=lambda head: (head.generation, head.id))
-
-    def _withdrawn(self, heads: list[Snapshot]) -> set[str]:
-        chains = (self.timeline.readable_chain(head.id) for head in heads)
-        entries = (entry for files in chains for entry in self.timeline.entries(files))
-        return {entry.key for entry in entries if entry.digest == WITHDRAWN}
 
     def _receive(self, head: Snapshot) -> None:
         copy = self.copy
@@ -256,6 +259,7 @@ class Sync:
         """Write what could not be written when it came. Says whether anything was."""
         copy, findings, target = self.copy, self.recorder.findings, self.target
         rows = {row.key: row for row in copy.entries.rows(IS_BEHIND)}
+        findings.edited.update(key for key, row in rows.items() if row.local_digest == _EDITED)
         self._blocked |= dict.fromkeys(findings.unread & rows.keys(), NOT_READ_HERE)
         for key in rows.keys() - self._blocked.keys() - findings.edited:
             if reason := target.obstacle(key, is_new=not rows[key].local_digest):
@@ -281,7 +285,9 @@ class Sync:
         return True
 
     def _keep_as_private(self, entry: Entry) -> bool:
-        is_labelled = self.target.make_private(entry.key)
+        if not self.target.has(entry.key):
+            return True
+        self.source.signature, is_labelled = None, self.target.make_private(entry.key)
         result = "it stays here, as private" if is_labelled else "it stays here, and is not sent"
         message = f"it has turned private elsewhere, and was edited here; {result}"
         self.report.warn(self.target.name_of(entry), "turned-private", message)

@@ -45,7 +45,7 @@ def test_several_sources_share_one_snapshot_and_fail_alone(machine):
 
 
 def test_two_folders_of_one_name_are_not_taken_for_one(machine):
-    other = write_tree(machine.root / "x" / "wiki", {"x.md": "x\n"})
+    other = write_tree(machine.root / "x" / "wiki", {"0.md": "x\n"})
     report = machine.backup([machine.wiki, other], machine.repo)
     assert "--namespace" in report.problems[0].message
     with pytest.raises(RefusedError, match="--namespace"):
@@ -118,6 +118,11 @@ def test_after_a_loss_the_next_snapshot_is_whole(machine, lost):
     machine.backup(machine.wiki, machine.repo)
     assert "_whole_" in snapshot_files(machine.repo)[-1].name
     assert machine.verify(machine.repo).digest == hotmem_pack.inspect(machine.wiki).digest
+
+
+def test_an_empty_list_is_not_every_agents_memory(machine):
+    with pytest.raises(UsageError, match="empty"):
+        machine.backup([], machine.repo)
 
 
 def test_filters_are_remembered(machine):

@@ -301,6 +301,111 @@ def test_a_store_that_cannot_be_synced_is_refused_before_anything_is_stored(tmp_
     assert not snapshot_files(a.repo)
 
 
+class TestTurningPrivate:
+    @pytest.fixture
+    def team(self, tmp_path):
+        return in_step(tmp_path, PAGES, 3, audience="team")
+
+    def is_kept_as_private(self, machine, text):
+        shared = [r.source_uri for r in hotmem_pack.read(machine.wiki, audience="team")]
+        return text in machine.files["glaze.md"] and "glaze.md" not in shared
+
+    @pytest.mark.parametrize("has_secret", [False, True])
+    def test_an_edit_that_was_sent_before_stays_with_its_author(self, team, has_secret):
+        a, b, c = team
+        b.append("glaze.md", "my work\n"), b.push()
+        if has_secret:
+            a.append("glaze.md", f"{made_up_token()}\n"), a.push()
+        a.write({"glaze.md": private("mine")})
+        exchange(a, b, c)
+        assert self.is_kept_as_private(b, "my work")
+        assert "glaze.md" not in c.files and a.files["glaze.md"] == private("mine")
+
+    def test_a_file_that_only_the_edit_refers_to_is_not_sent(self, team):
+        a, b, _ = team
+        a.write({"glaze.md": private("mine")}), a.push()
+        b.write({"glaze.md": "![](pay.png)\n", "pay.png": "salaries"})
+        with pytest.raises(RefusedError, match="run `sync`"):
+            b.backup(b.wiki, b.repo)
+        b.push()
+        assert self.is_kept_as_private(b, "pay.png")
+        assert b"salaries" not in unpacked(a.repo)
+
+    def test_it_leaves_the_history_of_a_teammates_mount(self, tmp_path):
+        a, b = machines(tmp_path)
+        a.hydrate(a.write(PAGES | {"plan.md": "the zeppelin plan\n"}), a.mount)
+        a.push(a.mount, audience="team"), b.push(b.mount)
+        assert b"zeppelin" in unpacked(b.mount)
+        a.hydrate(a.write({"plan.md": private("the zeppelin plan")}), a.mount)
+        a.push(a.mount), b.push(b.mount)
+        assert b"zeppelin" not in unpacked(b.mount)
+
+
+@pytest.mark.parametrize("edited", [["link.md"], ["kiln.md"], ["link.md", "kiln.md"]])
+def test_no_edit_is_lost_where_a_page_is_a_link(tmp_path, edited):
+    a, b = machines(tmp_path)
+    os.symlink("kiln.md", a.write(PAGES) / "link.md")
+    exchange(a, b)
+    b.write({name: f"new {name}\n" for name in edited})
+    exchange(b, a), exchange(a, b)
+    assert a.files == b.files
+    assert all(a.files[name] == f"new {name}\n" for name in edited)
+
+
+def test_a_memory_that_was_begun_anew_does_not_wipe_the_others(tmp_path):
+    a, b = in_step(tmp_path, PAGES)
+    shutil.rmtree(a.wiki)
+    with pytest.raises(RefusedError, match="--stop"):
+        a.push(force=True)
+    a.write({"new.md": "new\n"})
+    with pytest.raises(RefusedError, match="--force"):
+        a.push()
+    b.push()
+    assert b.files == PAGES
+    a.push(force=True), b.push()
+    assert b.files == {"new.md": "new\n"}
+
+
+@pytest.mark.parametrize("name", ["elsewhere/wiki", "renamed"])
+def test_a_moved_folder_keeps_its_past_and_its_filters(tmp_path, name):
+    a, b = in_step(tmp_path, PAGES | {"draft.md": "not yet\n"}, exclude=["draft.md"])
+    (b.wiki / "glaze.md").unlink(), b.push()
+    a.wiki = os.renames(a.wiki, a.root / name) or a.root / name
+    assert codes(a.push().warnings) == ["moved"]
+    a.append("kiln.md", "four\n")
+    assert not a.sync(repo=a.repo).problems
+    b.push()
+    assert b.files == {"MEMORY.md": "- tea\n", "kiln.md": "one\ntwo\nthree\nfour\n"}
+    assert a.verify(a.repo).digest == hotmem_pack.inspect(b.wiki).digest
+
+
+def test_two_folders_of_one_source_on_one_machine_and_stopping_one(tmp_path):
+    (a,) = in_step(tmp_path, PAGES, 1)
+    a.push(second := a.root / "second")
+    write_tree(second, {"x.md": "x\n"}), a.write({"y.md": "y\n"})
+    assert not a.sync(repo=a.repo).problems and not a.sync(repo=a.repo).problems
+    assert read_tree(second) == read_tree(a.wiki) and len(a.files) == 5
+    a.run("sync", second, "--repo", a.repo, "--stop")
+    assert [one.path for one in a.sync(repo=a.repo).sources] == [str(a.wiki)]
+
+
+def test_a_selection_from_a_backup_does_not_narrow_a_sync(tmp_path):
+    (a,) = machines(tmp_path, 1)
+    a.backup(a.write(PAGES), a.repo, select="path=kiln.md")
+    with pytest.raises(UsageError, match="backed up with --select"):
+        a.push()
+    assert a.push(force=True).sent == 2
+
+
+def test_a_damaged_state_is_named(tmp_path):
+    (a,) = in_step(tmp_path, PAGES, 1)
+    (state := next(a.root.rglob("*.sqlite"))).write_text("no database " * 100)
+    with pytest.raises(RefusedError, match=f"{state.name}.*delete this file"):
+        a.push()
+    state.unlink()
+    assert not a.push().problems and a.files == PAGES
+
+
 class TestMounts:
     @pytest.fixture
     def pair(self, tmp_path):
