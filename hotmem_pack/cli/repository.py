@@ -61,7 +61,8 @@ def log(repo: _Repository, as_json: Json = False) -> None:
     """List the snapshots of a repository, newest first."""
     report = api.log(repo)
     lines = [
-        f"{one.id}  {one.time[:19]}Z  {one.machine}  {' '.join(one.sources)}: {_changes(one)}"
+        f"{one.id}  {one.time[:19]}Z  {one.machine}  {one_line(', '.join(one.sources))}: "
+        + _changes(one)
         + " (a merge)" * (len(one.parents) > len(one.sources))
         + " (incomplete)" * (not one.is_complete)
         for one in report.snapshots
@@ -160,6 +161,8 @@ def forget(as_json: Json = False, **options: Any) -> None:
     lines = [
         f"{'nothing was erased; selected:' if report.dry_run else 'erased'} {_selected(report)}"
     ]
+    if not (report.records or report.old_versions):
+        lines = ["no record fits the selection, so there is nothing to erase"]
     lines += [one_line(f"still held by {place}") for place in report.still_held_by]
     if not report.dry_run and (report.records or report.old_versions):
         if options.get("repo"):

@@ -56,7 +56,10 @@ def prune(
     `force` also gives up whatever is damaged or lost. With no rule, that is all that it does.
     """
     policy = Policy(keep_last, keep_daily, keep_weekly, keep_monthly)
-    if min(policy) < 0 or not (any(policy) or force):
+    for rule, number in policy._asdict().items():
+        if number < 0:
+            raise UsageError(f"--keep-{rule} takes a number above 0, not {number}")
+    if not (any(policy) or force):
         raise UsageError(
             "say what stays: give --keep-last, --keep-daily, --keep-weekly or --keep-monthly a "
             "number above 0"

@@ -2,17 +2,17 @@
 
 import os
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Unpack
 
-from ..errors import PackError, RefusedError, UsageError, explained
+from ..errors import EmptySource, PackError, RefusedError, UsageError, explained
 from ..pipeline.intake import Intake
 from ..pipeline.plans import Rules
 from ..pipeline.selection import terms_of
 from ..registry import Format
-from ..report import FileChange, Report
+from ..report import FileChange, Notice, Report
 from ..repository import FORMAT as REPOSITORY
 from ..repository.pairing import Destination, choose, format_for, store_file
 from ..repository.reader import Chosen, chosen_in, open_repository
@@ -20,11 +20,12 @@ from ..repository.reports import RestoreReport
 from ..repository.restoring import FolderRestore, Wanted, files_in
 from ..repository.snapshots import family_of
 from ..repository.sources import MOUNT, check_fits_name, hints_from
+from ..repository.storage import repository_before_suffix
 from ..repository.undo import Undo
 from ..source import ReadOptions
 from ..system.files import Place, is_url, is_within
 from ..system.homes import lies_in_home
-from ..system.signatures import DATABASE
+from ..system.signatures import DATABASE, is_repository
 from ..system.staging import workspace
 
 
@@ -45,7 +46,11 @@ def restore(
     """
     if "-" in (os.fspath(source), os.fspath(destination)) or not os.fspath(destination):
         raise UsageError("`restore` takes no stream; name a source and a destination")
-    report, chosen = RestoreReport(dry_run=dry_run), None
+    path = Path(destination).expanduser()
+    if is_repository(path) or (not path.exists() and repository_before_suffix(path)):
+        raise UsageError(f"{destination} is a repository; the order is `restore SOURCE DEST`")
+    report, chosen, forgets = RestoreReport(dry_run=dry_run), None, []
+    has_selection = bool(options.get("select"))
     with Intake(source, options, Report(), force=force) as intake:
         found = _destination(destination, to, projects, intake)
         if (opened := intake.sources[0]).entry is REPOSITORY:
@@ -55,13 +60,14 @@ def restore(
                 source = os.fspath(source).removesuffix(opened.snapshot) + chosen.suffix
                 chosen.warn_if_unmerged(report)
                 _mention_others(every, chosen, report)
+            forgets = [f for one in ([chosen] if chosen else every) for f in one.timeline.forgets]
         place, entry = found.place, format_for(found, chosen, intake)
         report.format = entry.name
         if entry.name != MOUNT:
             check_fits_name(place, entry.name)
             if isinstance(place, Path) and entry.output == "file":
                 place = store_file(place, entry.name)
-        with Undo(place, entry, options.get("include", ()), projects, report) as undo:
+        with Undo(place, entry, options.get("include", ()), projects, forgets, report) as undo:
             needs_overlap = not (force or undo.is_its_source(opened.path))
             job = _Restore(source, place, entry, options, report, undo, force, needs_overlap)
             if entry.layout:
@@ -70,6 +76,8 @@ def restore(
                 job.restore_mount(is_whole=_is_whole_mount(intake, chosen))
             else:
                 job.restore_store()
+            if has_selection:
+                job.check_selection()
             report.undo = undo.command()
     return report
 
@@ -209,6 +217,17 @@ class _Restore:
         report.files, report.losses = done.files, done.losses
         for action in ("added", "updated", "removed"):
             report.note(action, done.changes.get(action, 0))
+
+    def check_selection(self) -> None:
+        """A mistyped selection must not look like a destination that is right already."""
+        report = self.report
+        if report.added or report.updated or report.removed or report.problems:
+            return
+        with suppress(EmptySource), self._reading() as intake:
+            if next(iter(intake.records()), None):
+                return
+        message = "no record of the source fits it, so nothing is restored; `list` shows them"
+        report.fail(Notice("--select", "nothing-selected", message))
 
     def _reading(self) -> Intake:
         return Intake(self.source, self.options, Report(), force=self.force)

@@ -13,6 +13,7 @@ from ..report import Notice, PackageReport
 from ..repository import FORMAT as REPOSITORY
 from ..source import ReadOptions
 from ..system.sets import LogicalId
+from ..system.signatures import REPOSITORY_SETTINGS
 
 
 @explained()
@@ -52,6 +53,9 @@ def _verify_repository(
     from ..repository.verifying import verify_repository
 
     if problems := verify_repository(source, report):
+        if all(one.where.startswith(REPOSITORY_SETTINGS) for one in problems):
+            message = f"the settings of {source.name} need mending; its snapshots are intact"
+            raise RefusedError(message, problems)
         raise RefusedError(
             f"{source.name} is damaged; snapshots that need none of these files still restore. "
             "Put back good copies, or else run `backup --full` for a whole snapshot, and then "

@@ -15,6 +15,7 @@ from ..system.credentials import CREDENTIAL, is_credential
 from ..system.files import MAX_FOLDER_DEPTH, is_within
 from ..system.homes import PERSONAL_FILE, is_home
 from ..system.ignoring import IGNORE_FILES, Ignores, matcher
+from ..system.signatures import is_repository
 from ..system.staging import WORKSPACE_PREFIX
 from .memo import Memo
 from .own_files import is_of_mount, is_own_output
@@ -105,6 +106,10 @@ class Walk:
     def _enter(self, folder: str, prefix: str, ignores: Ignores, is_ignored: bool) -> None:
         entries = self._entries(folder, prefix, is_ignored)
         names, elsewhere = {entry.name for entry in entries}, self.source.elsewhere
+        if prefix and not is_ignored and is_repository(Path(folder), names):
+            message = "it is a repository of hotmem-pack, so it is left out"
+            self.source.warn("left-out", message, prefix)
+            return self.source.leave_out()
         if not (is_ignored or self.admit):
             found = (self.source.inside(prefix + name) for name in IGNORE_FILES if name in names)
             if prefix and ".git" in names:

@@ -27,13 +27,18 @@ def any_forgotten(entries: Iterable[Entry], forgets: Sequence[Forgotten]) -> boo
 def erase_from_caches(forgets: Sequence[Forgotten], report: Report) -> None:
     drop_readings()
     for folder in (user_folder("state") / UNDO).glob("*") if forgets else ():
-        if _may_hold(folder, forgets):
-            for known, state_folder in _known_repositories():
-                if known.place == str(folder):
-                    shutil.rmtree(state_folder, ignore_errors=True)  # It has the files' paths.
-            shutil.rmtree(folder)
-            message = "what `restore` had saved there held forgotten records, so it is deleted"
-            report.warn(str(folder), "undo-erased", message)
+        erase_undo(folder, forgets, report)
+
+
+def erase_undo(folder: Path, forgets: Sequence[Forgotten], report: Report) -> None:
+    """All that `restore` has saved of one place, if any of it is forgotten."""
+    if forgets and folder.exists() and _may_hold(folder, forgets):
+        for known, state_folder in _known_repositories():
+            if known.place == str(folder):
+                shutil.rmtree(state_folder, ignore_errors=True)  # It has the files' paths.
+        shutil.rmtree(folder)
+        message = "what `restore` had saved there held forgotten records, so it is deleted"
+        report.warn(str(folder), "undo-erased", message)
 
 
 def repositories_holding(places: Collection[str], forgets: Sequence[Forgotten]) -> list[str]:

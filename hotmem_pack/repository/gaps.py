@@ -31,8 +31,8 @@ class Gaps:
         self._lists = sorted(filter(_is_list, self._storage.sizes))
 
     def _listed(self, file: str) -> list[str] | None:
-        text = self._storage.local(file).read_bytes()
-        return text.decode().split() if _list_name(text) == file else None
+        names = self._storage.local(file).read_text("utf-8-sig", "replace").split()
+        return names if _list_name(" ".join(names).encode()) == file else None
 
     def _pruned(self) -> set[str]:
         """Each as `FOLDER/ID`."""

@@ -47,6 +47,8 @@ def choose(every: list[Chosen], destination: Destination, namespace: str | None)
     """The one source that the destination is a copy of. None if it is a mount for all of them."""
     format, name = destination.format, namespace or destination.name
     named = [one for one in every if one.header.source == name]
+    if namespace and not named:  # As `log` prints a name that it cannot read.
+        named = [one for one in every if one.snapshot.source == namespace]
     fitting = [one for one in every if format and family_of(one.header.format) == family_of(format)]
     both = [one for one in named if one in fitting]
     if namespace or destination.is_guess:

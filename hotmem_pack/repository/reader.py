@@ -112,10 +112,12 @@ def _times_in(timeline: Timeline) -> dict[Snapshot, str]:
 
 
 def _named(lines: list[Timeline], name: str) -> list[Timeline]:
+    """By its own name, or by the one that `log` prints where it cannot read that."""
     names = {one: header.source for one in lines if (header := one.newest_header())}
-    if name not in names.values():
+    found = [one for one in names if names[one] == name]
+    if not (found := found or [one for one in names if one.snapshots()[0].source == name]):
         raise UsageError(f"no source is named {name!r}; there are {', '.join(names.values())}")
-    return [one for one in names if names[one] == name]
+    return found
 
 
 def _meant(when: str, lines: list[Timeline], repository: str) -> tuple[str, str]:

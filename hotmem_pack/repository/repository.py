@@ -10,6 +10,8 @@ from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import IO, Any, Literal, Self, TypeVar
 
+from msgspec.structs import replace
+
 from ..errors import RefusedError, UsageError, explained
 from ..package.reader import Package, decrypted
 from ..package.writer import signer_for
@@ -18,7 +20,15 @@ from ..report import Report
 from ..system.files import Place
 from ..system.machine import private_folder, user_folder
 from ..system.staging import folder_lock, workspace
-from .settings import Access, Known, Settings, agreed_settings, settings_files, stored_settings
+from .settings import (
+    Access,
+    Known,
+    Settings,
+    agreed_settings,
+    new_id,
+    settings_files,
+    stored_settings,
+)
 from .snapshots import is_snapshot_file
 from .storage import Storage
 
@@ -27,11 +37,15 @@ Mode = Literal["read", "add", "change"]
 Progress = Callable[[int, float | None], None] | None
 Item = TypeVar("Item")
 _OPEN_PACKAGES = 64
+_BY_PLACE = "Keys are remembered for each place, so a repository that has moved needs them again"
 is_forget_file = re.compile(r"[\w-]+/forget_[0-9a-f]{16}\.hmpack").fullmatch
 
 
 class Repository:
-    """Use it in a `with` block. With `dry_run`, nothing is written, there or here."""
+    """Use it in a `with` block. With `dry_run`, nothing is written, there or here.
+
+    Unless `may_renew`, only `force` begins anew in the place of a repository that has gone.
+    """
 
     def __init__(
         self,
@@ -41,6 +55,7 @@ class Repository:
         mode: Mode = "read",
         *,
         force: bool = False,
+        may_renew: bool = True,
         dry_run: bool = False,
         progress: Progress = None,
     ) -> None:
@@ -57,19 +72,30 @@ class Repository:
             self.storage = storage = Storage(place, cleanup)
             self.name = storage.name
             if self._remembers:
-                cleanup.enter_context(folder_lock(private_folder("state", "locks", storage.token)))
+                lock = private_folder("state", "locks", storage.token, must_write=True)
+                cleanup.enter_context(folder_lock(lock))
             storage.lock(shared=mode != "change")
             storage.list()
             self.known = Known.of(storage, access)
             self._is_new = not (storage.is_repository or self.known.settings)
+            self.known.note_return(storage, report)
+            has_gone = mode != "read" and not (storage.is_repository or self._is_new)
+            is_same_device = has_gone and self.known.device in (None, storage.device)
+            if has_gone and not (mode == "add" and (force or (may_renew and is_same_device))):
+                raise RefusedError(
+                    f"{self.name} was a repository, and is missing or empty; is it mounted, or has "
+                    "it moved? `backup` or `sync` with --force begins anew"
+                )
             if not storage.is_repository and mode != "add":
                 raise UsageError(f"{self.name} is not a repository; `backup` makes one")
             if mode == "read":  # Snapshots can be read whatever has become of the settings.
                 stored, _ = stored_settings(storage, self.known)
                 self.settings = self.known.settings or next(iter(stored), Settings())
             else:
-                self.settings = agreed_settings(storage, self.known, access, report, force=force)
+                self.settings = agreed_settings(storage, self.known, access, force=force)
                 self._require_keys()
+                if has_gone:
+                    self._renew()
             self.package = lru_cache(_OPEN_PACKAGES)(self._package)
             if mode == "change":
                 self.check_keys()
@@ -87,6 +113,23 @@ class Repository:
             if self._remembers and failure[0] is None and self.storage.is_repository:
                 self._settle()
 
+    def _renew(self) -> None:
+        """It gets an id and a state of its own, as the old one may be elsewhere, or come back."""
+        message = "it was a repository and is empty; it begins anew"
+        self.report.warn(self.name, "new-repository", message)
+        if self.dry_run:
+            return
+        known, old_state = self.known, self.state_folder
+        assert known.settings
+        known.others.append(known.settings)
+        self.settings = replace(self.settings, id=new_id(), is_renewed=True)
+        known.settings = replace(known.settings, id=self.settings.id)
+        new_state = private_folder("state", "repositories", self.settings.id)
+        for path in list(old_state.glob("*")):
+            # Both need the sources' filters. Copies of snapshots go where `forget` will look.
+            (shutil.move if path.is_dir() else shutil.copy2)(path, new_state / path.name)
+        known.save(self.storage)
+
     def _require_keys(self) -> None:
         """Which keys is each machine's own choice, as anyone who can write could change them."""
         settings, known = self.settings, self.known
@@ -94,7 +137,9 @@ class Repository:
         lacking += ["--trust FILE"] * (settings.needs_trust and not known.trust)
         if lacking:
             options = " and ".join(lacking)
-            raise UsageError(f"{self.name} was begun with {options}; give that once here too")
+            raise UsageError(
+                f"{self.name} was begun with {options}; give that once here too. {_BY_PLACE}"
+            )
 
     def check_keys(self) -> None:
         """Refuse a wrong --identity or --trust, which makes every file look damaged."""
@@ -194,6 +239,7 @@ class Repository:
     def _settle(self) -> None:
         """The terms are on record, here and there, before anything is stored under them."""
         self.known.settings = settings = self.settings
+        self.known.device = self.storage.device
         self.known.save(self.storage)
         if not settings_files(self.storage):
             text = to_json(settings) + b"\n"
@@ -220,7 +266,9 @@ class Repository:
     def _package(self, file: str, kept: Path | None = None) -> Package:
         """It stays open for as long as it is used. `kept` is this machine's own copy."""
         if self.settings.needs_trust and self.signers is None:
-            raise UsageError(f"{self.name} was begun with --trust FILE; give that here too")
+            raise UsageError(
+                f"{self.name} was begun with --trust FILE; give that here too. {_BY_PLACE}"
+            )
         with explained(), ExitStack() as stack:
             try:
                 stream = stack.enter_context((kept or self.storage.local(file)).open("rb"))

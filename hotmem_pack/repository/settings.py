@@ -70,6 +70,8 @@ class Known(Struct, omit_defaults=True):
     identity: list[str] = []
     trust: str | None = None
     finds_sources: bool = False  # Whether `sync` was first given no source.
+    device: int | None = None  # Of its folder. An unmounted drive's place is on another.
+    others: list[Settings] = []  # Of the other repositories that this place has held.
 
     @classmethod
     def of(cls, storage: Storage, given: Access) -> "Known":
@@ -87,6 +89,18 @@ class Known(Struct, omit_defaults=True):
         if trust := given.get("trust"):
             known.trust = _key_file(trust, "--trust")
         return known
+
+    def note_return(self, storage: Storage, report: Report) -> None:
+        """A repository may come back to a place that was begun anew."""
+        back = next((one for one in self.others if one.file in storage.sizes), None)
+        if back and self.settings and self.settings.file not in storage.sizes:
+            self.others = [*(one for one in self.others if one is not back), self.settings]
+            self.settings = back
+            message = (
+                "an earlier repository is back in this place; it lacks what was stored or "
+                "forgotten in the one that stood in for it"
+            )
+            report.warn(storage.name, "earlier-repository", message)
 
     def save(self, storage: Storage) -> None:
         path = private_folder("state", "places") / f"{storage.token}.json"
@@ -133,26 +147,22 @@ def stored_settings(storage: Storage, known: Known) -> tuple[list[Settings], lis
 
 def _read_settings(storage: Storage, file: str) -> Settings:
     stated = read_json(storage.local(file), dict[str, object])
-    if stated.get("format") == FORMAT_NAME and stated.get("version", VERSION) != VERSION:
+    version = stated.get("version")
+    if stated.get("format") == FORMAT_NAME and isinstance(version, int) and version > VERSION:
         raise RefusedError(f"{file} of {storage.name} is of a later version; upgrade hotmem-pack")
     settings: Settings = read_json(storage.local(file), Settings)
     is_whole = stated.keys() == set(Settings.__struct_fields__)
-    if not is_whole or (settings.format, settings.file) != (FORMAT_NAME, file):
+    if not is_whole or (settings.format, version, settings.file) != (FORMAT_NAME, VERSION, file):
         raise InvalidRecord("is not as it was written")
     return settings
 
 
-def agreed_settings(
-    storage: Storage, known: Known, given: Access, report: Report, *, force: bool
-) -> Settings:
+def agreed_settings(storage: Storage, known: Known, given: Access, *, force: bool) -> Settings:
     """Those of a repository that is written to, which may be a new one."""
     name = storage.name
     if not storage.is_repository:
         if not (force or all(map(_is_harmless, storage.sizes))):
             raise UsageError(f"{name} holds other files; name an empty place, or use --force")
-        if known.settings:
-            report.warn(name, "new-repository", "it was a repository and is empty; it begins anew")
-            known.settings.is_renewed = True
         return _with_given(known.settings or _new_settings(known), given)
     stored, faults = stored_settings(storage, known)
     earlier = known.settings or next(iter(stored), None)
@@ -173,9 +183,12 @@ def agreed_settings(
     return wanted
 
 
+def new_id() -> str:
+    return os.urandom(6).hex()
+
+
 def _new_settings(known: Known) -> Settings:
-    name = os.urandom(6).hex()
-    return Settings(id=name, needs_sign=bool(known.sign), needs_trust=bool(known.trust))
+    return Settings(id=new_id(), needs_sign=bool(known.sign), needs_trust=bool(known.trust))
 
 
 def _with_given(settings: Settings, given: Access) -> Settings:

@@ -1,20 +1,25 @@
 """The files of a repository, in a folder or at a URL. Each appears whole or not at all."""
 
+import errno
 import os
 import re
-from contextlib import ExitStack, suppress
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from functools import cached_property
 from pathlib import Path
 
 from ..errors import UsageError
 from ..system.files import Place, is_url, without_secrets
 from ..system.machine import place_token
-from ..system.signatures import marks_repository
+from ..system.signatures import is_repository, marks_repository
 from ..system.staging import clear_leftovers, folder_lock, sync, workspace
 
 # Also the empty object by which a store marks a folder.
 _is_hidden = re.compile(r"(^|/)(\.|\Z)").search
 _is_cut_upload = re.compile(r"\.hmpack\.[0-9a-f]{8}\.partial\Z").search
+_is_mistyped_url = re.compile(r"[A-Za-z][A-Za-z0-9+.-]+:/").match
+_is_suffixed_url = re.compile(r"(.+?://.*/[^/@#]+)[@#][^/]*").fullmatch
+_NO_SUFFIX = "--repo takes no @ or #, as it names a whole repository"
 
 
 class Storage:
@@ -30,10 +35,12 @@ class Storage:
             self.name, self._remote = without_secrets(str(place)), RemoteFolder(str(place))
             if not self._remote.can_list:
                 raise UsageError(f"{self.name} cannot be listed; name a folder or an object store")
+            suffixed = _is_suffixed_url(str(place))
+            if suffixed and any(map(marks_repository, RemoteFolder(suffixed[1]).sizes())):
+                raise UsageError(f"{_NO_SUFFIX}: {without_secrets(suffixed[1])}")
         else:
             self.name, self.folder = os.fspath(place), Path(place).expanduser()
-            if self.name in ("", "-") or self.folder.is_file():
-                raise UsageError("a repository is a folder or a URL; name one")
+            _check_folder(self.name, self.folder)
         self.token = place_token(self.folder or self.name.rstrip("/"))
         self.sizes: dict[str, int] = {}
 
@@ -52,6 +59,14 @@ class Storage:
     @property
     def is_repository(self) -> bool:
         return any(map(marks_repository, self.sizes))
+
+    @property
+    def device(self) -> int | None:
+        """Of the folder or, if that is missing, of the place where it would be made."""
+        if not self.folder:
+            return None
+        folder = self.folder.resolve()
+        return next(one for one in (folder, *folder.parents) if one.exists()).stat().st_dev
 
     def local(self, name: str) -> Path:
         """The file itself, or a copy that lasts as long as the command."""
@@ -75,7 +90,8 @@ class Storage:
                 self._remote.put(name, file)
             new.replace(self._copy_of(name))
         else:
-            _move_durably(new, self.local(name), private=private)
+            with self._writing():
+                _move_durably(new, self.local(name), private=private)
         self.sizes[name] = size
 
     def publish_text(self, text: bytes, name: str, *, private: bool) -> None:
@@ -86,7 +102,8 @@ class Storage:
         if self._remote:
             self._remote.remove(name)
         else:
-            self.local(name).unlink(missing_ok=True)
+            with self._writing():
+                self.local(name).unlink(missing_ok=True)
         self.sizes.pop(name, None)
 
     def clear_leftovers(self) -> None:
@@ -98,12 +115,42 @@ class Storage:
 
     @cached_property
     def _scratch(self) -> Path:
-        if self.folder:
+        if not self.folder:
+            return self._cleanup.enter_context(workspace())
+        with self._writing():
             self.folder.mkdir(parents=True, exist_ok=True)
-        return self._cleanup.enter_context(workspace(self.folder))
+            return self._cleanup.enter_context(workspace(self.folder))
+
+    @contextmanager
+    def _writing(self) -> Iterator[None]:
+        try:
+            yield
+        except OSError as error:
+            if error.errno not in (errno.EACCES, errno.EPERM, errno.EROFS):
+                raise
+            message = f"the repository {self.name} cannot be written: {error.strerror}"
+            raise UsageError(message) from None
 
     def _copy_of(self, name: str) -> Path:
         return self._scratch / name.replace("/", "_")
+
+
+def _check_folder(name: str, folder: Path) -> None:
+    if name in ("", "-"):
+        raise UsageError("a repository is a folder or a URL; name one")
+    if folder.is_file():
+        raise UsageError(f"{name} is a file, and a repository is a folder or a URL")
+    if _is_mistyped_url(name):
+        scheme = name.partition(":")[0]
+        raise UsageError(f"a URL starts with {scheme}://; for a folder, write ./{scheme}:/...")
+    if (repository := repository_before_suffix(folder)) and not is_repository(folder):
+        raise UsageError(f"{_NO_SUFFIX}: {repository}")
+
+
+def repository_before_suffix(path: Path) -> Path | None:
+    """`R`, if the path is `R@WHEN` or `R#NAME` and that is a repository."""
+    starts = (path.parent / path.name[: at.start()] for at in re.finditer("(?<=.)[@#]", path.name))
+    return next(filter(is_repository, starts), None)
 
 
 def _move_durably(new: Path, place: Path, *, private: bool) -> None:

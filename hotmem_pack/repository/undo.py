@@ -10,12 +10,14 @@ from typing import Any, Self
 
 from ..errors import PackError, UsageError, explained
 from ..layout import Layout, Project
+from ..pipeline.forgotten import Forgotten
 from ..registry import Format, find_format
 from ..report import Report
 from ..source import ReadOptions
 from ..system.files import Place, is_url, is_within, without_secrets
 from ..system.machine import place_token, private_folder, timestamp, user_folder
 from ..system.signatures import DATABASE
+from .caches import erase_undo
 from .pruning import Policy, reasons_to_keep, remove_others
 from .reader import UNDO
 from .recording import Recorder, Stamps
@@ -36,9 +38,11 @@ class Undo:
         format: Format,
         include: Sequence[str],
         projects: Sequence[Place],
+        forgets: Sequence[Forgotten],
         report: RestoreReport,
     ) -> None:
-        self._place, self._include = place, include
+        """`forgets` are the source's. What they erased is not saved."""
+        self._place, self._include, self._forgets = place, include, forgets
         # A tampered folder no longer fits its manifest, but its files can be saved as a wiki's.
         self._format = find_format("wiki") if format.is_sealed and format.layout else format
         self._report, self._projects = report, projects
@@ -72,17 +76,22 @@ class Undo:
             return
         dry_run = self._report.dry_run
         if not dry_run:
-            private_folder("state", UNDO)
+            private_folder("state", UNDO, must_write=True)
+            erase_undo(self._folder, self._forgets, self._report)
         with explained():
-            repository = Repository(self._folder, {}, Report(), "add", dry_run=dry_run)
+            repository = Repository(self._folder, {}, Report(), "add", force=True, dry_run=dry_run)
             self._cleanup.enter_context(repository)
             options: ReadOptions = {"format": self._format.name, "include": self._include}
             source = LocalSource(repository, self._place, options, projects=self._projects)
             source.match_projects([Header("", "", {}, projects=projects or {})])
+            source.timeline.forgets = list(self._forgets)
             recorder = Recorder(source, Stamps(), force=True)
             recorder.record(whole=not recorder.is_base_stored)
             _drop_unread(recorder)
         self._recorder = recorder
+        if held := recorder.findings.forgotten:
+            message = f"it holds what was forgotten, which no undo brings back ({len(held):,})"
+            self._report.warn(self.shown_place, "forgotten", message)
 
     def _has_nothing(self) -> bool:
         if self._format.name == MOUNT:
@@ -133,10 +142,11 @@ class Undo:
         return bool(row and row.is_there)
 
     def digests(self) -> dict[str, bytes]:
-        """Of each file that has been saved."""
+        """Of each file that has been saved, or that must not be."""
         if self._recorder is None:
             return {}
-        return {row.key: row.digest for row in self._recorder.copy.entries.rows() if row.is_there}
+        saved = {row.key: row.digest for row in self._recorder.copy.entries.rows() if row.is_there}
+        return saved | {rest.key: digest for rest, digest in self._recorder.findings.forgotten}
 
     def command(self) -> str | None:
         """For a shell. None if there is nothing to undo."""
@@ -154,6 +164,8 @@ def _drop_unread(recorder: Recorder) -> None:
     """A backup keeps the last version of what it cannot read now. An undo must not bring that."""
     copy, target = recorder.copy, recorder.source.target
     unread = set(recorder.findings.unread)
+    forgotten = (rest.key for rest, _ in recorder.findings.forgotten if not rest.is_there)
+    unread.update(filter(copy.entries.get, forgotten))
     if target and recorder.source.layout:
         keys = (row.key for row in copy.entries.rows() if row.is_there)
         unread.update(key for key in keys if not target.is_read(key))

@@ -1,5 +1,6 @@
 """This machine's time and identity."""
 
+import errno
 import os
 from datetime import UTC, datetime
 from functools import cache
@@ -34,10 +35,20 @@ def user_folder(kind: Literal["state", "cache"]) -> Path:
     return find("hotmem-pack", appauthor=False)
 
 
-def private_folder(kind: Literal["state", "cache"], *names: str) -> Path:
+def private_folder(kind: Literal["state", "cache"], *names: str, must_write: bool = False) -> Path:
     """A folder in `user_folder`, made if need be. Only its owner may enter it."""
-    (top := user_folder(kind)).mkdir(0o700, parents=True, exist_ok=True)
-    (folder := top.joinpath(*names)).mkdir(parents=True, exist_ok=True)
+    top = user_folder(kind)
+    try:
+        top.mkdir(0o700, parents=True, exist_ok=True)
+        (folder := top.joinpath(*names)).mkdir(parents=True, exist_ok=True)
+        if must_write and not os.access(folder, os.W_OK):
+            raise OSError(errno.EACCES, os.strerror(errno.EACCES))
+    except OSError as error:
+        raise OSError(
+            error.errno,
+            f"{top}, where hotmem-pack keeps this machine's {kind}, cannot be written "
+            f"({error.strerror}); mend that, or name another folder in XDG_{kind.upper()}_HOME",
+        ) from None
     return folder
 
 

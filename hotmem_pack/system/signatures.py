@@ -3,6 +3,7 @@
 import os
 import re
 import struct
+from collections.abc import Collection
 from contextlib import suppress
 from pathlib import Path
 
@@ -13,7 +14,9 @@ SWAP = "swap.jsonl"
 # A repository has a file whose name starts so.
 REPOSITORY_SETTINGS = "hotmem-pack-repository-"
 _SOURCE_FOLDER = re.compile(r"([a-z0-9-]+-)?[0-9a-f]{12}")
-_SNAPSHOT = re.compile(rf"{_SOURCE_FOLDER.pattern}/[0-9]{{8}}T[0-9]{{12}}Z_.*\.hmpack")
+_MARK = re.compile(
+    rf"{REPOSITORY_SETTINGS}.*\.json|{_SOURCE_FOLDER.pattern}/[0-9]{{8}}T[0-9]{{12}}Z_.*\.hmpack"
+)
 AGE_MAGICS = (b"age-encryption.org/v1\n", b"-----BEGIN AGE ENCRYPTED FILE-----")
 SKIPPABLE_MAGIC = 0x184D2A50
 SKIPPABLE_HEAD = struct.Struct("<II")
@@ -31,15 +34,16 @@ PREAMBLE = b"\x28\xb5\x2f\xfd\x20\x00\x01\x00\x00" + skippable(b"hmpack\r\n")
 
 def marks_repository(path: str) -> bool:
     """By a file's path from the top: settings, or a snapshot in case those are lost."""
-    return path.startswith(REPOSITORY_SETTINGS) or bool(_SNAPSHOT.match(path))
+    return bool(_MARK.match(path))
 
 
-def is_repository(folder: Path) -> bool:
+def is_repository(folder: Path, names: Collection[str] | None = None) -> bool:
+    """`names` are those in the folder, if it has been listed already."""
     with suppress(OSError, ValueError):
-        paths = os.listdir(folder)
+        paths = os.listdir(folder) if names is None else list(names)
         for name in list(filter(_SOURCE_FOLDER.fullmatch, paths)):
             paths += (f"{name}/{file.name}" for file in (folder / name).glob("*.hmpack"))
-        return any(map(marks_repository, paths))
+        return any(map(_MARK.match, paths))
     return False
 
 
