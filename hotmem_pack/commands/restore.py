@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Unpack
 
 from ..errors import EmptySource, PackError, RefusedError, UsageError, explained
+from ..pipeline.forgotten import Forgotten
 from ..pipeline.intake import Intake
 from ..pipeline.plans import Rules
 from ..pipeline.selection import terms_of
@@ -60,7 +61,7 @@ def restore(
                 source = os.fspath(source).removesuffix(opened.snapshot) + chosen.suffix
                 chosen.warn_if_unmerged(report)
                 _mention_others(every, chosen, report)
-            forgets = [f for one in ([chosen] if chosen else every) for f in one.timeline.forgets]
+            forgets = _forgets_of([chosen] if chosen else every, report)
         place, entry = found.place, format_for(found, chosen, intake)
         report.format = entry.name
         if entry.name != MOUNT:
@@ -104,6 +105,18 @@ def _is_whole_mount(intake: Intake, chosen: Chosen | None) -> bool:
         return False
     format = chosen.header.format if chosen else intake.sources[0].format
     return format == MOUNT and not intake.is_for_others
+
+
+def _forgets_of(sources: list[Chosen], report: Report) -> list[Forgotten]:
+    """A damaged one does not stop a restore."""
+    forgets = []
+    for one in sources:
+        try:
+            forgets += one.timeline.forgets
+        except RefusedError as error:
+            message = f"what is saved for the undo may hold forgotten records: {error}"
+            report.warn(one.header.source, "unreadable", message)
+    return forgets
 
 
 def _mention_others(every: list[Chosen], chosen: Chosen, report: Report) -> None:

@@ -28,8 +28,8 @@ def text_in(source):
 
 
 def test_a_snapshot_is_named_by_id_or_date(me):
-    hp.backup(SAMPLES / "okf", me.repo.with_name("back"))
     first, _ = back_up(me, "one", 0), back_up(me, "two", 2)
+    hp.backup(SAMPLES / "okf", me.repo.with_name("back"))
     for suffix in (
         first,
         first[:4],

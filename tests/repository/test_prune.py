@@ -85,7 +85,7 @@ def test_each_rule(tmp_path, rules, kept):
 @pytest.mark.parametrize("rules", [{}, {"keep_last": 0}, {"keep_last": -1, "force": True}])
 def test_no_rule_is_no_reason_to_remove_everything(tmp_path, rules):
     (machine,) = in_step(tmp_path, numbered_pages(), count=1)
-    with pytest.raises(UsageError, match="say what stays"):
+    with pytest.raises(UsageError, match="a number above 0"):
         machine.prune(machine.repo, **rules)
 
 
