@@ -7,7 +7,7 @@ import subprocess
 from hashlib import sha256
 
 import pytest
-from support import (
+from support import read_tree, (
     ROOT,
     check_mount,
     codes,
@@ -114,3 +114,15 @@ def test_a_vault_that_was_read_by_earlier_rules_returns_byte_for_byte(tmp_path):
 def test_an_mdx_file_that_was_exported_as_an_asset_stays_one_private_record():
     records = {r.source_uri: r for r in hp.read(ROOT / "tests/fixtures/v2/mdx-as-asset")}
     assert (len(records), records["diary.mdx"].pack["audience"]) == (2, "private")
+
+
+def test_the_repository_of_version_1_restores_merges_and_still_forgets(tmp_path):
+    folder = shutil.copytree(ROOT / "tests/fixtures/repository-1", tmp_path / "frozen")
+    repository, expected = folder / "repository", json.loads((folder / "expected.json").read_text())
+    assert hp.verify(repository).snapshots == len(expected)
+    for source, digest in expected.items():
+        assert hp.inspect(f"{repository}{source}").digest == digest
+    hp.sync(notes := tmp_path / "notes", repository)
+    assert read_tree(notes) == read_tree(folder / "notes")
+    (notes / "customer.md").write_text("Mara Quillfeather owes us for the blue teapot.\n")
+    assert hp.sync(notes, repository).erased == 1

@@ -44,7 +44,10 @@ def sync(
         raise UsageError("name the repository with --repo; a new or empty folder becomes one")
     if options.get("select"):
         raise UsageError("`sync` keeps a whole source in step; use --exclude in place of --select")
-    with Repository(repo, access, report, "add", force=force, dry_run=dry_run) as repository:
+    repository = Repository(
+        repo, access, report, "add", force=force, dry_run=dry_run, may_renew=False
+    )
+    with repository:
         if stop:
             _stop(repository, named, report)
             return report

@@ -397,6 +397,15 @@ def test_a_selection_from_a_backup_does_not_narrow_a_sync(tmp_path):
     assert a.push(force=True).sent == 2
 
 
+def test_a_repository_that_is_gone_is_not_begun_anew(tmp_path):
+    (a,) = in_step(tmp_path, PAGES, 1)
+    a.repo.rename(tmp_path / "unmounted")
+    with pytest.raises(RefusedError, match="mounted"):
+        a.push()
+    assert not a.repo.exists()
+    assert a.push(force=True).sent == 0 and a.verify(a.repo).records == 3
+
+
 def test_a_damaged_state_is_named(tmp_path):
     (a,) = in_step(tmp_path, PAGES, 1)
     (state := next(a.root.rglob("*.sqlite"))).write_text("no database " * 100)
