@@ -7,7 +7,7 @@ import subprocess
 from hashlib import sha256
 
 import pytest
-from support import read_tree, (
+from support import (
     ROOT,
     check_mount,
     codes,
