@@ -22,7 +22,7 @@ from support import (
 import hotmem_pack as hp
 
 
-@pytest.fixture(params=sorted((ROOT / "tests/fixtures").iterdir()), ids=lambda path: path.name)
+@pytest.fixture(params=sorted((ROOT / "tests/fixtures").glob("v*")), ids=lambda path: path.name)
 def frozen(request, tmp_path):
     """A copy of one version's files, and what its `expected.json` says of them."""
     folder = shutil.copytree(request.param, tmp_path / "frozen")
