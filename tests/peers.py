@@ -31,6 +31,8 @@ os.environ.update(QUIET)
 def installed(name, *commands):
     """The folder .peers/NAME, after running `commands` in it once."""
     folder, stamp = PEERS / name, repr(commands)
+    if str(ROOT) in stamp:  # It has this checkout in it, whose dependencies may change.
+        stamp += (ROOT / "pyproject.toml").read_text()
     PEERS.mkdir(exist_ok=True)
     with open(PEERS / f"{name}.lock", "w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
