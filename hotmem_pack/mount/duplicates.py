@@ -6,8 +6,8 @@ from itertools import groupby
 from blake3 import blake3
 from msgspec.structs import replace
 
-from ..lifecycle import expiry_of
-from ..record import Record, canonical, fingerprint_of, parse_line, to_json
+from ..lifecycle import audience_of, expiry_of
+from ..record import Audience, Record, canonical, fingerprint_of, parse_line, to_json
 from .rows import select_list, stored_record
 from .schema import ensure_unique_hashes
 from .writer import DUPLICATE, MountWriter
@@ -68,10 +68,18 @@ def remove_saved_twice(writer: MountWriter, as_read: Callable[[Record], Record])
         own, new = (writer.stored(name).record for name in names)
         if not (own and new and expiry_of(own) == expiry_of(new)):
             continue
-        if as_read(replace(own, id=new.id, created_at=new.created_at)) == as_read(new):
+        if _as_saved(as_read(own)) == _as_saved(as_read(new)):
             writer.remove(max(names), writer.stored(max(names)))
     if pairs:
         ensure_unique_hashes(writer.connection)
+
+
+def _as_saved(record: Record) -> tuple[Audience, Record]:
+    """Without what differs between two savings: the id, the time, and how privacy is spelled."""
+    metadata = {key: value for key, value in record.metadata.items() if key != "visibility"}
+    if record.pack and record.pack.keys() <= {"v", "audience"}:
+        del metadata["pack"]
+    return audience_of(record), replace(record, id="", created_at=None, metadata=metadata)
 
 
 def reinstate_duplicates(writer: MountWriter) -> list[str]:
