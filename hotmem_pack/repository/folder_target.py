@@ -21,6 +21,7 @@ from ..system.files import is_within
 from ..system.folder_update import FolderUpdate
 from ..system.staging import Stage, workspace
 from .entries import REMOVED, Entry
+from .late_writes import keeping_late_writes
 from .targets import CHANGED, NOT_READ_HERE, NOT_TAKEN, UNSAFE, Attachments, Target
 
 NO_PROJECT = "its project is not on this machine; run this in its checkout, or give --project"
@@ -240,7 +241,9 @@ class _Batch:
             Stage(update.staged.parent, self.root).publish(private=False)
             return {}
         update.plan()
-        update.apply(private=private)
+        old = (self.root / one.path for one in update.changes if one.action != "added")
+        with keeping_late_writes(old):
+            update.apply(private=private)
         reasons = update.blocked.items()
         return {self.keys[p]: CHANGED if r == folder_update.CHANGED else r for p, r in reasons}
 
