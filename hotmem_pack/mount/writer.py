@@ -22,7 +22,7 @@ from ..record import (
     line_and_fingerprint,
     to_json,
 )
-from ..system.sets import Fingerprints
+from ..system.sets import fingerprints_in
 from .bulk import Columns, Executor, insert_columns, is_constant
 from .fulltext import index_entries, search_entries
 from .report import MAX_LISTED_CHANGES, RecordChange, VectorCounts
@@ -233,22 +233,10 @@ class MountWriter:
         execute = self.connection.execute
         digest = get_meta(self.connection, "digest")
         if not isinstance(digest, str) or execute("SELECT 1 FROM pack_dirty").fetchone():
-            digest = self._fingerprints().digest()
+            digest = fingerprints_in(self.connection, "pack_rows", "fingerprint").digest()
             execute("DELETE FROM pack_dirty")  # Since `catch_up`, only our own writes.
             set_meta(self.connection, "digest", digest)
         return digest
-
-    def _fingerprints(self) -> Fingerprints:
-        """Many to a row of the result, which is twice as quick as one."""
-        found, execute = Fingerprints(), self.connection.execute
-        (last,) = execute("SELECT coalesce(max(rowid), 0) FROM pack_rows").fetchone()
-        query = (
-            "SELECT group_concat(hex(fingerprint), '') FROM pack_rows WHERE rowid BETWEEN ? AND ?"
-        )
-        for first in range(1, last + 1, 4096):
-            packed = bytes.fromhex(execute(query, (first, first + 4095)).fetchone()[0] or "")
-            found.update(unpack("32s" * (len(packed) // 32), packed))
-        return found
 
     def added(self) -> list[RecordChange]:
         """The first of the rows that this writer has added and kept."""

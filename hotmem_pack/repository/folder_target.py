@@ -13,7 +13,7 @@ from unicodedata import normalize
 from ..folders import File, file_checksum, matcher, written_audience
 from ..layout import Layout
 from ..lifecycle import audience_of
-from ..pipeline.conflict_copies import original_of
+from ..pipeline.conflict_copies import copy_stem, original_of
 from ..record import MAX_RECORD_BYTES
 from ..source import Attachment
 from ..system import folder_update
@@ -127,7 +127,7 @@ class FolderTarget(Target):
             return None  # Our own list of what an export wrote.
         stem, suffix = posixpath.splitext(name)
         stem = stem.encode()[:_MAX_STEM_BYTES].decode(errors="ignore")
-        key = posixpath.join(folder, f"{stem} (conflict copy {entry.digest[:4].hex()}){suffix}")
+        key = posixpath.join(folder, copy_stem(stem, entry.digest) + suffix)
         if (text := self._text(entry, files)) is None:
             return Entry(key, entry.digest, verbatim=True)
         # It may have been private by the word of another file.

@@ -8,6 +8,8 @@ from hashlib import sha256
 from pathlib import Path
 from typing import BinaryIO
 
+from ..pipeline.conflict_copies import copy_stem
+
 # Only small files that are in use are watched, and for no longer than a write takes.
 _IN_USE_SECONDS, _MAX_BYTES, _MAX_FILES, _WAIT_SECONDS = 600, 4 << 20, 32, 0.05
 
@@ -43,7 +45,7 @@ def _keep(path: Path, before: bytes, after: bytes) -> None:
     if path.exists() and after.startswith(before):
         after = after[len(before) :]
     elif path.exists():
-        path = path.with_stem(f"{path.stem} (conflict copy {sha256(after).hexdigest()[:8]})")
+        path = path.with_stem(copy_stem(path.stem, sha256(after).digest()))
     path.parent.mkdir(parents=True, exist_ok=True)
     with open(path, "ab", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
         file.write(after)

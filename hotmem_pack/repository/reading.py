@@ -11,7 +11,7 @@ from typing import Any, Self
 from blake3 import blake3
 
 from ..errors import EmptySource
-from ..folders import File, file_checksum, file_id, is_private_key
+from ..folders import File, file_checksum, file_id, is_private_key, matcher
 from ..layout import Layout
 from ..package.packing import scope_of
 from ..pipeline.batches import BATCH_RECORDS, Batch
@@ -20,7 +20,7 @@ from ..pipeline.written import WRITTEN_LIST
 from ..record import Record
 from ..report import Report
 from ..source import Attachment, ReadOptions
-from ..system.files import Place
+from ..system.files import Place, is_url
 from ..system.sets import Ids
 from .entries import MAX_INLINE_BYTES, Entry
 from .tables import Row
@@ -44,7 +44,7 @@ class Reading:
         self._verbatim: dict[str, Attachment] = {}
         self.read_records = 0
         with suppress(EmptySource):
-            if "://" in str(place) or os.path.lexists(place):
+            if is_url(place) or os.path.lexists(place):
                 # It names the folder, and is not given to a record that a page carries.
                 name = options.get("namespace") if layout else None
                 own: ReadOptions = {**options, "namespace": None} if name else options
@@ -196,7 +196,6 @@ class Reading:
 
     def _has_own_secret(self, entry: Entry, file: File, data: bytes) -> bool:
         from ..pipeline.secret_scan import secrets_in
-        from ..system.ignoring import matcher
 
         assert self.intake
         if not entry.records or matcher(self.intake.options.get("allow_secrets", ()))(file.path):

@@ -3,13 +3,12 @@
 import sqlite3
 from collections.abc import Iterable, Iterator
 from itertools import starmap
-from struct import unpack
 from typing import NamedTuple
 
 import msgspec
 
 from ..record import to_json
-from ..system.sets import Fingerprints
+from ..system.sets import Fingerprints, fingerprints_in, split
 from .entries import REMOVED, Entry, decode_record
 
 # `Row.is_behind` in SQL.
@@ -64,10 +63,6 @@ def _attachment(entry: Entry) -> str:
     return next(iter(entry.attachments), "")
 
 
-def split(fingerprints: bytes) -> tuple[bytes, ...]:
-    return unpack("32s" * (len(fingerprints) // 32), fingerprints)
-
-
 class Index:
     """The rows of one state. `name` is that of the table, and never a user's text."""
 
@@ -107,17 +102,7 @@ class Index:
         self.database.execute(f"DELETE FROM {self.name}")
 
     def fingerprints(self, column: str = "fingerprints", condition: str = "1") -> Fingerprints:
-        found, execute = Fingerprints(), self.database.execute
-        (last,) = execute(f"SELECT coalesce(max(rowid), 0) FROM {self.name}").fetchone()
-        # Many to a row of the result, which is quicker than one.
-        query = (
-            f"SELECT group_concat(hex({column}), '') FROM {self.name} "
-            f"WHERE rowid BETWEEN ? AND ? AND {condition}"
-        )
-        for first in range(1, last + 1, 4096):
-            packed = execute(query, (first, first + 4095)).fetchone()[0] or ""
-            found.update(split(bytes.fromhex(packed)))
-        return found
+        return fingerprints_in(self.database, self.name, column, condition)
 
     def attachments(self) -> set[str]:
         query = f"SELECT attachment FROM {self.name} WHERE attachment != ''"

@@ -7,7 +7,7 @@ from pathlib import Path
 from ..errors import RefusedError
 from ..pipeline.opened import OpenedSource
 from ..report import Notice, PackageReport
-from ..system.sets import Fingerprints
+from ..system.sets import Fingerprints, split
 from ..system.signatures import REPOSITORY_SETTINGS
 from .entries import Entry, entries_in
 from .gaps import Gaps
@@ -16,7 +16,7 @@ from .repository import Repository, is_forget_file
 from .rewriting import Replay
 from .settings import settings_files, stored_settings
 from .snapshots import Snapshot
-from .tables import Row, split
+from .tables import Row
 from .timeline import FORGET_PREFIX, Timeline, forgotten_in, layout_in, timelines
 
 

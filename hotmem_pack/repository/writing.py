@@ -16,13 +16,13 @@ from ..package.writer import FrameWriter
 from ..pipeline.forgotten import Forgotten
 from ..record import to_json
 from ..source import Attachment
-from ..system.sets import Fingerprints
+from ..system.sets import Fingerprints, split
 from ..system.spool import LineSpool
 from ..system.threads import Worker, quick_switching
 from .entries import REMOVED, WITHDRAWN, Entry, index_line
 from .repository import Repository
 from .snapshots import Header, Snapshot
-from .tables import Index, split
+from .tables import Index
 from .timeline import FORGET_PREFIX
 
 _SCOPE_KEYS = ("origins", "readings", "unread", "audience", "partial", "selections", "screened")

@@ -1,5 +1,6 @@
 """Compact sets of hashes and names: a million of each take some 80 MB together."""
 
+import sqlite3
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from hashlib import sha256
@@ -75,6 +76,28 @@ class Fingerprints:
         for run in self.sorted_runs():
             hasher.update(b"".join(run))
         return hasher.hexdigest()
+
+
+def split(packed: bytes) -> tuple[bytes, ...]:
+    """32-byte values that were joined."""
+    return unpack("32s" * (len(packed) // 32), packed)
+
+
+def fingerprints_in(
+    database: sqlite3.Connection, table: str, column: str, condition: str = "1"
+) -> Fingerprints:
+    """Many to a row of the result, which is twice as quick as one. No argument is a user's text."""
+    found, execute = Fingerprints(), database.execute
+    (last,) = execute(f"SELECT coalesce(max(rowid), 0) FROM {table}").fetchone()
+    query = (
+        f"SELECT group_concat(hex({column}), '') FROM {table} "
+        f"WHERE rowid BETWEEN ? AND ? AND {condition}"
+    )
+    for first in range(1, last + 1, 4096):
+        found.update(
+            split(bytes.fromhex(execute(query, (first, first + 4095)).fetchone()[0] or ""))
+        )
+    return found
 
 
 class Ids:
